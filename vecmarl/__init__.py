@@ -1,0 +1,49 @@
+"""Masked, vectorized multi-agent environments.
+
+Names load on first use, so importing the package pulls in neither torch nor an extra.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vecmarl.core.check import check_env as check_env
+    from vecmarl.core.environment import VectorizedEnvironment as VectorizedEnvironment
+    from vecmarl.core.episodes import Episode as Episode
+    from vecmarl.core.errors import EnvError as EnvError
+    from vecmarl.core.mdp_info import MDPInfo as MDPInfo
+    from vecmarl.core.options import Option as Option
+    from vecmarl.core.streams import RandomStreams as RandomStreams
+    from vecmarl.pool.pool import Pool as Pool
+    from vecmarl.registry import make as make
+    from vecmarl.registry import register as register
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "EnvError": "core.errors",
+    "Episode": "core.episodes",
+    "MDPInfo": "core.mdp_info",
+    "Option": "core.options",
+    "Pool": "pool.pool",
+    "RandomStreams": "core.streams",
+    "VectorizedEnvironment": "core.environment",
+    "check_env": "core.check",
+    "make": "registry",
+    "register": "registry",
+}
+_SUBPACKAGES = ("adapters", "distributed", "envs", "wrappers")
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_SUBPACKAGES, "__version__"]

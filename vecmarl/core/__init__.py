@@ -1,0 +1,1 @@
+"""The masked interface. Internal: its public names are those that `vecmarl` exports."""

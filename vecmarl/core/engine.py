@@ -1,0 +1,147 @@
+"""Engines hold an environment's state and move its masked rows. This one runs the hooks."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from vecmarl.core.actions import ActionLeaf, Actions
+from vecmarl.core.episodes import OBSERVE, RESET, STEP, Ledger
+from vecmarl.core.masks import on_host, select
+from vecmarl.core.trees import Tree, map_leaves
+
+if TYPE_CHECKING:
+    from vecmarl.core.environment import VectorizedEnvironment
+
+State = dict[str, Tensor]
+Info = dict[str, Tree]
+
+
+class Engine(ABC):
+    """Every row has a state, `obs` and `info` from the start: a placeholder until its first reset.
+
+    Arguments arrive checked, and the ledger is up to date except for `step`'s own tick.
+    """
+
+    state: State
+    obs: Tree
+    info: Info
+
+    def __init__(self, ledger: Ledger, actions: Actions) -> None:
+        self.ledger = ledger
+        self.actions = actions
+
+    @abstractmethod
+    def reset(self, mask: Tensor) -> None:
+        """Starts the episodes that the ledger has just opened."""
+
+    @abstractmethod
+    def step(self, active: Tensor, action: Tree) -> Tensor:
+        """Advances the active rows, ticks the ledger and returns the rewards, 0 for the others."""
+
+    def restored(self, mask: Tensor, redraw: bool) -> None:
+        """Observes rows whose `state` was overwritten, after redrawing their future if asked."""
+        raise NotImplementedError("this environment has no snapshots")
+
+    def sample(self) -> Tree:
+        return self.actions.sample(self.ledger.sample_streams(), self.info.get("action_mask"))
+
+
+class HookEngine(Engine):
+    """Calls the hooks on all rows and keeps the masked ones, so shapes never depend on a mask."""
+
+    def __init__(self, env: "VectorizedEnvironment") -> None:
+        super().__init__(env._ledger, env._actions)
+        self.env = env
+        first = env._reset(self.ledger.episode(RESET))
+        for name, tensor in first.items():
+            self._expect(f"_reset's state[{name!r}]", tensor, (env.number, *tensor.shape[1:]))
+        self.state = {
+            name: tensor.clone(memory_format=torch.contiguous_format)
+            for name, tensor in first.items()
+        }
+        self._reward_shape = (env.number, len(env.info.agents))
+        self._polices = False
+        self._observe()
+        # An environment that reports `invalid_action` judges its integer actions itself.
+        self._judges = "invalid_action" in self.info
+        self._polices = "action_mask" in self.info and not self._judges
+        if self._polices:
+            self.state["invalid_action"] = torch.zeros(
+                self._reward_shape, dtype=torch.bool, device=env.info.device
+            )
+            self._observe()
+
+    def reset(self, mask: Tensor) -> None:
+        if _none(mask):
+            return
+        state = self.env._reset(self.ledger.episode(RESET))
+        if self._polices:
+            state = {**state, "invalid_action": torch.zeros_like(self.state["invalid_action"])}
+        self._keep(mask, state)
+        self._observe()
+
+    def step(self, active: Tensor, action: Tree) -> Tensor:
+        if _none(active):
+            return active.new_zeros(self._reward_shape, dtype=torch.float32)
+        action = self.actions.tame(action, active, clip_integers=not self._judges)
+        flags = {}
+        if self._polices:
+            action, flags["invalid_action"] = self._replace_forbidden(action)
+        state, reward, terminal = self.env._step(self._scratch(), action, self.ledger.episode(STEP))
+        self._expect("_step's reward", reward, self._reward_shape)
+        self._expect("_step's absorbing", terminal, self._reward_shape[:1])
+        reward = torch.where(active[:, None], reward.to(torch.float32), 0.0).detach()
+        terminal = terminal.to(torch.bool, copy=True)
+        self._keep(active, {**state, **flags})
+        self.ledger.tick(active, terminal)
+        self._observe()
+        return reward
+
+    def restored(self, mask: Tensor, redraw: bool) -> None:
+        if redraw:
+            self._keep(mask, self.env._redraw(self._scratch(), self.ledger.episode(RESET)))
+        self._observe()
+
+    def _scratch(self) -> State:
+        """A copy, so that a hook which writes in place cannot reach masked-out rows."""
+        return {name: tensor.clone() for name, tensor in self.state.items()}
+
+    def _keep(self, mask: Tensor, state: State) -> None:
+        for name, tensor in state.items():
+            if name not in self.state:
+                raise ValueError(f"a hook returned state[{name!r}], which _reset did not make")
+            self._expect(f"state[{name!r}]", tensor, self.state[name].shape)
+        for name, tensor in state.items():
+            kept = self.state[name]
+            kept.copy_(select(mask, tensor.detach().to(kept.dtype), kept))
+
+    def _observe(self) -> None:
+        self.obs, info = self.env._observe(dict(self.state), self.ledger.episode(OBSERVE))
+        self.info = dict(info)
+        if self._polices:
+            self.info["invalid_action"] = self.state["invalid_action"]
+
+    def _replace_forbidden(self, action: Tree) -> tuple[Tree, Tensor]:
+        flags = torch.zeros_like(self.state["invalid_action"])
+
+        def replace(leaf: ActionLeaf, tensor: Tensor) -> Tensor:
+            legal = leaf.legal_in(self.info["action_mask"])
+            if legal is None:
+                return tensor
+            tensor, forbidden = leaf.replace_forbidden(tensor, legal)
+            for position, agent in enumerate(leaf.leaf.agents):
+                flags[:, self.env.info.agents.index(agent)] |= forbidden[:, position]
+            return tensor
+
+        return map_leaves(replace, self.actions.tree, action), flags
+
+    @staticmethod
+    def _expect(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+        if tensor.shape != shape:
+            raise ValueError(f"{name} must have shape {tuple(shape)}, got {tuple(tensor.shape)}")
+
+
+def _none(mask: Tensor) -> bool:
+    return on_host(mask) and not mask.numpy().any()

@@ -1,0 +1,181 @@
+"""Each row's clock, flags, options and place in its random stream."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from vecmarl.core.errors import NotResetError
+from vecmarl.core.masks import assign, on_host
+from vecmarl.core.options import Option
+from vecmarl.core.snapshots import require
+from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys
+
+# The children of an episode's key. STEP and OBSERVE have a child for each value of the clock.
+RESET, STEP, OBSERVE = 0, 1, 2
+# The child of a row's key that `sample_actions` uses. Episodes count up from -1.
+SAMPLES = -2
+
+
+class Rows(NamedTuple):
+    """`[E]` each: tensors, or numpy views of them."""
+
+    key: Any
+    index: Any
+    episode: Any
+    clock: Any
+    samples: Any
+    running: Any
+    absorbing: Any
+    truncated: Any
+
+
+class Episode:
+    """What a hook may know of the episodes that it works on. Do not write to it.
+
+    clock: int64 `[E]`, the steps completed.
+    index: int64 `[E]`, each environment's number, counted from `first_env`.
+    options: name to `[E]` values.
+    """
+
+    def __init__(self, rows: Rows, options: dict[str, Tensor], purpose: int) -> None:
+        self.clock: Tensor = rows.clock
+        self.index: Tensor = rows.index
+        self.options = options
+        self._rows = rows
+        self._purpose = purpose
+        self._random: RandomStreams | None = None
+
+    @property
+    def random(self) -> RandomStreams:
+        """Streams that belong to this hook, episode and step."""
+        if self._random is None:
+            keys = self._keys(self._purpose)
+            if self._purpose != RESET:
+                keys = derive(keys, self.clock)
+            self._random = RandomStreams._from_keys(keys)
+        return self._random
+
+    def _keys(self, purpose: int) -> Tensor:
+        return derive(derive(self._rows.key, self._rows.episode), purpose)
+
+
+class Ledger:
+    """The book-keeping that all environments share. Tensors are only ever changed in place."""
+
+    def __init__(
+        self,
+        n_envs: int,
+        first_env: int,
+        horizon: float,
+        declared: Mapping[str, Option],
+        device: torch.device,
+    ) -> None:
+        counters = [torch.zeros(n_envs, dtype=torch.int64, device=device) for _ in range(5)]
+        flags = [torch.zeros(n_envs, dtype=torch.bool, device=device) for _ in range(3)]
+        self.rows = Rows(*counters, *flags)
+        self.declared = dict(declared)
+        self.options = {
+            name: torch.full((n_envs,), option.default, dtype=option._dtype, device=device)
+            for name, option in declared.items()
+        }
+        self._first_env = first_env
+        self._horizon = min(horizon, 2**62)
+        self._views: Rows | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_views": None}  # a copied view would not follow its tensor
+
+    @property
+    def views(self) -> Rows:
+        """The rows in the form that is cheapest to work on: numpy's on a CPU."""
+        if not on_host(self.rows.key):
+            return self.rows
+        if self._views is None:
+            self._views = Rows(*[tensor.numpy() for tensor in self.rows])
+        return self._views
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Everything, under its name in a snapshot."""
+        options = {f"option.{name}": values for name, values in self.options.items()}
+        return {**dict(zip(Rows._fields, self.rows)), **options}
+
+    def episode(self, purpose: int) -> Episode:
+        return Episode(self.rows, self.options, purpose)
+
+    def episode_of(self, env: int) -> Episode:
+        """One row on the CPU, with no `E` axis."""
+        rows = Rows(*[tensor[env].cpu() for tensor in self.rows])
+        return Episode(rows, {name: v[env].cpu() for name, v in self.options.items()}, OBSERVE)
+
+    def saved_episode(self, saved: Mapping[str, Tensor], mask: Tensor) -> Episode:
+        """The episodes of a snapshot, once its masked rows are found sound."""
+        rows = Rows(*[saved[name] for name in Rows._fields])
+        options = {name: saved[f"option.{name}"] for name in self.options}
+        require("clock", (rows.clock >= 0) & (rows.clock + rows.running <= self._horizon), mask)
+        require("index", rows.index >= 0, mask)
+        for name, option in self.declared.items():
+            require(f"option.{name}", option._allows(options[name]), mask)
+        return Episode(rows, options, OBSERVE)
+
+    def seed(self, seed: int | None) -> None:
+        rows = self.rows
+        index = torch.arange(len(rows.key), device=rows.key.device) + self._first_env
+        rows.key.copy_(row_keys(seed, index))
+        rows.index.copy_(index)
+        rows.episode.fill_(-1)
+        rows.samples.zero_()
+
+    def reseed(self, mask: Tensor, seeds: Tensor) -> None:
+        """Puts the masked rows in episode 0 of the streams of `seeds`."""
+        assign(self.rows.key, mask, keys_of_seeds(seeds))
+        self.rows.episode.masked_fill_(mask, 0)
+        self.rows.samples.masked_fill_(mask, 0)
+
+    def begin(self, mask: Tensor) -> None:
+        """Opens the next episode of the masked rows."""
+        _, _, episode, clock, _, running, absorbing, truncated = self.views
+        chosen = _cheap(mask)
+        others = ~chosen
+        episode += chosen
+        clock *= others
+        running |= chosen
+        absorbing &= others
+        truncated &= others
+
+    def active(self, mask: Tensor, validate: bool) -> Tensor:
+        """The masked rows that are in an episode."""
+        rows, chosen = self.views, _cheap(mask)
+        if validate and not mask.is_meta:
+            unborn = chosen & ~(rows.running | rows.absorbing | rows.truncated)
+            if unborn.any():
+                first = torch.as_tensor(unborn).nonzero()[:8, 0].tolist()
+                raise NotResetError(
+                    f"environment {', '.join(map(str, first))} was never reset: "
+                    "call reset_all first, or leave it out of env_mask"
+                )
+        active = chosen & rows.running
+        return active if isinstance(active, Tensor) else torch.from_numpy(active)
+
+    def tick(self, active: Tensor, terminal: Tensor, cut: Tensor | None = None) -> None:
+        """Counts a step of the active rows. `cut` truncates before the horizon."""
+        _, _, _, clock, _, running, absorbing, truncated = self.views
+        moved = _cheap(active)
+        clock += moved
+        absorbing |= moved & _cheap(terminal)
+        over = clock >= self._horizon
+        if cut is not None:
+            over |= _cheap(cut)
+        truncated |= moved & over & ~absorbing
+        running &= ~(absorbing | truncated)
+
+    def sample_streams(self) -> RandomStreams:
+        """The streams of the next `sample_actions`."""
+        keys = derive(derive(self.rows.key, SAMPLES), self.rows.samples)
+        self.rows.samples.add_(1)
+        return RandomStreams._from_keys(keys)
+
+
+def _cheap(tensor: Tensor) -> Any:
+    return tensor.numpy() if on_host(tensor) else tensor

@@ -1,0 +1,89 @@
+"""Errors, and the argument checks that raise them. Standard library only, so workers can use it."""
+
+import difflib
+import math
+import numbers
+import operator
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+
+class EnvError(RuntimeError):
+    """Some environments failed. The others completed the call, whose result is in `result`."""
+
+    def __init__(self, message: str, env_ids: Sequence[int] = (), result: Any = None) -> None:
+        super().__init__(message)
+        self.env_ids = list(env_ids)
+        self.result = result
+
+
+class NotResetError(RuntimeError, ValueError):
+    """The mask selects an environment that has no episode yet."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """A message for a misspelt name, with the nearest known one."""
+    known = sorted(known)
+    if not known:
+        return f"unknown {kind} {name!r}: there are none"
+    nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.0)[0]
+    return f"unknown {kind} {name!r}: did you mean {nearest!r}? Known: {', '.join(known)}"
+
+
+def check_keywords(given: Iterable[str], known: Iterable[str]) -> None:
+    known = set(known)
+    for name in given:
+        if name not in known:
+            raise TypeError(unknown_name("option", name, known))
+
+
+def check_choice(name: str, value: Any, known: Iterable[str]) -> str:
+    known = list(known)
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(unknown_name(name, value, known))
+    return value
+
+
+def check_integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+    _check_range(name, number, low, high)
+    return number
+
+
+def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, got {value!r}")
+    _check_range(name, float(value), low, high)
+    return float(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if isinstance(value, str) or value not in (True, False):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def _check_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        limits = f"at least {low}" if high == math.inf else f"in {low}..{high}"
+        raise ValueError(f"{name} must be {limits}, got {value}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports an optional package, or says how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{module} could not be imported ({error}). Install it with: "
+            f"pip install 'vecmarl[{extra}]' (in a clone: pip install '.[{extra}]')"
+        ) from error

@@ -1,0 +1,67 @@
+"""What an environment says about itself."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from gymnasium import spaces
+
+from vecmarl.core.errors import check_choice, check_integer, check_number
+
+
+@dataclass(init=False)
+class MDPInfo:
+    """Spaces are those of one agent. Where groups differ in them, they are a `Dict` by group.
+
+    `horizon` is `math.inf` where there is no time limit. `state_space` describes
+    `info["global_state"]`.
+    """
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    gamma: float
+    horizon: float
+    dt: float
+    backend: str
+    device: torch.device
+    agents: list[str]
+    groups: dict[str, list[str]]
+    state_space: spaces.Space | None
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        gamma: float = 0.99,
+        horizon: float | None = math.inf,
+        dt: float = 1.0,
+        backend: str = "torch",
+        device: torch.device | str = "cpu",
+        agents: Sequence[str] = ("agent_0",),
+        groups: Mapping[str, Sequence[str]] | None = None,
+        state_space: spaces.Space | None = None,
+    ) -> None:
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.gamma = check_number("gamma", gamma, 0, 1)
+        endless = horizon is None or horizon == math.inf
+        self.horizon = math.inf if endless else check_integer("horizon", horizon, 1)
+        self.dt = check_number("dt", dt, 0)
+        self.backend = check_choice("backend", backend, ["torch"])
+        self.device = check_device(device)
+        self.agents = list(agents)
+        if not self.agents or len(set(self.agents)) < len(self.agents):
+            raise ValueError(f"agents must be one or more distinct names, got {self.agents}")
+        self.groups = {name: list(team) for name, team in (groups or {"agent": agents}).items()}
+        if sorted(agent for team in self.groups.values() for agent in team) != sorted(agents):
+            raise ValueError(f"groups must hold each of {self.agents} once, got {self.groups}")
+        self.state_space = state_space
+
+
+def check_device(device: torch.device | str) -> torch.device:
+    """The device as tensors report it: "cuda" becomes "cuda:0"."""
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"device {device!r} cannot be used: {error}") from None

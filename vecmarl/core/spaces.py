@@ -1,0 +1,75 @@
+"""How the space of one agent maps to batched tensors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from vecmarl.core.mdp_info import MDPInfo
+from vecmarl.core.trees import Path, Tree
+
+
+class PaddedBox(spaces.Box):
+    """A box whose entries are either `padding` or within `content_low..high`."""
+
+    def __init__(self, content_low: np.ndarray, high: np.ndarray, padding: int) -> None:
+        super().__init__(np.minimum(content_low, padding), high, dtype=np.int32)
+        self.content_low = content_low
+        self.padding = padding
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One tensor `[E, len(agents), *space.shape]` of an observation or action."""
+
+    path: Path
+    space: Any
+    agents: list[str]
+    group: str | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.agents), *self.space.shape)
+
+
+def is_grouped(space: spaces.Space, info: MDPInfo) -> bool:
+    """Whether the top level of `space` is a dict by group."""
+    return isinstance(space, spaces.Dict) and set(space.spaces) == set(info.groups)
+
+
+def layout(space: spaces.Space, info: MDPInfo) -> Tree:
+    """A `Leaf` for each tensor, nested as the batched values are."""
+
+    def descend(space: Any, path: Path, group: str | None) -> Tree:
+        if isinstance(space, spaces.Dict):
+            return {key: descend(part, (*path, key), group) for key, part in space.spaces.items()}
+        if isinstance(space, spaces.Tuple):
+            return tuple(descend(part, (*path, i), group) for i, part in enumerate(space.spaces))
+        bounds(space)
+        return Leaf(path, space, info.agents if group is None else info.groups[group], group)
+
+    if is_grouped(space, info):
+        return {group: descend(part, (group,), group) for group, part in space.items()}  # type: ignore[attr-defined]
+    return descend(space, (), None)
+
+
+def bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest value of each entry, both included."""
+    if isinstance(space, spaces.Box):
+        return space.low, space.high
+    if isinstance(space, spaces.Discrete):
+        return np.array(space.start), np.array(space.start + space.n - 1)
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + space.nvec - 1
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(space.shape, np.int64), np.ones(space.shape, np.int64)
+    raise TypeError(
+        f"{space} cannot be batched: use Box, Discrete, MultiDiscrete or MultiBinary, "
+        "nested in Dict or Tuple"
+    )
+
+
+def torch_dtype(space: spaces.Space) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, space.dtype)).dtype
