@@ -20,8 +20,16 @@ def require(condition: Any, fault: str) -> None:
 def difference(first: Tree, second: Tree) -> str:
     """The name of the first tensor that differs in any bit of value, or "" if none does."""
     ours, theirs = dict(leaves(first)), dict(leaves(second))
+    # A pool (its info has "failed") learns of an entry, and of its type, as environments report
+    # it. Until then the entry is zero in all rows.
+    learnt = [path[:-1] for path in ours if path[-2:] == ("info", "failed")]
     for path in [*ours, *theirs]:
-        a, b = ours.get(path), theirs.get(path)
+        a: Any = ours.get(path)
+        b: Any = theirs.get(path)
+        if any(path[: len(info)] == info for info in learnt):
+            a = torch.zeros_like(theirs[path]) if a is None else a
+            b = torch.zeros_like(a) if b is None else b
+            a, b = (part.to(torch.promote_types(a.dtype, b.dtype)) for part in (a, b))
         alike = a is not None and b is not None and (a.shape, a.dtype) == (b.shape, b.dtype)
         if not alike or not ((a == b) | ((a != a) & (b != b))).all():
             return label("result", path)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,9 @@ from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys
 RESET, STEP, OBSERVE = 0, 1, 2
 # The child of a row's key that `sample_actions` uses. Episodes count up from -1.
 SAMPLES = -2
+
+# `[E]` booleans. A ledger on the CPU takes arrays too.
+Flags = Tensor | np.ndarray
 
 
 class Rows(NamedTuple):
@@ -133,7 +137,7 @@ class Ledger:
         self.rows.episode.masked_fill_(mask, 0)
         self.rows.samples.masked_fill_(mask, 0)
 
-    def begin(self, mask: Tensor) -> None:
+    def begin(self, mask: Flags) -> None:
         """Opens the next episode of the masked rows."""
         _, _, episode, clock, _, running, absorbing, truncated = self.views
         chosen = _cheap(mask)
@@ -144,10 +148,10 @@ class Ledger:
         absorbing &= others
         truncated &= others
 
-    def active(self, mask: Tensor, validate: bool) -> Tensor:
+    def active(self, mask: Flags, validate: bool) -> Tensor:
         """The masked rows that are in an episode."""
         rows, chosen = self.views, _cheap(mask)
-        if validate and not mask.is_meta:
+        if validate and not self.rows.key.is_meta:
             unborn = chosen & ~(rows.running | rows.absorbing | rows.truncated)
             if unborn.any():
                 first = torch.as_tensor(unborn).nonzero()[:8, 0].tolist()
@@ -158,7 +162,7 @@ class Ledger:
         active = chosen & rows.running
         return active if isinstance(active, Tensor) else torch.from_numpy(active)
 
-    def tick(self, active: Tensor, terminal: Tensor, cut: Tensor | None = None) -> None:
+    def tick(self, active: Flags, terminal: Flags, cut: Flags | None = None) -> None:
         """Counts a step of the active rows. `cut` truncates before the horizon."""
         _, _, _, clock, _, running, absorbing, truncated = self.views
         moved = _cheap(active)
@@ -177,5 +181,5 @@ class Ledger:
         return RandomStreams._from_keys(keys)
 
 
-def _cheap(tensor: Tensor) -> Any:
-    return tensor.numpy() if on_host(tensor) else tensor
+def _cheap(flags: Flags) -> Any:
+    return flags.numpy() if not isinstance(flags, np.ndarray) and on_host(flags) else flags
