@@ -1,0 +1,1 @@
+"""One environment inside a worker. Only the standard library, numpy and the simulator are used."""

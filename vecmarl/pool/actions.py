@@ -1,0 +1,76 @@
+"""Actions on their way to shared memory: checked, clipped and held to the masks."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecmarl.backends.spec import Spec
+from vecmarl.core.actions import ActionLeaf, Actions
+from vecmarl.core.streams import RandomStreams
+from vecmarl.core.trees import Tree, at, leaves, map_leaves
+from vecmarl.pool.board import Board
+from vecmarl.pool.describe import mdp_info
+
+
+class _OneHotLeaf(ActionLeaf):
+    """Choices side by side, each written with a single 1."""
+
+    def __init__(self, plain: ActionLeaf, branches: list[int]) -> None:
+        super().__init__(plain.leaf, plain.shape[0], plain.device)
+        self.branches = branches
+
+    def check_values(self, tensor: Tensor, active: Tensor) -> None:
+        super().check_values(tensor, active)
+        ones = torch.stack([part.sum(-1) for part in tensor.split(self.branches, -1)], -1)
+        bad = (ones != 1).any(-1) & active[:, None]
+        if bad.any():
+            env, agent = bad.nonzero()[0].tolist()
+            raise ValueError(
+                f"{self.name} of environment {env}, agent {agent} ({self.leaf.agents[agent]}) is "
+                f"{tensor[env, agent].tolist()}: expected one 1 in each branch of {self.branches}"
+            )
+
+    def replace_forbidden(self, tensor: Tensor, legal: Tensor) -> tuple[Tensor, Tensor]:
+        kept = self._best(legal * (1 + tensor))
+        return kept, (kept != tensor).any(-1)
+
+    def sample(self, random: RandomStreams, legal: Tensor | None) -> Tensor:
+        scores = random.uniform(self.shape[1:], 1.0, 2.0)
+        return self._best(scores if legal is None else scores * legal)
+
+    def _best(self, scores: Tensor) -> Tensor:
+        parts = scores.split(self.branches, -1)
+        chosen = [torch.nn.functional.one_hot(part.argmax(-1), part.shape[-1]) for part in parts]
+        return torch.cat(chosen, -1)
+
+
+class PoolActions(Actions):
+    """Works on the CPU, whatever device the pool serves."""
+
+    def __init__(self, spec: Spec, n_envs: int) -> None:
+        super().__init__(mdp_info(spec, "cpu"), n_envs)
+
+        def refine(leaf: ActionLeaf) -> ActionLeaf:
+            branches = at(spec.action, leaf.leaf.path).one_hot
+            return _OneHotLeaf(leaf, list(branches)) if branches else leaf
+
+        self.tree = map_leaves(refine, self.tree)
+        self.leaves = [leaf for _, leaf in leaves(self.tree)]
+        self._columns = [list(map(spec.agents.index, leaf.leaf.agents)) for leaf in self.leaves]
+        self._team_shape = (n_envs, len(spec.agents))
+
+    def write(self, action: Tree, rows: Any, board: Board) -> None:
+        """Writes `rows` of a checked action. The others may be in use by a worker."""
+        invalid = None if board.action_mask is None else np.zeros(self._team_shape, bool)
+        for leaf, columns in zip(self.leaves, self._columns):
+            tensor = at(action, leaf.leaf.path)
+            if leaf.continuous:
+                tensor = leaf.clip(tensor)
+            elif invalid is not None and (legal := leaf.legal_in(board.action_mask)) is not None:
+                tensor, forbidden = leaf.replace_forbidden(leaf.clip(tensor), legal)
+                invalid[:, columns] |= forbidden.numpy()
+            at(board.actions, leaf.leaf.path)[rows] = tensor.numpy()[rows]
+        if invalid is not None:
+            board.staged_info["invalid_action"][rows] = invalid[rows]

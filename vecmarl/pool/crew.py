@@ -1,0 +1,204 @@
+"""All the workers of a pool: who owes an answer, and who has died or fallen silent."""
+
+import mmap
+import os
+import pickle
+import select
+import tempfile
+from bisect import bisect_left
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+from vecmarl.backends.spec import Spec
+from vecmarl.pool import wire
+from vecmarl.pool.interpreter import Interpreter
+from vecmarl.pool.interrupts import Shield
+from vecmarl.pool.process import Process
+
+_START_SECONDS = 30.0  # for the interpreter itself, however short the timeout
+_CLOSE_SECONDS = 10.0
+_LONGEST_POLL_SECONDS = 3600.0
+
+
+class _Worker:
+    """A place in the crew. Its process is started when it is first needed, and after a death."""
+
+    def __init__(self, number: int, envs: range, progress: Any) -> None:
+        self.number, self.envs, self.progress = number, envs, progress
+        self.process: Process | None = None
+        self.n_owed = 0
+        self.heard = 0.0
+
+
+class Crew:
+    """Each requested environment leaves `owed` exactly once, and may leave a note or a fault.
+
+    lost: all the environments of a dead or hung worker, with the cause.
+    """
+
+    def __init__(
+        self, interpreter: Interpreter, recipes: list[bytes], n_workers: int, timeout: float
+    ) -> None:
+        self.timeout = timeout
+        self.shield = Shield()
+        self.owed: set[int] = set()
+        self.notes: dict[int, Any] = {}
+        self.faults: dict[int, str] = {}
+        self.lost: dict[int, str] = {}
+        self._interpreter, self._recipes = interpreter, recipes
+        self._owner = os.getpid()
+        self._spec: Spec | None = None
+        self._poll = select.poll()
+        self._next_check = 0.0
+        self._by_descriptor: dict[int, _Worker] = {}
+        self._memory = _nameless_file()
+        self._header = wire.header_size(n_workers)
+        self._memory.truncate(self._header)
+        header = mmap.mmap(self._memory.fileno(), self._header)
+        borders = [len(recipes) * number // n_workers for number in range(n_workers + 1)]
+        self._workers = [
+            _Worker(number, range(*borders[number : number + 2]), wire.progress_of(header, number))
+            for number in range(n_workers)
+        ]
+        self._host_of = [worker for worker in self._workers for _ in worker.envs]
+
+    def share(self, spec: Spec, size: int) -> memoryview:
+        """Makes room for the tables, and has the workers attach to them."""
+        self._memory.truncate(self._header + size)
+        self._spec = spec
+        for worker in self._by_descriptor.values():
+            self._send(worker, "attach", spec, len(self._recipes))
+        return memoryview(mmap.mmap(self._memory.fileno(), size, offset=self._header))
+
+    def request(
+        self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
+    ) -> None:
+        """Wakes the hosts of `envs`, which are sorted. `arguments[env]` go to `Slot.<verb>`."""
+        self.owed.update(envs)
+        start = 0
+        while start < len(envs):
+            worker = self._host_of[envs[start]]
+            stop = bisect_left(envs, worker.envs.stop, start)
+            part, start = envs[start:stop], stop
+            if not worker.n_owed:
+                worker.heard = monotonic()
+            worker.n_owed += len(part)
+            if worker.process is None and not self._start(worker):
+                continue
+            given = arguments and {env: arguments[env] for env in part}
+            self._send(worker, "run", verb, part, given, one_by_one)
+
+    def wait_for(self, envs: Sequence[int]) -> None:
+        while not self.owed.isdisjoint(envs):
+            self.listen()
+
+    def listen(self, block: bool = True) -> bool:
+        """Takes in what has come, waiting at most for the next deadline. False if nothing had."""
+        # No deadline is nearer than this, and working out the true one can wait until then.
+        patience = min(self._next_check - monotonic(), _LONGEST_POLL_SECONDS) if block else 0
+        events = self.shield.wait(self._poll.poll, 1000 * patience if patience > 0 else 0)
+        for descriptor, event in events:
+            self._attend(self._by_descriptor[descriptor], event)
+        if monotonic() >= self._next_check:
+            self._check_deadlines()
+        return bool(events)
+
+    def close(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        workers, self._workers, self._host_of = self._workers, [], []
+        self._by_descriptor.clear()
+        self._memory.close()
+        processes = [(worker.process, worker.n_owed) for worker in workers if worker.process]
+        for process, is_busy in processes:
+            process.let_go() if is_busy else process.dismiss()
+        deadline = monotonic() + min(self.timeout, _CLOSE_SECONDS)
+        try:
+            for process, _ in processes:
+                process.end(max(deadline - monotonic(), 0))
+        finally:
+            for process, _ in processes:
+                process.let_go()
+
+    def _start(self, worker: _Worker) -> bool:
+        worker.progress[0], worker.progress[1] = wire.NO_ENV, 0
+        try:
+            worker.process = process = Process(self._interpreter, self._memory.fileno())
+        except OSError as error:
+            self._fail(worker, f"its worker could not be started: {error}")
+            return False
+        self._by_descriptor[process.descriptor] = worker
+        self._poll.register(process.descriptor, select.POLLIN)
+        packer = pickle.dumps(self._interpreter.pack)
+        recipes = {env: self._recipes[env] for env in worker.envs}
+        path = self._interpreter.path
+        self._send(worker, "set_up", worker.number, self._header, path, packer, recipes)
+        if self._spec is not None:
+            self._send(worker, "attach", self._spec, len(self._recipes))
+        return True
+
+    def _send(self, worker: _Worker, request: str, *arguments: Any) -> None:
+        process: Any = worker.process
+        process.send(request, *arguments)
+        if process.unsent:
+            self._poll.modify(process.descriptor, select.POLLIN | select.POLLOUT)
+
+    def _attend(self, worker: _Worker, event: int) -> None:
+        process: Any = worker.process
+        worker.heard = monotonic()
+        if event & select.POLLOUT:
+            process.flush()
+            if not process.unsent:
+                self._poll.modify(process.descriptor, select.POLLIN)
+        answers = process.receive()
+        if answers is None:
+            self._bury(worker)
+            return
+        for envs, notes, faults in answers:
+            self.owed.difference_update(envs)
+            worker.n_owed -= len(envs)
+            self.notes.update(notes)
+            self.faults.update(faults)
+
+    def _check_deadlines(self) -> None:
+        """The timeout holds for each environment's turn, however many a worker hosts."""
+        now = monotonic()
+        self._next_check = now + self.timeout
+        waiting = {descriptor for descriptor, _ in self._poll.poll(0)}
+        for descriptor, worker in list(self._by_descriptor.items()):
+            if not worker.n_owed:
+                continue
+            began = worker.progress[1]
+            allowed = self.timeout if began else max(self.timeout, _START_SECONDS)
+            deadline = max(worker.heard, began) + allowed
+            if now < deadline or descriptor in waiting:
+                self._next_check = min(self._next_check, deadline)
+            else:
+                self._bury(worker, f"gave no answer within the timeout of {allowed:g} s")
+
+    def _bury(self, worker: _Worker, silence: str = "") -> None:
+        process: Any = worker.process
+        self._poll.unregister(process.descriptor)
+        del self._by_descriptor[process.descriptor]
+        worker.process = None
+        env, began = worker.progress
+        ending = process.end(patience=0 if silence else 1)
+        place = "" if began else " while starting (its standard error may say why)"
+        place = place if env == wire.NO_ENV else f" while busy with environment {env:.0f}"
+        self._fail(worker, f"its worker {silence or ending}{place}")
+
+    def _fail(self, worker: _Worker, cause: str) -> None:
+        for env in worker.envs:
+            self.lost[env] = cause
+            if env in self.owed:
+                self.faults[env] = cause
+        self.owed.difference_update(worker.envs)
+        worker.n_owed = 0
+
+
+def _nameless_file() -> Any:
+    """Memory that has no name to leave behind: it goes with the last process that holds it."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("vecmarl"), "r+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)

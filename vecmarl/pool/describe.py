@@ -1,0 +1,59 @@
+"""From what the workers say about their environments to an `MDPInfo`."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from vecmarl.backends.spec import Spec
+from vecmarl.core.mdp_info import MDPInfo
+from vecmarl.core.trees import Tree
+
+
+def common_spec(specs: list[Spec]) -> Spec:
+    """The one spec that all share. The horizon is the longest: each keeps its own limit."""
+    first = specs[0]
+    for env, spec in enumerate(specs):
+        for field in dataclasses.fields(Spec):
+            ours, theirs = getattr(first, field.name), getattr(spec, field.name)
+            if field.compare and ours != theirs:
+                if field.name in ("observation", "action"):
+                    ours, theirs = _gymnasium_space(ours), _gymnasium_space(theirs)
+                raise ValueError(
+                    f"the environments of a pool must be alike, but 0 and {env} differ in "
+                    f"{field.name}: {ours} and {theirs}"
+                )
+    return dataclasses.replace(first, horizon=max(spec.horizon for spec in specs))
+
+
+def mdp_info(spec: Spec, device: torch.device | str) -> MDPInfo:
+    state = spec.info.get("global_state")
+    return MDPInfo(
+        _gymnasium_space(spec.observation),
+        _gymnasium_space(spec.action),
+        spec.gamma,
+        spec.horizon,
+        spec.dt,
+        device=device,
+        agents=spec.agents,
+        groups=spec.groups,
+        state_space=None if state is None else _gymnasium_space(state),
+    )
+
+
+def _gymnasium_space(space: Tree) -> Any:
+    if isinstance(space, dict):  # as pairs, which Gymnasium leaves in their order
+        return spaces.Dict([(key, _gymnasium_space(part)) for key, part in space.items()])
+    if isinstance(space, tuple):
+        return spaces.Tuple(map(_gymnasium_space, space))
+    low, high = space.bounds
+    if space.kind == "Box":
+        return spaces.Box(low, high, space.shape, space.dtype)
+    if space.kind == "MultiBinary":
+        return spaces.MultiBinary(space.shape[0] if len(space.shape) == 1 else space.shape)
+    counts = high.astype(np.int64) - low + 1
+    if space.kind == "Discrete":
+        return spaces.Discrete(int(counts), start=int(low))
+    return spaces.MultiDiscrete(counts, space.dtype, start=low)

@@ -1,0 +1,145 @@
+"""Takes rows through the workers, and enters what comes back, failures included, in the ledger."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from vecmarl.core.episodes import Ledger
+from vecmarl.core.errors import EnvError
+from vecmarl.pool.board import Board
+from vecmarl.pool.crew import Crew
+
+_log = logging.getLogger("vecmarl.pool")
+
+
+def failure(causes: dict[int, str], result: Any = None) -> EnvError:
+    """One error for all of `causes`, which tells each distinct cause once."""
+    by_cause: dict[str, list[str]] = {}
+    for env in sorted(causes):
+        by_cause.setdefault(causes[env], []).append(str(env))
+    lines = [
+        f"environment{'s' * (len(envs) > 1)} {', '.join(envs)} failed: {cause.rstrip()}"
+        for cause, envs in by_cause.items()
+    ]
+    return EnvError("\n".join(lines), sorted(causes), result)
+
+
+class Dispatch:
+    """A call is noted before it is waited for, so the next one completes it after an interrupt.
+
+    sent: the rows between `send` and `recv`, and whether each really steps.
+    unreported: why rows have failed since the caller was last told.
+    """
+
+    def __init__(self, crew: Crew, board: Board, ledger: Ledger) -> None:
+        self.board = board
+        self.sent: dict[int, bool] = {}
+        self.unreported: dict[int, str] = {}
+        self._crew, self._ledger = crew, ledger
+        self._open: tuple[str, list[int]] | None = None
+        self._n_envs = len(board.failed)
+
+    def idle(self, mask: np.ndarray) -> list[int]:
+        """The masked rows, none of which may be under way."""
+        envs = mask.nonzero()[0].tolist()
+        if self.sent and (busy := [env for env in envs if env in self.sent]):
+            raise RuntimeError(
+                f"environment {', '.join(map(str, busy[:8]))} has a step under way: "
+                "recv it first, or leave it out of env_mask"
+            )
+        return envs
+
+    def reset(self, envs: list[int], arguments: dict[int, Any]) -> None:
+        for env in envs:
+            self.board.failed[env] = False
+            self._crew.lost.pop(env, None)
+            if env in self.unreported:  # in an interrupted call, and this reset is the cure
+                _log.warning("%s", failure({env: self.unreported.pop(env)}))
+        self._run("reset", envs, arguments)
+
+    def step(self, active: np.ndarray) -> None:
+        self._run("step", active.nonzero()[0].tolist())
+
+    def send(self, mask: np.ndarray, active: np.ndarray) -> None:
+        self.sent.update(zip(mask.nonzero()[0].tolist(), active[mask].tolist()))
+        self._crew.request("step", active.nonzero()[0].tolist(), one_by_one=True)
+
+    def receive(self, min_ready: int) -> np.ndarray:
+        crew, sent = self._crew, self.sent
+        if min_ready and not sent:
+            raise RuntimeError("no step is under way: call send before recv")
+        while crew.listen(block=False):
+            pass
+        while crew.owed and len(sent) - len(crew.owed) < min_ready:
+            crew.listen()
+        ready = sorted(sent.keys() - crew.owed)
+        self._enter("step", [env for env in ready if sent.pop(env)])
+        return self._mask(ready)
+
+    def ask(
+        self, verb: str, envs: list[int], arguments: tuple[Any, ...]
+    ) -> tuple[dict[int, Any], dict[int, str]]:
+        """The answers and the faults. These fail no row, unless its worker is lost."""
+        self._open = verb, envs
+        self._crew.request(verb, envs, dict.fromkeys(envs, arguments))
+        self._crew.wait_for(envs)
+        self._open = None
+        notes, faults = _pop_all(self._crew.notes, envs), _pop_all(self._crew.faults, envs)
+        if faults:
+            self._fail_lost()
+            faults, self.unreported = {**faults, **self.unreported}, {}
+        return notes, faults
+
+    def settle(self) -> None:
+        if self._open is not None:
+            verb, envs = self._open
+            self._crew.wait_for(envs)
+            self._open = None
+            if verb in ("step", "reset"):
+                self._enter(verb, envs)
+            else:
+                _pop_all(self._crew.notes, envs)
+                _pop_all(self._crew.faults, envs)
+        if self._crew.lost:
+            self._fail_lost()
+
+    def _run(self, verb: str, envs: list[int], arguments: Any = None) -> None:
+        self._open = verb, envs
+        self._crew.request(verb, envs, arguments)
+        self.settle()
+
+    def _enter(self, verb: str, envs: list[int]) -> None:
+        crew, board = self._crew, self.board
+        faults = crew.faults and _pop_all(crew.faults, envs)
+        if faults:
+            envs = [env for env in envs if env not in faults]
+        board.take(envs, crew.notes)
+        if verb == "step":
+            self._ledger.tick(self._mask(envs), board.shown["terminal"], board.shown["cut"])
+        if faults:
+            self._fail(faults)
+        if crew.lost:
+            self._fail_lost()
+
+    def _fail_lost(self) -> None:
+        """Rows that had finished lose nothing with their worker, and sent ones wait for `recv`."""
+        lost = _pop_all(self._crew.lost, [env for env in self._crew.lost if env not in self.sent])
+        running = self._ledger.views.running
+        self._fail({env: cause for env, cause in lost.items() if running[env]})
+
+    def _fail(self, causes: dict[int, str]) -> None:
+        envs, rows = list(causes), self._ledger.views
+        rows.running[envs], rows.truncated[envs] = False, True
+        self.board.failed[envs] = True
+        self.board.clear_events(envs)
+        self.unreported.update(causes)
+
+    def _mask(self, envs: list[int]) -> np.ndarray:
+        mask = np.zeros(self._n_envs, bool)
+        mask[slice(None) if len(envs) == self._n_envs else envs] = True
+        return mask
+
+
+def _pop_all(entries: dict[int, Any], envs: list[int]) -> dict[int, Any]:
+    return {env: entries.pop(env) for env in envs if env in entries}

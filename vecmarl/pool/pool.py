@@ -1,0 +1,263 @@
+"""Environments of other libraries, in worker processes, behind the masked interface."""
+
+import logging
+import os
+import pickle
+import secrets
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecmarl.backends.table import Tables
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.episodes import Ledger
+from vecmarl.core.errors import EnvError, check_choice, check_flag, check_integer, check_number
+from vecmarl.core.masks import as_mask, as_seeds
+from vecmarl.core.mdp_info import check_device
+from vecmarl.core.memory import check_fits
+from vecmarl.core.streams import row_keys
+from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.pool import wire
+from vecmarl.pool.actions import PoolActions
+from vecmarl.pool.board import Board
+from vecmarl.pool.choices import Choices, episode_seed
+from vecmarl.pool.crew import Crew
+from vecmarl.pool.describe import common_spec, mdp_info
+from vecmarl.pool.dispatch import Dispatch, failure
+from vecmarl.pool.interpreter import Interpreter
+
+_MAX_ENVS = 1 << 16
+_MAX_WORKERS = 1024
+_WORKER_BYTES = 20 << 20
+_CPU = torch.device("cpu")
+_log = logging.getLogger("vecmarl.pool")
+
+EnvFactory = Callable[..., Any] | str
+
+
+class Pool(VectorizedEnvironment):
+    """Gymnasium, PettingZoo parallel or MushroomRL environments, several to a worker process.
+
+    Args:
+        env_fn: makes one environment: a callable or "module:callable", or a list of `n_envs`.
+        n_workers: by default one for each core, and never more than `n_envs`.
+        timeout: the seconds that one environment may take to be built, reset or stepped.
+        on_failure: "raise" an `EnvError` once the others have completed the call, or "truncate":
+            log a warning. Either way a failed row is truncated, and its next reset rebuilds it.
+        python: another interpreter for the workers. `env_fn` must then be a string.
+        env_kwargs: keywords for `env_fn`.
+    """
+
+    def __init__(
+        self,
+        env_fn: EnvFactory | Sequence[EnvFactory],
+        n_envs: int,
+        n_workers: int | None = None,
+        seed: int | None = None,
+        timeout: float = 60.0,
+        on_failure: Literal["raise", "truncate"] = "raise",
+        python: str | os.PathLike[str] | None = None,
+        env_kwargs: Mapping[str, Any] | None = None,
+        device: torch.device | str = "cpu",
+        copy: bool = True,
+    ) -> None:
+        if os.name != "posix":
+            raise NotImplementedError("a pool needs Linux or macOS. On Windows, use WSL")
+        n_envs = check_integer("n_envs", n_envs, 1, _MAX_ENVS)
+        n_workers = _count_workers(n_workers, n_envs)
+        timeout = check_number("timeout", timeout, 0.001)
+        self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
+        device, copy = check_device(device), check_flag("copy", copy)
+        seed = secrets.randbits(64) if seed is None else seed
+        keys = row_keys(seed, torch.arange(n_envs, device=_CPU)).tolist()
+        self._first_seeds = [episode_seed(key, 0) for key in keys]
+        interpreter = Interpreter(python)
+        self._pack = interpreter.pack
+        crew = Crew(
+            interpreter, interpreter.recipes(env_fn, n_envs, env_kwargs), n_workers, timeout
+        )
+        self._crew = crew
+        self._close_crew = weakref.finalize(self, crew.close)
+        try:
+            spec = common_spec(self._build())
+            tables = Tables(spec, n_envs)
+            check_fits(n_envs, 3 * tables.size // n_envs, _CPU)  # shared, shown and handed out
+            super().__init__(mdp_info(spec, device), n_envs, seed=seed, copy=copy)
+            with torch.inference_mode(False):
+                # The book-keeping stays on the host, where the workers are.
+                self._ledger = Ledger(n_envs, 0, spec.horizon, {}, _CPU)
+                self._ledger.seed(seed)
+                self._host_actions = PoolActions(spec, n_envs)
+                memory = crew.share(spec, tables.size)
+                board = Board(tables, memory, self._ledger.views, device, copy)
+            self._choices = Choices(spec, n_envs, self._pack)
+            self._dispatch: Dispatch | None = Dispatch(crew, board, self._ledger)
+        except BaseException:
+            self._close_crew()
+            raise
+        self._everyone = np.ones(n_envs, bool)
+        self._frame_shape: tuple[int, ...] = (0, 0, 3)
+
+    def reset_all(
+        self,
+        env_mask: Any = None,
+        state: Any = None,
+        *,
+        seeds: Any = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> tuple[Tree, Info]:
+        """Starts an episode in the masked rows, and returns `(obs, info)` of all rows.
+
+        Args:
+            state: `[E, ...]` initial states, for MushroomRL environments.
+            seeds: `E` integers. One in `0..2**31-1` reaches the environment's `reset` as it is.
+            options: name to one value or `E` of them, handed to `reset` from this episode on.
+        """
+        with self._crew.shield:
+            dispatch, mask, ledger = self._settled(), self._host_mask(env_mask), self._ledger
+            envs = dispatch.idle(mask)
+            given = None if seeds is None else as_seeds(seeds, self._n_envs, _CPU)
+            choices = self._choices.update(envs, options, state)
+            ledger.begin(mask)
+            if given is not None:
+                ledger.reseed(torch.from_numpy(mask), given)
+            rows, arguments = ledger.views, {}
+            for env in envs:
+                episode = rows.episode.item(env)
+                seed = -1 if given is None else int(given[env])
+                if not 0 <= seed < 2**31:
+                    seed = episode_seed(rows.key.item(env), episode)
+                arguments[env] = (self._first_seeds[env], seed, episode == 0, choices.get(env))
+            dispatch.reset(envs, arguments)
+            return self._report(dispatch, (dispatch.board.obs(), dispatch.board.info()))
+
+    def step_all(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
+        with self._crew.shield:
+            dispatch = self._settled()
+            active = self._stage(dispatch, self._host_mask(env_mask), action)
+            dispatch.step(active)
+            board = dispatch.board
+            results = (board.obs(), board.reward(), board.absorbing(), board.info())
+            return self._report(dispatch, results)
+
+    def send(self, env_mask: Any, action: Any) -> None:
+        """Starts a step in the masked rows, which are out of reach until `recv` returns them."""
+        with self._crew.shield:
+            dispatch, mask = self._settled(), self._host_mask(env_mask)
+            dispatch.send(mask, self._stage(dispatch, mask, action))
+
+    def recv(self, min_ready: int = 1) -> tuple[Tensor, Tree, Tensor, Tensor, Info]:
+        """Waits for `min_ready` of the sent rows, or for all if fewer are under way.
+
+        Returns `(ready_mask, obs, reward, absorbing, info)`. The other rows are as if masked out.
+        """
+        min_ready = check_integer("min_ready", min_ready, 0, self._n_envs)
+        with self._crew.shield:
+            dispatch = self._settled()
+            ready = torch.from_numpy(dispatch.receive(min_ready)).to(self.info.device)
+            board = dispatch.board
+            results = (ready, board.obs(), board.reward(), board.absorbing(), board.info())
+            return self._report(dispatch, results)
+
+    def call(self, name: str, *args: Any, env_mask: Any = None) -> list[Any]:
+        """Calls a method, or reads an attribute, of each masked environment.
+
+        An exception there raises `EnvError` here, and leaves the episodes running.
+        """
+        if not isinstance(name, str):
+            raise TypeError(f"name must be a string, got {name!r:.80}")
+        return self._ask("call", self._host_mask(env_mask), (name, self._pack(args)), pickle.loads)
+
+    def sample_actions(self) -> Tree:
+        with self._crew.shield:
+            action_mask = self._settled().board.action_mask
+            action = self._host_actions.sample(self._ledger.sample_streams(), action_mask)
+        return map_leaves(lambda tensor: tensor.to(self.info.device), action)
+
+    def snapshot(self) -> dict[str, Tensor]:
+        raise NotImplementedError("a pool has no snapshots: repeat an episode with seeds=")
+
+    def close(self) -> None:
+        super().close()
+        self._dispatch = None
+        self._close_crew()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
+
+    def _render_rows(self, rows: list[int]) -> np.ndarray:
+        mask = np.isin(np.arange(self._n_envs), rows)
+        frames = self._ask("render", mask, (), lambda raw: wire.from_raw(*raw))
+        shapes = sorted({frame.shape for frame in frames})
+        if len(shapes) > 1:
+            raise ValueError(f"the frames differ in size, {shapes}: render them one at a time")
+        self._frame_shape = shapes[0] if shapes else self._frame_shape
+        return np.array(frames, np.uint8).reshape(len(rows), *self._frame_shape)
+
+    def _build(self) -> list[Any]:
+        crew, envs = self._crew, list(range(len(self._first_seeds)))
+        crew.request("build", envs, [(seed, seed) for seed in self._first_seeds])
+        while crew.owed and not (crew.faults or crew.lost):
+            crew.listen()
+        if crew.faults or crew.lost:
+            raise failure({**crew.lost, **crew.faults})
+        return [crew.notes.pop(env) for env in envs]
+
+    def _settled(self) -> Dispatch:
+        """The dispatch, after it has completed any call that was interrupted."""
+        dispatch = self._dispatch
+        if dispatch is None:
+            raise RuntimeError("the environment is closed")
+        dispatch.settle()
+        return dispatch
+
+    def _host_mask(self, env_mask: Any) -> np.ndarray:
+        if env_mask is None:
+            return self._everyone
+        return as_mask(env_mask, self._n_envs, _CPU).numpy().copy()
+
+    def _stage(self, dispatch: Dispatch, mask: np.ndarray, action: Any) -> np.ndarray:
+        """Checks a step and writes its actions. Returns the rows that will move."""
+        if dispatch.sent:
+            dispatch.idle(mask)
+        active = self._ledger.active(mask, True)
+        action = self._host_actions.check(action, active, True)
+        moving = active.numpy()
+        rows = slice(None) if moving.all() else moving
+        self._host_actions.write(action, rows, dispatch.board)
+        return moving
+
+    def _ask(self, verb: str, mask: np.ndarray, arguments: Any, read: Any) -> list[Any]:
+        with self._crew.shield:
+            dispatch = self._settled()
+            envs = dispatch.idle(mask)
+            notes, faults = dispatch.ask(verb, envs, arguments)
+        results = [read(notes[env]) if env in notes else None for env in envs]
+        if faults:
+            raise failure(faults, results)
+        return results
+
+    def _report(self, dispatch: Dispatch, results: Any) -> Any:
+        if dispatch.unreported:
+            error: EnvError = failure(dispatch.unreported, results)
+            dispatch.unreported = {}
+            if self._raises:
+                raise error
+            _log.warning("%s", error)
+        return results
+
+
+def _count_workers(n_workers: int | None, n_envs: int) -> int:
+    if n_workers is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        n_workers = min(cores or 1, _MAX_WORKERS)
+    n_workers = check_integer(
+        "n_workers", min(check_integer("n_workers", n_workers), n_envs), 1, _MAX_WORKERS
+    )
+    check_fits(n_envs, n_workers * _WORKER_BYTES // n_envs, _CPU)
+    return n_workers

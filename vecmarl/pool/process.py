@@ -1,0 +1,102 @@
+"""The parent's handle on one worker. Nothing here blocks, except ending it."""
+
+import os
+import signal
+import socket
+import subprocess
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from vecmarl.pool import wire
+from vecmarl.pool.interpreter import Interpreter
+
+_KILL_SECONDS = 5.0
+_LIVE: "weakref.WeakSet[Process]" = weakref.WeakSet()
+
+
+class Process:
+    """A worker under its guardian, in a session that the terminal's Ctrl-C does not reach."""
+
+    def __init__(self, interpreter: Interpreter, memory: int) -> None:
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            try:
+                self._guardian = subprocess.Popen(
+                    [*interpreter.command, str(theirs.fileno()), str(memory)],
+                    stdin=subprocess.PIPE,
+                    pass_fds=(theirs.fileno(), memory),
+                    env=interpreter.variables,
+                    cwd=interpreter.folder if os.path.isdir(interpreter.folder) else None,
+                    start_new_session=True,
+                )
+            except BaseException:
+                self._channel.close()
+                raise
+        self._channel.setblocking(False)
+        self.descriptor = self._channel.fileno()
+        self.unsent = bytearray()
+        self._received = bytearray()
+        _LIVE.add(self)
+
+    def send(self, request: str, *arguments: Any) -> None:
+        self.unsent += wire.frame((request, arguments))
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            del self.unsent[: self._channel.send(self.unsent)]
+        except BlockingIOError:
+            pass
+        except ConnectionError:  # `receive` reports the death
+            self.unsent.clear()
+
+    def receive(self) -> list[Any] | None:
+        """The answers that have come in whole, or `None` if the worker is gone."""
+        try:
+            chunk = self._channel.recv(wire.CHUNK)
+        except BlockingIOError:
+            return []
+        except ConnectionError:
+            return None
+        self._received += chunk
+        return wire.take_messages(self._received) if chunk else None
+
+    def dismiss(self) -> None:
+        """Tells the worker to close its environments and exit."""
+        self._channel.close()
+
+    def let_go(self) -> None:
+        """Closes our ends of everything. From then on the guardian's patience is short."""
+        self._channel.close()
+        if self._guardian.stdin is not None:
+            self._guardian.stdin.close()
+
+    def end(self, patience: float) -> str:
+        """Kills what is left after `patience` seconds, and says how the worker ended."""
+        guardian = self._guardian
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                guardian.wait(patience)
+        finally:
+            guardian.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                guardian.wait(_KILL_SECONDS)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(guardian.pid, signal.SIGKILL)  # in case the guardian was itself killed
+            self.let_go()
+        code = guardian.wait()
+        if code >= 0:
+            return f"died with exit code {code}"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"was killed by {names.get(-code, 'a signal')} (exit code {code})"
+
+
+def _disown() -> None:
+    """A fork of the parent must not keep its workers alive."""
+    for process in _LIVE:
+        process.let_go()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)

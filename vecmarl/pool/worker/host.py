@@ -1,0 +1,193 @@
+"""A worker: it hosts some environments, and answers the parent's requests about them."""
+
+import faulthandler
+import mmap
+import os
+import pickle
+import pkgutil
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from vecmarl.backends.adapt import adapt
+from vecmarl.backends.base import Backend, Start
+from vecmarl.backends.row import Row
+from vecmarl.backends.spec import Spec
+from vecmarl.backends.table import Tables
+from vecmarl.pool import wire
+from vecmarl.pool.worker.generators import Generators
+
+_EXIT_SECONDS = 1.0
+
+
+class Slot:
+    """One environment. A method that is a verb returns a note for the parent, or `None`."""
+
+    row: Row
+
+    def __init__(self, recipe: bytes, shared: bool, pack: Callable[[Any], bytes]) -> None:
+        self._recipe, self._pack = recipe, pack
+        self._generators = Generators(shared)
+        self._backend: Any = None
+        self._is_sound = False
+        self._told_of_masks = False
+
+    def attach(self, spec: Spec, row: Row, record: memoryview, blank: bytearray) -> None:
+        self._spec, self.row, self._record, self._blank = spec, row, record, blank
+
+    def build(self, first_seed: int, seed: int) -> Spec:
+        """The factory always meets `first_seed`, so a rebuilt environment is the same one."""
+        self.close()
+        self._generators.seed(first_seed)
+        try:
+            factory, keywords = pickle.loads(self._recipe)
+            factory = pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+            self._backend = adapt(factory(**keywords))
+            spec = self._backend.launch(seed)
+        finally:
+            self._generators.leave()
+        self._is_sound = True
+        return spec
+
+    def reset(self, first_seed: int, seed: int, restarts: bool, choices: bytes | None) -> Any:
+        is_same = self._is_sound or self.build(first_seed, seed) == self._spec
+        self._is_sound = False
+        if not is_same:
+            raise ValueError("the rebuilt environment has other agents or spaces than the first")
+        options, state = pickle.loads(choices) if choices else ({}, None)
+        self._record[:] = self._blank
+        self.row.extras.clear()
+        self._generators.seed(seed)
+        try:
+            self._backend.reset(self.row, Start(seed, restarts, options, state))
+        finally:
+            self._generators.leave()
+        self._is_sound = True
+        return self._note()
+
+    def step(self) -> Any:
+        row, generators = self.row, self._generators
+        self._is_sound = False
+        generators.enter()
+        try:
+            terminal, cut = self._backend.step(row)
+        finally:
+            generators.leave()
+        if terminal or cut:
+            row.terminal[...], row.cut[...] = terminal, cut
+        self._is_sound = True
+        return self._note() if row.extras or row.has_masks is not self._told_of_masks else None
+
+    def call(self, name: str, arguments: bytes) -> bytes:
+        def reach(backend: Backend) -> Any:
+            member, given = backend.member(name), pickle.loads(arguments)
+            return member(*given) if given or callable(member) else member
+
+        return self._pack(self._visit(reach))
+
+    def render(self) -> wire.RawArray:
+        frame = np.asarray(self._visit(lambda backend: backend.render()))
+        if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] not in (3, 4):
+            raise ValueError(f"a frame must be uint8 [H, W, 3], got {frame.dtype} {frame.shape}")
+        return wire.to_raw(frame[..., :3])
+
+    def close(self) -> None:
+        backend, self._backend, self._is_sound = self._backend, None, False
+        try:
+            if backend is not None:
+                backend.close()
+        except Exception:
+            traceback.print_exc()
+
+    def _visit(self, function: Callable[[Backend], Any]) -> Any:
+        if not self._is_sound:
+            raise RuntimeError("it has failed, and is rebuilt by its next reset")
+        self._generators.enter()
+        try:
+            return function(self._backend)
+        finally:
+            self._generators.leave()
+
+    def _note(self) -> Any:
+        """Whether the environment has masks, and its extra `info`."""
+        row = self.row
+        if not row.extras and row.has_masks is self._told_of_masks:
+            return None
+        extras = {path: wire.to_raw(array) for path, array in row.extras.items()}
+        row.extras.clear()
+        self._told_of_masks = row.has_masks
+        return row.has_masks, extras
+
+
+class Host:
+    def __init__(self, channel: socket.socket, memory: int) -> None:
+        self._channel, self._memory = channel, memory
+        self.slots: dict[int, Slot] = {}
+
+    def set_up(
+        self, worker: int, header: int, path: list[str], packer: bytes, recipes: dict[int, bytes]
+    ) -> None:
+        sys.path[:] = dict.fromkeys(
+            entry for given in path for entry in (sys.path if given is None else [given])
+        )
+        self._header = header
+        self._progress = wire.progress_of(mmap.mmap(self._memory, header), worker)
+        pack = pickle.loads(packer)
+        self.slots = {env: Slot(recipe, len(recipes) > 1, pack) for env, recipe in recipes.items()}
+
+    def attach(self, spec: Spec, n_envs: int) -> None:
+        tables = Tables(spec, n_envs)
+        memory = mmap.mmap(self._memory, tables.size, offset=self._header)
+        records, actions = tables.split(memoryview(memory))
+        arrays = tables.results.arrays(records), tables.actions.arrays(actions)
+        size, blank = tables.results.size, tables.results.blank()
+        for env, slot in self.slots.items():
+            slot.attach(spec, Row(spec, *arrays, env), records[env * size :][:size], blank)
+
+    def run(self, verb: str, envs: list[int], arguments: Any, one_by_one: bool = False) -> None:
+        """Applies a verb of `Slot` to each of `envs`, with `arguments[env]` if there are any."""
+        if one_by_one:
+            for env in envs:
+                self.run(verb, [env], arguments)
+            return
+        method, slots, progress = getattr(Slot, verb), self.slots, self._progress
+        notes, faults = {}, {}
+        for env in envs:
+            progress[0], progress[1] = env, monotonic()
+            try:
+                note = method(slots[env], *arguments[env]) if arguments else method(slots[env])
+            except BaseException:
+                faults[env] = f"{verb} raised:\n{traceback.format_exc()}"
+            else:
+                if note is not None:
+                    notes[env] = note
+        progress[0] = wire.NO_ENV
+        self._channel.sendall(wire.frame((envs, notes, faults)))
+
+
+def serve(channel_fd: int, memory_fd: int) -> None:
+    """Answers until the parent closes the channel."""
+    faulthandler.enable()
+    for descriptor in (channel_fd, memory_fd):
+        os.set_inheritable(descriptor, False)
+    channel = socket.socket(fileno=channel_fd)
+    channel.setblocking(True)
+    host, received = Host(channel, memory_fd), bytearray()
+    with suppress(ConnectionError):
+        while chunk := channel.recv(wire.CHUNK):
+            received += chunk
+            for request, arguments in wire.take_messages(received):
+                getattr(host, request)(*arguments)
+    for slot in host.slots.values():
+        slot.close()
+    # Exit handlers get their turn, but a thread or child that never ends holds nobody up.
+    last_resort = threading.Timer(_EXIT_SECONDS, os._exit, (0,))
+    last_resort.daemon = True
+    last_resort.start()
