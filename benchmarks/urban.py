@@ -1,0 +1,156 @@
+"""Speed, growth, memory and frame time of `urban_uav`, beside UrbanMARL if it is given.
+
+    python benchmarks/urban.py [--peer PYTHON]
+
+PYTHON is an interpreter with torchrl and `urbanmarl==0.3.1`.
+"""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from harness import median_rate, print_machine, print_table, run_script
+
+import vecmarl
+from vecmarl.envs.urban import City, policies, scenario_names
+
+N_ENVS = 256
+MEMORY_ENVS = 16_384
+RASTER_SIDE = 2000
+
+
+def play(env: Any, steps: int) -> None:
+    for _ in range(steps):
+        _, _, absorbing, info = env.step_all(None, env.sample_actions())
+        done = absorbing | info["truncated"]
+        if done.any():
+            env.reset_all(done)
+
+
+def speed(n_envs: int, threads: int = 1, copy: bool = False, **options: Any) -> float:
+    """Env-steps/s under random actions, their sampling and the resets included."""
+    torch.set_num_threads(threads)
+    steps = max(2, 5000 // n_envs)
+    with vecmarl.make("urban_uav", n_envs, seed=0, copy=copy, **options) as env:
+        env.reset_all()
+        play(env, 10)
+
+        def run() -> tuple[int, float]:
+            began = time.perf_counter()
+            play(env, steps)
+            return n_envs * steps, time.perf_counter() - began
+
+        return median_rate(run, seconds=1.0)
+
+
+def scenarios(peer: str | None) -> None:
+    header = ["scenario", "copy=True", "copy=False"]
+    rows = []
+    for name in [name for name in scenario_names() if name != "default"]:
+        ours = [speed(N_ENVS, copy=copy, scenario=name) for copy in (True, False)]
+        rows.append([name, *ours])
+        if peer:
+            theirs = run_script(peer, Path(__file__).with_name("urban_peer.py"), name, N_ENVS)
+            rows[-1] += [theirs, *(f"{rate / theirs:.1f}x" for rate in ours)]
+    if peer:
+        header += ["UrbanMARL, no resets", "ratio, copy=True", "ratio, copy=False"]
+    print_table(f"Env-steps/s at {N_ENVS} environments on one thread", header, rows)
+
+
+def growth() -> None:
+    rows = []
+    for n_envs in (1, 1024, 65_536):
+        one, two = (speed(n_envs, threads) for threads in (1, 2))
+        rows.append([n_envs, one, two, f"{two / one:.2f}x"])
+    header = ["environments", "one thread", "two threads", "gain"]
+    print_table("uav_navigation with copy=False, env-steps/s", header, rows)
+
+
+def rough_raster() -> np.ndarray:
+    """Blocks of 40 m between streets of 10 m, with no two rows alike, so nothing compresses."""
+    built = np.arange(RASTER_SIDE) % 50 < 40
+    heights = np.random.default_rng(0).random((RASTER_SIDE, RASTER_SIDE), np.float32)
+    return (20 + 10 * heights) * np.outer(built, built)
+
+
+def other_paths() -> None:
+    boxes, raster = City.itu(0.3, 500, 15, seed=0), City.from_heights(rough_raster())
+    rows = [
+        [f"a user's {len(boxes.boxes)} boxes", speed(N_ENVS, city=boxes)],
+        [f"a user's raster of {RASTER_SIDE} by {RASTER_SIDE}", speed(N_ENVS, city=raster)],
+        ['engine="torch"', speed(N_ENVS, engine="torch")],
+    ]
+    title = f"uav_navigation at {N_ENVS} environments on one thread"
+    print_table(title, ["with", "env-steps/s"], rows)
+
+
+def measure_memory(scenario: str, n_envs: int, raster: bool) -> int:
+    """The most that resident memory grows while environments are made and played."""
+    process = psutil.Process()
+    with vecmarl.make("urban_uav", scenario=scenario) as warm:
+        warm.reset_all()
+        play(warm, 2)
+    before = process.memory_info().rss
+    city = City.from_heights(rough_raster()) if raster else None
+    env = vecmarl.make("urban_uav", n_envs, seed=0, scenario=scenario, city=city)
+    env.reset_all()
+    most = 0
+    for _ in range(3):
+        play(env, 1)
+        most = max(most, process.memory_info().rss)
+    return most - before
+
+
+def memory() -> None:
+    cases = [(name, MEMORY_ENVS, 0) for name in ("uav_navigation", "uavmec_advanced_physics")]
+    cases += [("uav_navigation", n_envs, 1) for n_envs in (16, 1024)]
+    rows = []
+    for scenario, n_envs, raster in cases:
+        grown = run_script(sys.executable, __file__, "--memory", scenario, n_envs, raster)
+        city = f"raster of {4 * RASTER_SIDE**2 / 1e6:.0f} MB" if raster else "drawn"
+        rows.append([scenario, city, n_envs, grown / 1e6, grown / n_envs / 1e3])
+    header = ["scenario", "city", "environments", "MB in all", "KB each"]
+    print_table("Resident memory with copy=True", header, rows)
+
+
+def frames() -> None:
+    env: Any = vecmarl.make("urban_uav", 4, seed=0)
+    obs, info = env.reset_all()
+    for _ in range(20):
+        obs, _, _, info = env.step_all(None, policies.spread(obs, info))
+
+    def run() -> tuple[int, float]:
+        began = time.perf_counter()
+        return len(env.render_all(record=True)), time.perf_counter() - began
+
+    print_table("Top view", ["ms a frame"], [[1000 / median_rate(run, seconds=0.5)]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--peer", metavar="PYTHON", help="an interpreter that has UrbanMARL")
+    parser.add_argument("--memory", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    if arguments.memory:
+        scenario, n_envs, raster = arguments.memory
+        print(json.dumps(measure_memory(scenario, int(n_envs), raster == "1")))
+        return
+    print_machine()
+    if not arguments.peer:
+        print("No --peer was given, so UrbanMARL is not measured.")
+    scenarios(arguments.peer)
+    growth()
+    other_paths()
+    memory()
+    frames()
+
+
+if __name__ == "__main__":
+    main()

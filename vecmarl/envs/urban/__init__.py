@@ -1,0 +1,31 @@
+"""UAVs over a city, with exact geometry. The models and tasks follow UrbanMARL's."""
+
+from importlib import import_module
+from types import ModuleType
+
+from vecmarl.envs.urban import computing, energy, mobility, policies, radio
+from vecmarl.envs.urban.cities.city import City
+from vecmarl.envs.urban.env import UrbanUAV
+from vecmarl.envs.urban.scenarios import Scenario, register_scenario, scenario_names
+from vecmarl.envs.urban.world import World
+
+__all__ = [
+    "City",
+    "Scenario",
+    "UrbanUAV",
+    "World",
+    "computing",
+    "energy",
+    "mobility",
+    "plots",
+    "policies",
+    "radio",
+    "register_scenario",
+    "scenario_names",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plots":  # Matplotlib is slow to import
+        return import_module(f"{__name__}.plots")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Cities: a user's own, those drawn for each episode, and exact rays through both."""

@@ -1,0 +1,77 @@
+"""Several grids packed into flat tensors, which all rows share."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecmarl.envs.urban.cities.grid import Grid
+from vecmarl.envs.urban.cities.skyline import Skyline
+
+_BORDER = 1e-3
+
+
+class Atlas:
+    """`layout` is `[city, (first x edge, first y edge, x strips, y strips, first roof)]`."""
+
+    def __init__(self, grids: Sequence[Grid], device: torch.device) -> None:
+        axes = [_past_the_borders(edges) for grid in grids for edges in grid[:2]]
+        counts = np.array([len(edges) for edges in axes])
+        cells = np.array([grid.heights.size for grid in grids])
+        first_edges = (counts.cumsum() - counts).reshape(-1, 2)
+        layout = np.column_stack([first_edges, counts.reshape(-1, 2) - 1, cells.cumsum() - cells])
+        roofs = [grid.heights.reshape(-1) for grid in grids]
+        edges = torch.from_numpy(np.concatenate(axes))
+        tables = torch.from_numpy(np.repeat(np.arange(len(axes)), counts))
+        self.layout = torch.from_numpy(layout.astype(np.int64)).to(device)
+        self.edges = edges.to(device)
+        self.edge_keys = _search_keys(edges, tables).to(device)
+        self.roofs = torch.from_numpy(np.concatenate(roofs) if roofs[1:] else roofs[0]).to(device)
+        self.tallest = max(float(roof.max()) for roof in roofs)
+        self.side = max(float(edges[-1] - edges[0]) for edges in axes)
+        self.most_edges = [int(counts[axis::2].max()) for axis in (0, 1)]
+        self.narrowest = max(1e-9, min(float(np.diff(edges).min()) for edges in axes))
+
+
+class AtlasSkyline(Skyline):
+    def __init__(self, atlas: Atlas, city: Tensor) -> None:
+        self.side = atlas.side
+        self._atlas = atlas
+        self._city = city[:, None, None]
+        layout = atlas.layout[self._city].unbind(-1)
+        self._first_edge, self._count, self._first_roof = layout[:2], layout[2:4], layout[4]
+
+    def strip(self, axis: int, coordinate: Tensor) -> Tensor:
+        keys = _search_keys(coordinate, 2 * self._city + axis).contiguous()
+        after = torch.searchsorted(self._atlas.edge_keys, keys, right=True)
+        return after - (self._first_edge[axis] + 1)
+
+    def walls(
+        self, axis: int, origin: Tensor, forward: Tensor, skip: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        entered = self.strip(axis, origin) + torch.where(forward, skip + 1, -skip - 1)
+        edge = (entered + ~forward).clamp(min=0).minimum(self._count[axis])
+        return entered, self._atlas.edges[self._first_edge[axis] + edge]
+
+    def roof(self, strip_x: Tensor, strip_y: Tensor) -> Tensor:
+        count_x, count_y = self._count
+        exists = (strip_x >= 0) & (strip_x < count_x) & (strip_y >= 0) & (strip_y < count_y)
+        cell = (self._first_roof + strip_x * count_y + strip_y) * exists
+        return self._atlas.roofs[cell] * exists
+
+    def most_walls(self, axis: int, reach: float) -> int:
+        return math.floor(min(self._atlas.most_edges[axis], reach / self._atlas.narrowest + 2))
+
+
+def _past_the_borders(edges: np.ndarray) -> np.ndarray:
+    """A UAV held at the border must not slide through the buildings that touch it."""
+    edges = edges.copy()
+    edges[[0, -1]] += np.array([-1, 1]) * max(_BORDER, 2 * np.spacing(edges[-1]))
+    return edges
+
+
+def _search_keys(coordinate: Tensor, table: Tensor) -> Tensor:
+    """Integers that order by table and then by coordinate, so one search serves every city."""
+    return (coordinate.clamp(-(2.0**20), 2.0**20) * 2.0**16).long() + table * 2**38

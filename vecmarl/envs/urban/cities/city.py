@@ -1,0 +1,174 @@
+"""One city, which never changes."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecmarl.core.errors import check_integer, check_number
+from vecmarl.core.fused import choose_engine
+from vecmarl.core.masks import as_tensor
+from vecmarl.core.streams import RandomStreams
+from vecmarl.envs.urban import checks
+from vecmarl.envs.urban.cities import itu
+from vecmarl.envs.urban.cities.atlas import Atlas, AtlasSkyline
+from vecmarl.envs.urban.cities.grid import Grid, check_cells
+
+_MAX_BOXES = 1_000_000
+_FARTHEST = 1e12  # float64 still resolves a millimetre there
+_CPU = torch.device("cpu")
+
+
+class City:
+    """Buildings with flat roofs, in a volume centred on x and y whose ground is z = 0.
+
+    Make one with `itu`, `from_boxes` or `from_heights`. All lengths are in metres.
+    """
+
+    def __init__(self, grid: Grid, size: checks.Size, boxes: np.ndarray | None = None) -> None:
+        if not isinstance(grid, Grid):
+            raise TypeError("make a city with City.itu, City.from_boxes or City.from_heights")
+        self._grid, self._size, self._boxes = grid, size, boxes
+
+    @classmethod
+    def itu(
+        cls,
+        alpha: float,
+        beta: float,
+        gamma: float,
+        size: Any = (500, 500, 200),
+        seed: int | None = None,
+    ) -> "City":
+        """A city after ITU-R P.1410.
+
+        Args:
+            alpha: the share of land that is built on.
+            beta: buildings per km².
+            gamma: the scale of the heights, which follow Rayleigh's law.
+        """
+        side_x, side_y, _ = size = checks.check_size("size", size)
+        given = [checks.check_positive("alpha", alpha, 1), checks.check_positive("beta", beta, 1e6)]
+        given.append(checks.check_positive("gamma", gamma, 1e4))
+        numbers = torch.tensor(given, dtype=torch.float64, device=_CPU)
+        lattice = itu.plan_lattice(numbers[0], numbers[1], side_x, side_y)
+        count_x, count_y = lattice[2:].tolist()
+        check_integer("the number of buildings", count_x * count_y, 0, _MAX_BOXES)
+        heights = itu.draw_heights(RandomStreams(seed), numbers[2:], (count_x, count_y))[0]
+        return cls.from_boxes(itu.lattice_boxes(lattice, heights, side_x, side_y), size)
+
+    @classmethod
+    def from_boxes(cls, boxes: Any, size: Any) -> "City":
+        """`boxes` are rows `[x_min, y_min, x_max, y_max, height]`, and may overlap."""
+        size = checks.check_size("size", size)
+        rows = checks.check_rows("boxes", boxes, "x_min, y_min, x_max, y_max, height")
+        check_integer("the number of boxes", len(rows), 0, _MAX_BOXES)
+        half = rows.new_tensor(size[:2]) / 2
+        low, high, height = rows.split(2, 1)
+        faults = {
+            "needs x_min < x_max and y_min < y_max": low >= high,
+            f"needs a height in 0..{checks.MAX_SIDE:g}": (height < 0) | (height > checks.MAX_SIDE),
+            f"leaves the volume {size}, which is centred on x and y": (low < -half) | (high > half),
+        }
+        for fault, faulty in faults.items():
+            checks.refuse_rows("boxes", rows, faulty.any(1), fault)
+        return cls(Grid.of_boxes(rows.numpy(), *size[:2]), size, rows.numpy())
+
+    @classmethod
+    def from_heights(
+        cls, raster: Any, cell_size: float = 1.0, ceiling: float | None = None
+    ) -> "City":
+        """`raster[i, j]` is the height of the `i`-th cell along x and `j`-th along y; 0 is street.
+
+        Args:
+            ceiling: the volume's height. By default 200, or 20 above the tallest roof if more.
+        """
+        heights = as_tensor("raster", raster)
+        if heights.ndim != 2 or heights.numel() == 0:
+            raise ValueError(f"raster must be a 2D array of heights, got {tuple(heights.shape)}")
+        check_cells(heights.shape, "use larger cells")
+        cell_size = check_number("cell_size", cell_size, 0.01)
+        heights = checks.real_tensor("raster", heights).to(_CPU, torch.float32)
+        for extreme in heights.aminmax():
+            tallest = check_number("a raster's height", float(extreme), 0, checks.MAX_SIDE)
+        ceiling = max(200.0, tallest + 20) if ceiling is None else check_number("ceiling", ceiling)
+        sides = [count * cell_size for count in heights.shape]
+        size = checks.check_size("the raster's size", [*sides, ceiling])
+        return cls(Grid.of_raster(heights.numpy(), cell_size), size)
+
+    @property
+    def size(self) -> checks.Size:
+        return self._size
+
+    @property
+    def boxes(self) -> Tensor:
+        """The buildings, as `from_boxes` takes them. A raster's are cut into strips."""
+        boxes = self._grid.rectangles(built=True) if self._boxes is None else self._boxes.copy()
+        return torch.from_numpy(boxes)
+
+    @functools.cached_property
+    def built_share(self) -> float:
+        """The share of the ground that buildings cover."""
+        return min(1.0, self._grid.integral(self._grid.heights > 0) / math.prod(self.size[:2]))
+
+    @functools.cached_property
+    def mean_height(self) -> float:
+        """Over the built ground."""
+        built_area = self.built_share * math.prod(self.size[:2])
+        return self._grid.integral(self._grid.heights) / built_area if built_area else 0.0
+
+    def line_of_sight(self, start: Any, end: Any, *, engine: str = "auto") -> Tensor:
+        """Whether no building lies on each segment: `[..., 3]` twice, broadcast, to bool `[...]`.
+
+        An end inside a building is blocked. The ground and the borders block nothing.
+        """
+        start, end = _check_segments(start, end)
+        shape, device = start.shape[:-1], start.device
+        atlas = self._atlas if device.type == "cpu" else Atlas([self._grid], device)
+        half_x, half_y = self.size[0] / 2, self.size[1] / 2
+        low, high = start.new_tensor([[-half_x, -half_y, 0], [half_x, half_y, atlas.tallest]])
+        start, end, meets = _clip(start.reshape(1, -1, 3), end.reshape(1, -1, 3), low, high)
+        city = torch.zeros(1, dtype=torch.int64, device=device)
+        if choose_engine(engine, device) == "fused":
+            from vecmarl.envs.urban.kernels import rays
+
+            clear = rays.line_of_sight(city.numpy(), rays.Buildings.given(atlas, city), start, end)
+        else:
+            clear = AtlasSkyline(atlas, city).line_of_sight(start, end)
+        return (clear | ~meets).reshape(shape)
+
+    def __repr__(self) -> str:
+        return f"City(size={self.size}, built_share={self.built_share:.3f})"
+
+    @functools.cached_property
+    def _atlas(self) -> Atlas:
+        return Atlas([self._grid], _CPU)
+
+
+def _check_segments(start: Any, end: Any) -> tuple[Tensor, Tensor]:
+    ends = []
+    for name, value in (("start", start), ("end", end)):
+        points = checks.real_tensor(name, value).double()
+        if points.shape[-1:] != (3,):
+            raise ValueError(f"{name} must be [..., 3] points, got shape {tuple(points.shape)}")
+        if (points.abs() > _FARTHEST).any():
+            raise ValueError(f"{name} must lie within {_FARTHEST:g} m of the city")
+        ends.append(points)
+    try:
+        return torch.broadcast_tensors(ends[0], ends[1].to(ends[0].device))
+    except RuntimeError:
+        shapes = " and ".join(str(tuple(points.shape)) for points in ends)
+        raise ValueError(f"start and end must broadcast together, got {shapes}") from None
+
+
+def _clip(start: Tensor, end: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The float32 ends of the part of each segment inside a box, and whether there is any."""
+    delta = end - start
+    to_low, to_high = (low - start) / delta, (high - start) / delta
+    enter = to_low.minimum(to_high).masked_fill(delta == 0, 0).amax(-1, keepdim=True).clamp(min=0)
+    leave = to_low.maximum(to_high).masked_fill(delta == 0, 1).amin(-1, keepdim=True).clamp(max=1)
+    passes_by = ((delta == 0) & ((start < low) | (start > high))).any(-1)
+    first, last = ((start + t.clamp(0, 1) * delta).clamp(low, high).float() for t in (enter, leave))
+    return first, last, (enter <= leave)[..., 0] & ~passes_by

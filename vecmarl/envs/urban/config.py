@@ -1,0 +1,125 @@
+"""The options that all scenarios share."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vecmarl.core.errors import check_integer, check_number
+from vecmarl.envs.urban import checks
+from vecmarl.envs.urban.cities import itu
+from vecmarl.envs.urban.cities.city import City
+from vecmarl.envs.urban.cities.sources import CitySource, DrawnCities, GivenCities
+
+MAX_UAVS, MAX_USERS, MAX_BEAMS = 1024, 100_000, 4096
+MAX_DRAWN_SIDE = 10_000.0
+USER_HEIGHT = 1.5
+CONTACT = 2.0  # metres between two UAVs that count as a collision
+TRAIL = 16  # positions kept for pictures
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    """Metres, seconds, watts and joules."""
+
+    n_uavs: int = 3
+    n_users: int = 50
+    volume_size: checks.Size = (500.0, 500.0, 200.0)
+    max_steps: int = 100
+    dt: float = 1.0
+    max_horizontal_speed: float = 49.0
+    max_vertical_speed: float = 12.0
+    max_transmit_power: float = 5.0
+    battery_capacity: float = 60_000.0
+    num_lidar_beams: int = 8
+    lidar_max_range: float = 60.0
+    uav_positions: Tensor | None = None
+    user_positions: Tensor | None = None
+
+
+OPTIONS = (*(field.name for field in fields(Config)), "city", "cities", *itu.RANGES)
+_COUNTS = {"n_uavs": MAX_UAVS, "n_users": MAX_USERS, "num_lidar_beams": MAX_BEAMS}
+_AMOUNTS = {
+    "dt": (1e-3, 1e3),
+    "max_horizontal_speed": (1e-3, 1e3),
+    "max_vertical_speed": (1e-3, 1e3),
+    "max_transmit_power": (0, 1e6),
+    "battery_capacity": (1e-3, 1e15),
+    "lidar_max_range": (1e-3, checks.MAX_SIDE),
+}
+_STARTS = {"uav_positions": "n_uavs", "user_positions": "n_users"}
+
+
+def read_options(
+    options: dict[str, Any], has_users: bool, device: torch.device
+) -> tuple[Config, CitySource]:
+    """Checks `options`, whose names are among `OPTIONS`. `None` stands for the default."""
+    given = {name: value for name, value in options.items() if value is not None}
+    cities = _read_cities(given.pop("city", None), given.pop("cities", None))
+    parameters = {
+        name: check_number(name, given.pop(name), *limits)
+        for name, limits in itu.RANGES.items()
+        if name in given
+    }
+    if cities and parameters:
+        raise ValueError(f"{', '.join(parameters)} shape drawn cities: leave out city and cities")
+    size = given["volume_size"] = _read_volume(given.get("volume_size"), cities)
+    for name in given.keys() & _STARTS:
+        given[name] = _read_starts(name, given[name], size, cities)
+        count = _STARTS[name]
+        if given.setdefault(count, len(given[name])) != len(given[name]):
+            raise ValueError(f"{count} is {given[count]}, and {name} has {len(given[name])} rows")
+    for name, value in given.items():
+        if name in _COUNTS or name == "max_steps":
+            given[name] = check_integer(name, value, 1, _COUNTS.get(name, 2**31))
+        elif name in _AMOUNTS:
+            given[name] = check_number(name, value, *_AMOUNTS[name])
+    if not has_users:
+        given.update(n_users=0, user_positions=None)
+    config = Config(**given)
+    if cities:
+        return config, GivenCities(cities, device)
+    starts = [given[name] for name in _STARTS if given.get(name) is not None]
+    none = torch.zeros(0, 3, dtype=torch.float32, device="cpu")
+    return config, DrawnCities(size, parameters, torch.cat([none, *starts]).to(device))
+
+
+def _read_cities(city: Any, cities: Any) -> list[City]:
+    if city is not None and cities is not None:
+        raise ValueError("give city or cities, not both")
+    if cities is not None and not (isinstance(cities, (list, tuple)) and cities):
+        raise ValueError(f"cities must be a list of one City or more, got {cities!r:.80}")
+    cities = list(cities or ()) if city is None else [city]
+    for each in cities:
+        if not isinstance(each, City):
+            raise TypeError(
+                "a city must come from City.itu, City.from_boxes or City.from_heights, "
+                f"got {each!r:.80}"
+            )
+    return cities
+
+
+def _read_volume(volume_size: Any, cities: list[City]) -> checks.Size:
+    sizes = {city.size for city in cities}
+    if volume_size is not None:
+        sizes.add(checks.check_size("volume_size", volume_size))
+    if len(sizes) > 1:
+        raise ValueError(
+            f"a city's size is the volume, so all cities and volume_size must agree: got {sizes}"
+        )
+    size = sizes.pop() if sizes else Config.volume_size
+    for side in size:
+        check_number("a side of the volume", side, 2, checks.MAX_SIDE if cities else MAX_DRAWN_SIDE)
+    return size
+
+
+def _read_starts(name: str, value: Any, size: checks.Size, cities: list[City]) -> Tensor:
+    starts = checks.check_rows(name, value, "x, y, z")
+    reach = starts.new_tensor([size[0] / 2, size[1] / 2, size[2]])
+    outside = (starts.abs() > reach).any(1) | (starts[:, 2] < 0)
+    checks.refuse_rows(name, starts, outside, f"is outside the volume {size}, centred on x and y")
+    for index, city in enumerate(cities):
+        inside = ~city.line_of_sight(starts, starts, engine="torch")
+        checks.refuse_rows(name, starts, inside, f"is inside a building of city {index}")
+    return starts

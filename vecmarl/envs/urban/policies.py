@@ -1,0 +1,78 @@
+"""Scripted baselines, each `policy(obs, info) -> action` on a batch.
+
+All rest on one fact: UAVs and goals are drawn over streets, so the air straight above them is free.
+A UAV climbs to a flight level of its own under the ceiling, and crosses the city there. They suit
+the default `dt`, or a shorter one.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from vecmarl.core.engine import Info, State
+from vecmarl.core.errors import check_choice
+from vecmarl.envs.urban import scenarios
+from vecmarl.envs.urban.vectors import angle_of, from_angle, length
+
+__all__ = ["for_scenario", "hover", "overlook", "seek_goal", "spread"]
+
+Policy = Callable[[State, Info], Tensor]
+_LEVEL_SPACING = 3.0  # metres, more than the distance of contact
+_CRUISE_SPEED, _CLIMB_SPEED = 30.0, 12.0
+
+
+def hover(obs: State, info: Info) -> Tensor:
+    """Stays in place."""
+    return torch.zeros_like(info["position"])
+
+
+def overlook(obs: State, info: Info) -> Tensor:
+    """Gathers high over the middle of the users, where one UAV sees most."""
+    return _circle_users(obs, info, radius=0.04)
+
+
+def spread(obs: State, info: Info) -> Tensor:
+    """Takes even places on a wide ring about the users, to cover them and share their load."""
+    return _circle_users(obs, info, radius=0.25)
+
+
+def seek_goal(obs: State, info: Info) -> Tensor:
+    """Flies over the roofs, and comes straight down on the goal."""
+    offset = info["goal"] - info["position"]
+    action = _fly_over(obs, info, offset[..., :2])
+    above = (length(offset[..., :2]) < 0.05)[..., None]
+    return torch.where(above, _steer(offset[..., :2], offset[..., 2]), action)
+
+
+def for_scenario(name: str) -> Policy:
+    """The baseline of a built-in scenario."""
+    task = scenarios.BUILT_IN[check_choice("built-in scenario", name, scenarios.BUILT_IN)]
+    if task is scenarios.LidarNavigation:
+        return seek_goal
+    return overlook if task in (scenarios.Navigation, scenarios.MobileUsers) else spread
+
+
+def _circle_users(obs: State, info: Info, radius: float) -> Tensor:
+    """`radius` is a share of the volume's sides."""
+    position = info["position"]
+    count = position.shape[-2]
+    turns = torch.arange(count, dtype=torch.float32, device=position.device) / count
+    ring = from_angle(2 * math.pi * turns) * (radius if count > 1 else 0.0)
+    offset = obs["users"][..., :2].mean(-2) + ring
+    return _fly_over(obs, info, offset * info["volume_size"][..., None, :2])
+
+
+def _fly_over(obs: State, info: Info, offset: Tensor) -> Tensor:
+    height, ceiling = info["position"][..., 2], info["volume_size"][..., 2:]
+    rank = torch.arange(height.shape[-1], dtype=torch.float32, device=height.device)
+    climb = (ceiling - _LEVEL_SPACING * rank).maximum(ceiling / 2) - height
+    may_cross = (climb.abs() < 0.5) & (obs["lidar"].amin(-1) >= 1)
+    return _steer(offset * may_cross[..., None], climb)
+
+
+def _steer(offset: Tensor, climb: Tensor) -> Tensor:
+    speed = length(offset).clamp(max=_CRUISE_SPEED)
+    heading = angle_of(*offset.unbind(-1))
+    return torch.stack([speed, heading, climb.clamp(-_CLIMB_SPEED, _CLIMB_SPEED)], -1)

@@ -1,0 +1,107 @@
+"""The task of keeping walking users in sight."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vecmarl.core.engine import State
+from vecmarl.core.errors import check_choice
+from vecmarl.core.streams import RandomStreams
+from vecmarl.envs.urban import mobility
+from vecmarl.envs.urban.scenarios import sight
+from vecmarl.envs.urban.scenarios.base import Scenario, check_fields, check_order, check_weights
+from vecmarl.envs.urban.vectors import at_height, from_angle
+from vecmarl.envs.urban.world import World
+
+_MODELS = ("manhattan", "gauss_markov", "hotspot", "rwp")
+_HOTSPOTS = 2
+
+
+@dataclass(frozen=True)
+class MobileUsers(Scenario):
+    """Each UAV is paid for the users that it sees, and for how long it has seen them."""
+
+    mobility_model: str = "manhattan"
+    ue_speed_min: float = 0.5
+    ue_speed_max: float = 3.0
+    w_los: float = 1.0
+    w_collision: float = 2.0
+    w_sojourn: float = 0.5
+
+    metrics = ("sojourn_time", "user_velocity")
+
+    def __post_init__(self) -> None:
+        check_choice("mobility_model", self.mobility_model, _MODELS)
+        check_fields(self, 0, 1e3, "ue_speed_min", "ue_speed_max")
+        check_order(self, "ue_speed_min", "ue_speed_max")
+        check_weights(self)
+
+    def reset(self, world: World, random: RandomStreams) -> State:
+        count = world.config.n_users
+        speed, turn = self._draw_speed(world, random), random.uniform(count)
+        if self.mobility_model == "manhattan":
+            heading = from_angle((4 * turn).floor() * (math.pi / 2)).round()
+        else:
+            heading = from_angle(2 * math.pi * turn)
+        state = {**sight.start_sojourn(world), "user_velocity": heading * speed[..., None]}
+        if self.mobility_model == "gauss_markov":
+            state["mean_velocity"] = state["user_velocity"]
+        elif self.mobility_model == "rwp":
+            state.update(waypoint=world.street_points(random, count), user_speed=speed)
+        elif self.mobility_model == "hotspot":
+            state["hotspots"] = random.uniform((_HOTSPOTS, 2), -0.6, 0.6) * world.volume.high[:2]
+            drift = from_angle(random.uniform(_HOTSPOTS, 0, 2 * math.pi))
+            state["hotspot_velocity"] = drift * random.uniform((_HOTSPOTS, 1), 0.2, 1.0)
+        return state
+
+    def move_users(self, world: World, random: RandomStreams) -> State:
+        velocity, dt = world["user_velocity"], world.config.dt
+        if self.mobility_model == "manhattan":
+            return _walk(world, mobility.manhattan(velocity, random))[0]
+        if self.mobility_model == "gauss_markov":
+            mean, speeds = world["mean_velocity"], (self.ue_speed_min, self.ue_speed_max)
+            state, bounce = _walk(world, mobility.gauss_markov(velocity, mean, random, speeds))
+            return {**state, "mean_velocity": mean * bounce}
+        ground = world["users"][..., :2]
+        if self.mobility_model == "hotspot":
+            centres, drift = world["hotspots"], world["hotspot_velocity"]
+            strays = (centres.abs() > 0.8 * world.volume.high[:2]) & (centres * drift > 0)
+            drift = torch.where(strays, -drift, drift)
+            centres = centres + drift * dt
+            state, _ = _walk(world, mobility.hotspot(ground, velocity, centres))
+            return {**state, "hotspots": centres, "hotspot_velocity": drift}
+        waypoint, speed = world["waypoint"], world["user_speed"]
+        velocity, arrives = mobility.random_waypoint(ground, waypoint, speed, dt)
+        state, bounce = _walk(world, velocity)
+        renews = arrives | (bounce[..., 0] < 0)
+        fresh = world.street_points(random, world.config.n_users)
+        state["waypoint"] = torch.where(renews[..., None], fresh, waypoint)
+        state["user_speed"] = torch.where(renews, self._draw_speed(world, random), speed)
+        return state
+
+    def step(self, world: World, random: RandomStreams) -> tuple[State, Tensor]:
+        state = sight.count_sojourn(world)
+        reward = self.w_los * sight.share(world["los"])
+        reward = reward + self.w_sojourn * sight.steadiness(state["sojourn_time"])
+        return state, reward - self.w_collision * world["collided"].float()
+
+    def features(self, world: World) -> Tensor:
+        return sight.steadiness(world["sojourn_time"])[..., None]
+
+    def global_features(self, world: World) -> Tensor:
+        return world["user_velocity"].flatten(1) / max(self.ue_speed_max, 1e-6)
+
+    def _draw_speed(self, world: World, random: RandomStreams) -> Tensor:
+        return random.uniform(world.config.n_users, self.ue_speed_min, self.ue_speed_max)
+
+
+def _walk(world: World, velocity: Tensor) -> tuple[State, Tensor]:
+    """Moves the users, and gives `[E, M, 2]` factors: -1 where a wall or border turned one back."""
+    users = world["users"]
+    wanted = users + at_height(velocity * world.config.dt, 0.0)
+    reached = world.volume.clamp(wanted)
+    clear = world.line_of_sight(users, reached)[..., None]
+    bounce = 2 * ((wanted == reached)[..., :2] & clear).float() - 1
+    return {"users": torch.where(clear, reached, users), "user_velocity": velocity * bounce}, bounce
