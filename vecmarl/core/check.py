@@ -73,7 +73,7 @@ def _rule(name: str) -> Iterator[None]:
 
 
 def _global_generators() -> list[Any]:
-    return [random.getstate(), str(np.random.get_state()[1:]), torch.get_rng_state().tolist()]
+    return [random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()]
 
 
 def _copy(tree: Tree) -> Tree:

@@ -68,6 +68,7 @@ class VectorizedEnvironment:
         self._frame_viewer = Viewer()
         self._default_env = 0
         self._is_closed = False
+        self._results_given = 0
 
     @property
     def number(self) -> int:
@@ -251,6 +252,8 @@ class VectorizedEnvironment:
         return {"agent_mask": self._all_agents, **engine.info, "truncated": truncated}
 
     def _hand_over(self, results: Tree) -> Tree:
+        if not torch.compiler.is_compiling():
+            self._results_given += 1  # tells a wrapper of calls that went around it
         return self._recycler.copy(results) if self._copies else results
 
     def _fingerprint(self) -> int:

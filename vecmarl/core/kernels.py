@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 
 from vecmarl.core.episodes import RESET, SAMPLES, STEP, Rows
+from vecmarl.core.fan_out import fan_out, types_code
 from vecmarl.core.streams import GOLDEN, MIX_1, MIX_2
 
 # Reference counts on shared arrays would make threads fight over cache lines, and kernels never
@@ -34,7 +36,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def threaded(function: Callable[..., Any]) -> Any:
-    """`function(n_threads, rows, ...)`, which calls a kernel on each `share` under `prange`."""
+    """`function(n_threads, rows, ...)`, which calls a kernel on each `share` under `prange`.
+
+    `spread` needs none, and halves the time to compile.
+    """
     return _cached(function, {"nogil": True, "parallel": True})
 
 
@@ -95,7 +100,7 @@ _threads = _Threads()
 def launch(serial: Any, parallel: Any, grain: int, rows: np.ndarray, *arguments: Any) -> None:
     """Runs a kernel on torch's number of threads, if each of two would get `grain` rows."""
     if len(rows) >= 2 * grain and _threads.usable:
-        n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
         if n_threads > 1:
             _threads.run(parallel, n_threads, (rows, *arguments))
             return
@@ -103,7 +108,34 @@ def launch(serial: Any, parallel: Any, grain: int, rows: np.ndarray, *arguments:
         serial(rows, *arguments)
 
 
-@inline
+class _Threaded:
+    """A kernel on several threads, each with a share of the rows."""
+
+    def __init__(self, serial: Any) -> None:
+        self.serial = serial
+        own = FunctionType(fan_out.__code__, fan_out.__globals__)  # a cache entry of its own
+        own.__qualname__ = f"{serial.__module__}.{serial.__qualname__}"
+        self.fan_out = _cached(own, {"nogil": True})
+        self.target = (0, -1)
+
+    def __call__(self, n_threads: int, *arguments: Any) -> None:
+        while not self.fan_out(*self.target, n_threads, *arguments):
+            kinds = tuple(numba.typeof(argument) for argument in arguments)
+            self.serial.compile(kinds)
+            code = self.serial.overloads[kinds]
+            address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+            self.target = (address, types_code(kinds))
+
+
+_threaded = functools.cache(_Threaded)
+
+
+def spread(serial: Any, grain: int, rows: np.ndarray, *arguments: Any) -> None:
+    """`launch` with no `threaded` twin to write or compile. Prefer it."""
+    launch(serial, _threaded(serial), grain, rows, *arguments)
+
+
+@numba.njit(inline="always")  # without numba's runtime, a helper could not return a slice
 def share(rows: np.ndarray, thread: int, n_threads: int) -> np.ndarray:
     part = np.int64(thread)
     return rows[part * len(rows) // n_threads : (part + 1) * len(rows) // n_threads]

@@ -17,7 +17,7 @@ def as_tensor(name: str, value: Any) -> Tensor:
         array = np.asarray(value)
         if array.dtype.kind == "u" and array.itemsize > 1:  # torch has few operators for these
             array = np.minimum(array.astype(np.uint64), np.uint64(2**63 - 1)).astype(np.int64)
-        return torch.from_numpy(np.require(array, requirements="CW"))
+        return torch.from_numpy(np.require(array, requirements=("C", "W")))
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(
             f"{name} must be a tensor, an array or a regular list of numbers, got {value!r:.80}"

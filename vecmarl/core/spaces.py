@@ -12,7 +12,10 @@ from vecmarl.core.trees import Path, Tree
 
 
 class PaddedBox(spaces.Box):
-    """A box whose entries are either `padding` or within `content_low..high`."""
+    """A table whose entries are either `padding` or within `content_low..high`.
+
+    The rows in use come first. Only the others start with `padding`.
+    """
 
     def __init__(self, content_low: np.ndarray, high: np.ndarray, padding: int) -> None:
         super().__init__(np.minimum(content_low, padding), high, dtype=np.int32)
