@@ -1,0 +1,20 @@
+"""What the columns of rideshare's arrays mean."""
+
+# A row of `tasks`, which is also how the state holds a passenger.
+Y, X, DEST_Y, DEST_X, ACCEPTED_BY, RIDING_BY, FARE, ENTERED = range(8)
+TASK_SIZE = 8
+PAD = -100
+
+# A row of `self` and `others` is `[y, x, N_ACCEPTED, N_RIDING]`.
+N_ACCEPTED, N_RIDING = 2, 3
+DRIVER_SIZE = 4
+
+# A trip is a passenger yet to enter: `[y, x, dest_y, dest_x, TRIP_FARE, TRIP_TIME]`.
+TRIP_FARE, TRIP_TIME = 4, 5
+TRIP_SIZE = 6
+NEVER = 2**31 - 1
+
+# A passenger's status is also the verb that serves it.
+NOOP, WAITING, ACCEPTED, RIDING = -1, 0, 1, 2
+
+SCHEDULE_COLUMNS = ("time", "env", "y", "x", "dest_y", "dest_x", "fare")

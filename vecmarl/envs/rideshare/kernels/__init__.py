@@ -1,0 +1,1 @@
+"""Rideshare as compiled code, a row at a time. `rules.py` is the readable twin."""
