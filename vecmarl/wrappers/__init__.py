@@ -1,0 +1,7 @@
+"""Wrappers: environments that add to another and keep all six rules."""
+
+from vecmarl.wrappers.flatten import Flatten
+from vecmarl.wrappers.recorder import Recorder
+from vecmarl.wrappers.statistics import EpisodeStatistics
+
+__all__ = ["EpisodeStatistics", "Flatten", "Recorder"]

@@ -1,0 +1,102 @@
+"""Recording what is played."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.errors import check_choice, check_integer, check_number
+from vecmarl.core.trees import Tree
+from vecmarl.core.viewer import tile
+from vecmarl.wrappers.base import CountingWrapper, Step
+from vecmarl.wrappers.films import VIDEO_CODECS, Gif, Video
+from vecmarl.wrappers.step_log import StepLog
+
+MAX_FILMED = 64
+
+
+class Recorder(CountingWrapper):
+    """Writes a film, a CSV log of steps, or both. Files are replaced when recording begins.
+
+    Args:
+        path: its suffix chooses: `.gif`, a video (`.mp4`, `.mkv`, `.mov`, `.webm`) or `.csv`.
+        log: a CSV log to write beside a film.
+        env_ids: the environments to record. By default the film shows the default environment,
+            and the log holds all.
+    """
+
+    def __init__(
+        self,
+        env: VectorizedEnvironment,
+        path: str | os.PathLike[str],
+        *,
+        log: str | os.PathLike[str] | None = None,
+        env_ids: Sequence[int] | None = None,
+        fps: float = 10,
+    ) -> None:
+        super().__init__(env)
+        path, fps = Path(path).expanduser().absolute(), check_number("fps", fps, 0.01, 100)
+        suffix = check_choice("file type", path.suffix.lower(), (".gif", ".csv", *VIDEO_CODECS))
+        log_path = None if log is None else Path(log).expanduser().absolute()
+        if log_path is not None and (suffix == ".csv" or log_path == path):
+            raise ValueError("log is for a second file, beside a film")
+        self._chosen: Tensor | None = None
+        if env_ids is not None:
+            ids = [check_integer("env_ids", i, 0, env.number - 1) for i in env_ids]
+            check_integer(
+                "the number of env_ids", len(ids), 1, env.number if suffix == ".csv" else MAX_FILMED
+            )
+            self._chosen = torch.zeros_like(self._all_rows)
+            self._chosen[ids] = True
+        self._film: Gif | Video | None = None
+        if suffix == ".csv":
+            log_path = path
+        else:
+            self._film = Gif(path, fps) if suffix == ".gif" else Video(path, fps)
+            weakref.finalize(self, self._film.close)
+        for file in filter(None, (path, log_path)):  # now, and not after a step has been taken
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
+                raise ValueError(f"{file} cannot be written")
+        self._log = log_path and StepLog(log_path, env.info.agents, self._actions)
+        with torch.inference_mode(False):
+            self._own_state["episode"] = torch.full_like(self._own_state["length"], -1)
+
+    def close(self) -> None:
+        try:
+            if self._film is not None:
+                self._film.close()
+        finally:
+            super().close()
+
+    def _begin(self, mask: Tensor) -> None:
+        super()._begin(mask)
+        self._own_state["episode"] += mask
+
+    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
+        result = super()._after_reset(mask, obs, info)
+        self._shoot(mask)
+        return result
+
+    def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
+        moved = self._count_step(mask, result)
+        if self._log:
+            logged = moved if self._chosen is None else moved & self._chosen
+            counts = self._own_state["episode"], self._own_state["length"]
+            taken = self._actions.check(action, moved, validate=False)
+            self._log.add(logged.nonzero()[:, 0].tolist(), *counts, taken, result)
+        self._shoot(moved)
+        return result
+
+    def _shoot(self, changed: Tensor) -> None:
+        filmed = self._default_mask() if self._chosen is None else self._chosen
+        if self._film is not None and (changed & filmed).any():
+            frames = self.env.render_all(filmed, record=True)
+            assert frames is not None
+            self._film.add(tile(frames))
