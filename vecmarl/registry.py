@@ -19,6 +19,7 @@ _BUILT_IN = {
     "smacv2": "vecmarl.pool.games:smacv2",
     "smaclite": "vecmarl.pool.games:smaclite",
 }
+_NATIVE = ("rideshare", "urban_uav")
 _registered: dict[str, Factory | str] = {}
 
 

@@ -1,0 +1,60 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+import vecmarl
+from tests.walk import Walk
+from vecmarl import registry
+from vecmarl.cli import main
+
+
+@pytest.fixture(autouse=True)
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+
+
+def test_the_module_lists_the_environments():
+    output = subprocess.check_output([sys.executable, "-m", "vecmarl", "list"], text=True)
+    assert output.split() == ["rideshare", "urban_uav", "unity", "smac", "smacv2", "smaclite"]
+
+
+@pytest.mark.parametrize("factory", [Walk, "tests.walk:Walk"])
+def test_a_registered_environment_is_made_and_benchmarked(factory, capsys):
+    vecmarl.register("walk", factory)
+    assert vecmarl.make("walk", 3, first_env=2).snapshot()["index"].tolist() == [2, 3, 4]
+    assert main(["bench", "walk", "--n-envs", "8", "--seconds", "0.05", "-o", "copy=false"]) == 0
+    assert re.match(r"walk, 8 environments: [1-9][\d,]* env-steps/s", capsys.readouterr().out)
+
+
+def test_a_built_in_name_cannot_be_taken():
+    with pytest.raises(ValueError, match="built in"):
+        vecmarl.register("rideshare", Walk)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["bench", "ridshare"], "did you mean 'rideshare'"),
+        (["bench", "rideshare", "-o", "schedule=nowhere.csv"], "nowhere.csv"),
+        (["bench", "rideshare", "--n-envs", "0"], "n_envs"),
+        (["demo", "--gif", "film.png"], "file type"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, message, capsys):
+    assert main(arguments) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize(("name", "best"), [("rideshare", "pooling"), ("urban_uav", "scripted")])
+def test_the_demo_ranks_the_policies_and_writes_a_gif(name, best, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("vecmarl.cli._DEMO_ENVS", 64)
+    assert main(["demo", name]) == 0
+    table = re.findall(r"^(\w+) +(-?\d+\.\d) +[\d,]+$", capsys.readouterr().out, re.MULTILINE)
+    assert max(table, key=lambda row: float(row[1]))[0] == best
+    with Image.open(f"{name}.gif") as gif:
+        assert gif.n_frames == 101

@@ -1,0 +1,3 @@
+from vecmarl.cli import main
+
+raise SystemExit(main())
