@@ -28,7 +28,7 @@ class Wrapper(VectorizedEnvironment):
             mdp_info or env.info, env.number, copy=env._copies, validate=env._validates
         )
         self.env = env
-        self._default_env = env._default_env
+        self._ledger, self._default_env = env._ledger, env._default_env
         self._own_state: dict[str, Tensor] = {}
 
     def reset_all(

@@ -46,15 +46,18 @@ class Flatten(Wrapper):
         return self._flatten(mask, result[0]), *result[1:]
 
     def _flatten(self, mask: Tensor, obs: Tree) -> Tree:
-        if on_host(mask):
-            source = self.env
-            while isinstance(source, Wrapper):
-                source = source.env
-            # Only masked rows changed, unless someone has used the environment directly.
-            in_step = source._results_given == self._results_seen + 1
-            self._results_seen = source._results_given
-            rows = mask.numpy().nonzero()[0] if in_step else np.arange(self.number)
-            flat = self._hand_over({g: v.update(obs, rows) for g, v in self._vectors.items()})
-        else:
-            flat = {group: vector.compute(obs) for group, vector in self._vectors.items()}
+        if not on_host(mask):
+            return self._compute(obs)
+        source = self.env
+        while isinstance(source, Wrapper):
+            source = source.env
+        # Only masked rows changed, unless someone has used the environment directly.
+        in_step = source._results_given == self._results_seen + 1
+        self._results_seen = source._results_given
+        rows = mask.numpy().nonzero()[0] if in_step else np.arange(self.number)
+        flat = self._hand_over({g: vector.update(obs, rows) for g, vector in self._vectors.items()})
+        return flat if self._grouped else flat[None]
+
+    def _compute(self, obs: Tree) -> Tree:
+        flat = {group: vector.compute(obs) for group, vector in self._vectors.items()}
         return flat if self._grouped else flat[None]

@@ -1,0 +1,65 @@
+import functools
+
+import pytest
+import torch
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
+
+import vecmarl
+from tests.adapters.sources import SOURCES, TIME_LIMITED
+from tests.helpers import assert_same
+from vecmarl.adapters.pettingzoo import to_aec, to_parallel
+
+# PettingZoo's advice on style: dict observations, unbounded boxes and so on.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo")
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_pettingzoos_own_checks_pass(name):
+    def make(adapter):
+        return adapter(SOURCES[name](2))
+
+    parallel_api_test(make(to_parallel), num_cycles=30)
+    api_test(make(to_aec), num_cycles=30)
+    parallel_seed_test(functools.partial(make, to_parallel), num_cycles=20)
+    seed_test(functools.partial(make, to_aec), num_cycles=20)
+
+
+@pytest.mark.parametrize("name", TIME_LIMITED)
+def test_a_time_limit_is_truncation(name):
+    env = to_parallel(TIME_LIMITED[name](1))
+    env.reset()
+    for _ in range(4):
+        _, _, terminations, truncations, _ = env.step(dict.fromkeys(env.agents, 0))
+    assert (list(terminations.values()), list(truncations.values()), env.agents) == (
+        [False],
+        [True],
+        [],
+    )
+
+
+def test_bad_actions_and_options_are_named():
+    env = to_parallel(SOURCES["rideshare"](1))
+    env.reset()
+    with pytest.raises(ValueError, match="no action for 'driver_2'"):
+        env.step({"driver_1": 0})
+    with pytest.raises(ValueError, match="did you mean 'n_passengers'"):
+        env.reset(options={"passengers": 3})
+
+
+@pytest.mark.parametrize("name", ["rideshare", "urban_uav"])
+def test_there_and_back_through_a_pool_plays_the_same_episodes(name):
+    def there():
+        return to_parallel(vecmarl.make(name, max_steps=15))
+
+    native = vecmarl.make(name, 3, max_steps=15)
+    with vecmarl.Pool(there, 3, n_workers=1, timeout=300) as pool:
+        for seeds in ([5, 6, 7], [0, 0, 99]):
+            assert_same(pool.reset_all(seeds=seeds)[0], native.reset_all(seeds=seeds)[0])
+            for _ in range(16):
+                action = native.sample_actions()
+                (*ours, our_info), (*theirs, info) = (
+                    e.step_all(None, action) for e in (native, pool)
+                )
+                assert_same(tuple(ours), tuple(theirs))
+                for key in {"truncated", "global_state", "action_mask"} & set(our_info):
+                    assert torch.equal(info[key], our_info[key]), key

@@ -1,0 +1,93 @@
+"""A multi-agent environment as one learner sees it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from vecmarl.adapters._agents import Seat, check_env_type, endings
+from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.masks import as_tensor, is_integer
+from vecmarl.core.spaces import Leaf, bounds, layout
+from vecmarl.core.trees import Tree, map_leaves
+
+Policy = Callable[[Tree, Info], Tree]
+
+
+class Learner:
+    """Controls the whole team and gets its mean reward, or one agent among `others`."""
+
+    def __init__(
+        self, env: VectorizedEnvironment, agent: str | None, others: Policy | None
+    ) -> None:
+        self.env, self.others = check_env_type(env), others
+        if agent is None and others is not None:
+            raise ValueError("others plays the agents that do not learn, so it needs agent=...")
+        self.agent = env.info.agents[0] if agent is None and len(env.info.agents) == 1 else agent
+        self.action_space = self.space(env.info.action_space)
+        self._action_seat = self.seat(env.info.action_space)
+        self._latest: tuple[Tree, Info] | None = None
+
+    def seat(self, space: spaces.Space) -> Seat | None:
+        return None if self.agent is None else Seat(self.env.info, space, self.agent)
+
+    def space(self, space: spaces.Space) -> spaces.Space:
+        seat = self.seat(space)
+        return _team_space(layout(space, self.env.info)) if seat is None else seat.space
+
+    def reset(self, mask: Any, state: Any = None, **choices: Any) -> tuple[Tree, Info]:
+        self._latest = self.env.reset_all(mask, state, **choices)
+        return self._latest
+
+    def step(self, mask: Any, action: Tree) -> tuple[Tree, Tensor, Tensor, Tensor, Info]:
+        """Everyone's `obs` and `info`, and the learner's reward, terminated and truncated."""
+        obs, reward, absorbing, info = self.env.step_all(mask, self._complete(action))
+        self._latest = obs, info
+        if self._action_seat is None:
+            return obs, reward.mean(1), absorbing, info["truncated"], info
+        column = self._action_seat.column
+        terminated, truncated = endings(absorbing, info)
+        return obs, reward[:, column], terminated[:, column], truncated[:, column], info
+
+    def _complete(self, action: Tree) -> Tree:
+        seat, env = self._action_seat, self.env
+        if seat is None:
+            return action
+        if len(env.info.agents) == 1 or self._latest is None:
+            everyone = map_leaves(lambda leaf: leaf.idle.expand(leaf.shape), env._actions.tree)
+        else:
+            everyone = env.sample_actions() if self.others is None else self.others(*self._latest)
+        everyone = map_leaves(torch.clone, env._actions.check(everyone, env._all_rows, False))
+
+        def seat_learner(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
+            own, target = as_tensor(leaf.name, own), batch[:, seat.place]
+            if own.shape != target.shape:
+                raise ValueError(
+                    f"{leaf.name} must have shape {tuple(target.shape)}, got {tuple(own.shape)}"
+                )
+            if not leaf.continuous and not (is_integer(own) or own.dtype == torch.bool):
+                raise TypeError(f"{leaf.name} must be integers, got {own.dtype}")
+            target.copy_(own)
+
+        map_leaves(seat_learner, seat.branch(env._actions.tree), seat.branch(everyone), action)
+        return everyone
+
+
+def _team_space(node: Tree) -> spaces.Space:
+    """The space of `[A, ...]` values."""
+    if isinstance(node, dict):
+        return spaces.Dict([(key, _team_space(part)) for key, part in node.items()])
+    if isinstance(node, tuple):
+        return spaces.Tuple([_team_space(part) for part in node])
+    assert isinstance(node, Leaf)
+    low, high = (np.broadcast_to(bound, node.shape).copy() for bound in bounds(node.space))
+    if isinstance(node.space, spaces.Box):
+        return spaces.Box(low, high, dtype=node.space.dtype.type)  # type: ignore[union-attr]
+    if isinstance(node.space, spaces.MultiBinary):
+        return spaces.MultiBinary(node.shape)
+    return spaces.MultiDiscrete(high - low + 1, node.space.dtype, start=low)

@@ -1,0 +1,164 @@
+"""A vecmarl environment as a true MushroomRL environment."""
+
+import copy
+from typing import Any
+
+import mushroom_rl.core
+import numpy as np
+import torch
+
+from vecmarl.adapters._agents import Seat, split_metrics, to_numpy
+from vecmarl.adapters._learner import Learner, Policy
+from vecmarl.adapters.mushroom._spaces import (
+    IS_VECTORIZED,
+    ActionCodec,
+    FlatObservations,
+    mushroom_info,
+)
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.trees import Tree
+
+_Base: Any = (
+    mushroom_rl.core.VectorizedEnvironment if IS_VECTORIZED else mushroom_rl.core.Environment
+)
+
+
+def to_mushroom(
+    env: VectorizedEnvironment, agent: str | None = None, others: Policy | None = None
+) -> Any:
+    """1.10: an `Environment` over the default environment. 2.0: a `VectorizedEnvironment`.
+
+    By default one learner controls the team, with joined observations and actions and the mean
+    reward. With `agent`, that one learns and the rest follow `others(obs, info)`, or act at random.
+    """
+    learner = Learner(env, agent, others)
+    if learner.agent is None and not all(leaf.continuous for leaf in env._actions.leaves):
+        raise ValueError(
+            "one learner can control a team only with continuous actions. Choose one agent with "
+            f"to_mushroom(env, agent={env.info.agents[0]!r}), or train one policy for all agents "
+            "with VectorCore(agent, env)"
+        )
+    return (_Vectorized if IS_VECTORIZED else _Single)(learner)
+
+
+class _Adapter(_Base):
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._source = learner, learner.env
+        info, n_envs = self._source.info, self._source.number
+        self._flat, self._codec = FlatObservations(self._source), ActionCodec(learner.action_space)
+        agents = info.agents if learner.agent is None else [learner.agent]
+        self._seats = [Seat(info, self._flat.space, agent) for agent in agents]
+        described = mushroom_info(info, [seat.space for seat in self._seats], self._codec)
+        super().__init__(described, *([n_envs] if IS_VECTORIZED else []))
+        self._steps, self._ended = np.zeros(n_envs, np.int64), np.zeros(n_envs, bool)
+        self._shortened: Any = None
+
+    @property
+    def info(self) -> Any:
+        """A core knows no truncation flag, but it reads the horizon after every step.
+
+        So an episode that is cut early shows a horizon that it has just reached: it ends as `last`
+        and is not absorbing. The `MDPInfo` that an agent was built with never changes.
+        """
+        return self._shortened or self._mdp_info
+
+    def seed(self, seed: int | None) -> None:
+        self._source.seed(seed)
+
+    def render(self, record: bool = False) -> np.ndarray | None:
+        return self._source.render(record)
+
+    def stop(self) -> None:
+        self._shortened = None
+        self._source.stop()
+
+    def _reset_rows(self, env_mask: Any, state: Any) -> tuple[np.ndarray, Info]:
+        """A core gives one initial state, whatever the mask."""
+        mask = self._source._checked_mask(env_mask)
+        batch = None if state is None else self._source._to_batch("state", state)
+        obs, info = self._learner.reset(mask, batch)
+        chosen = mask.cpu().numpy()
+        self._steps[chosen], self._ended[chosen], self._shortened = 0, False, None
+        return self._observation(mask, obs), self._metrics(info)
+
+    def _step_rows(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
+        asked = self._source._checked_mask(env_mask).cpu().numpy()
+        moving = asked & ~self._ended
+        mask = self._source._checked_mask(moving)
+        flat = np.asarray(action.detach().cpu() if torch.is_tensor(action) else action)
+        if flat.shape[:1] == moving.shape:  # what the other rows hold is never read
+            flat = np.where(moving.reshape(-1, *[1] * (flat.ndim - 1)), flat, 0)
+        obs, *outcome, info = self._learner.step(mask, self._codec.decode(flat, moving.shape))
+        reward, terminated, truncated = to_numpy(self._source, tuple(outcome))
+        self._steps += moving
+        # Whoever steps on past an ending is told in the only way left.
+        absorbing = (terminated & moving) | (asked & self._ended)
+        self._ended |= moving & (terminated | truncated)
+        cut = moving & truncated & (self._steps < self._mdp_info.horizon)
+        self._shortened = None
+        if cut.any():
+            self._shortened = copy.copy(self._mdp_info)
+            self._shortened.horizon = np.where(cut, 1, self._mdp_info.horizon)
+        return (
+            self._observation(mask, obs),
+            reward.astype(np.float64),
+            absorbing,
+            self._metrics(info),
+        )
+
+    def _reset_default(self, state: Any) -> tuple[np.ndarray, Info]:
+        return self._default_row(self._reset_rows(self._source._default_mask(), state))
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, Info]:
+        row = np.asarray(action.detach().cpu() if torch.is_tensor(action) else action)
+        batch = np.broadcast_to(row, (self._source.number, *row.shape))
+        results = self._step_rows(self._source._default_mask(), batch)
+        obs, reward, absorbing, info = self._default_row(results)
+        if self._shortened is not None:
+            self._shortened.horizon = 1
+        return obs, float(reward), bool(absorbing), info
+
+    def _default_row(self, results: tuple[Any, ...]) -> Any:
+        *arrays, info = results
+        row = self._source._default_env
+        return *[array[row].copy() for array in arrays], {k: v[row] for k, v in info.items()}
+
+    def _observation(self, mask: torch.Tensor, obs: Tree) -> np.ndarray:
+        flat = self._flat(mask, obs)
+        return torch.cat([seat.pick(flat) for seat in self._seats], 1).cpu().numpy()
+
+    def _metrics(self, info: Info) -> Info:
+        shared, per_agent = split_metrics(info, len(self._source.info.agents))
+        if self._learner.agent is not None:
+            per_agent = {k: v[:, self._seats[0].column] for k, v in per_agent.items()}
+        return to_numpy(self._source, {**shared, **per_agent})
+
+
+class _Single(_Adapter):
+    def reset(self, state: Any = None) -> np.ndarray:
+        return self._reset_default(state)[0]
+
+
+class _Vectorized(_Adapter):
+    def reset(self, state: Any = None) -> tuple[np.ndarray, Info]:
+        return self._reset_default(state)
+
+    def reset_all(self, env_mask: Any, state: Any = None) -> tuple[np.ndarray, Info]:
+        return self._reset_rows(env_mask, state)
+
+    def step_all(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
+        return self._step_rows(env_mask, action)
+
+    def render_all(self, env_mask: Any, record: bool = False) -> np.ndarray | None:
+        """The core looks frames up by environment, so masked-out rows get black ones."""
+        mask = self._source._checked_mask(env_mask)
+        frames = self._source.render_all(mask, record)
+        if frames is None:
+            return None
+        everyone = np.zeros((len(mask), *frames.shape[1:]), np.uint8)
+        everyone[mask.cpu().numpy()] = frames
+        return everyone
+
+    def set_default_env(self, id: int) -> None:
+        self._source.set_default_env(id)

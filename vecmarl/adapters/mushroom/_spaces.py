@@ -1,0 +1,106 @@
+"""MushroomRL's flat spaces, and the way to and from them."""
+
+import math
+from importlib import import_module
+from typing import Any
+
+import mushroom_rl.core
+import numpy as np
+from gymnasium import spaces
+from torch import Tensor
+
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.mdp_info import MDPInfo
+from vecmarl.core.spaces import Leaf, bounds, layout
+from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.wrappers import Flatten
+
+IS_VECTORIZED = hasattr(mushroom_rl.core, "VectorizedEnvironment")
+MAX_CHOICES = 1_000_000
+
+
+def _native_spaces() -> Any:
+    if not IS_VECTORIZED:
+        return import_module("mushroom_rl.utils.spaces")
+    return (
+        mushroom_rl.core
+        if hasattr(mushroom_rl.core, "Box")
+        else import_module("mushroom_rl.rl_utils.spaces")
+    )
+
+
+def mushroom_info(info: MDPInfo, boxes: list[Any], actions: "ActionCodec") -> Any:
+    """The `MDPInfo` of a learner that sees `boxes` laid end to end."""
+    low, high = (
+        np.concatenate([box_bounds[i].reshape(-1) for box_bounds in map(bounds, boxes)])
+        for i in (0, 1)
+    )
+    seen = _native_spaces().Box(low, high)
+    return mushroom_rl.core.MDPInfo(seen, actions.space, info.gamma, info.horizon, info.dt)
+
+
+class FlatObservations:
+    """`Flatten`'s vectors. Observations that are vectors already stay as they are."""
+
+    def __init__(self, env: VectorizedEnvironment) -> None:
+        space = env.info.observation_space
+        is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
+        self._flatten = (
+            None if is_vector and np.issubdtype(space.dtype, np.floating) else Flatten(env)
+        )  # type: ignore[arg-type]
+        self.space = space if self._flatten is None else self._flatten.info.observation_space
+
+    def __call__(self, mask: Tensor, obs: Tree) -> Tree:
+        """For the result of the environment's latest call, which had this mask."""
+        return obs if self._flatten is None else self._flatten._flatten(mask, obs)
+
+    def of_any(self, obs: Tree) -> Tree:
+        return obs if self._flatten is None else self._flatten._compute(obs)
+
+
+class ActionCodec:
+    """Continuous parts are laid end to end. Discrete parts become one choice among all."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._tree = layout(space, MDPInfo(space, space, groups={"": ["agent_0"]}))
+        parts: list[Leaf] = [leaf for _, leaf in leaves(self._tree)]
+        kinds = {np.issubdtype(part.space.dtype, np.floating) for part in parts}
+        if len(kinds) > 1:
+            raise ValueError(f"MushroomRL has no space that is part discrete, as {space} is")
+        self.continuous = kinds.pop()
+        low, high = (
+            np.concatenate([bounds(p.space)[i].reshape(-1) for p in parts]) for i in (0, 1)
+        )
+        self._low, self.size = low, len(low) if self.continuous else 1
+        if self.continuous:
+            self.space = _native_spaces().Box(low, high)
+            return
+        self._choices = (high.astype(np.int64) - low + 1).tolist()
+        if math.prod(self._choices) > MAX_CHOICES:
+            raise ValueError(f"{space} has more than {MAX_CHOICES:,} combinations of choices")
+        self.space = _native_spaces().Discrete(math.prod(self._choices))
+
+    def decode(self, flat: Any, leading: tuple[int, ...]) -> Tree:
+        """MushroomRL's `[..., size]` actions as `[*leading, ...]` values of the space."""
+        values = np.asarray(flat.detach().cpu() if isinstance(flat, Tensor) else flat)
+        if values.size != math.prod(leading) * self.size:
+            raise ValueError(
+                f"the action must have shape {(*leading, self.size)}, got {values.shape}"
+            )
+        values = values.reshape(-1, self.size)
+        if not self.continuous:
+            if not ((values == np.round(values)) & (values >= 0) & (values < self.space.n)).all():
+                raise ValueError(f"an action must be a whole number in 0..{self.space.n - 1}")
+            values = (
+                np.stack(np.unravel_index(values[:, 0].astype(np.int64), self._choices), 1)
+                + self._low
+            )
+        start = 0
+
+        def cut(leaf: Leaf) -> np.ndarray:
+            nonlocal start
+            size = math.prod(leaf.space.shape)
+            start += size
+            return values[:, start - size : start].reshape(*leading, *leaf.space.shape)
+
+        return map_leaves(cut, self._tree)

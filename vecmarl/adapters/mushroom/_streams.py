@@ -1,0 +1,162 @@
+"""Every agent of every environment as a stream of samples for one shared policy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from vecmarl.adapters._agents import Seat, check_env_type, endings, split_metrics, to_numpy
+from vecmarl.adapters.mushroom._spaces import ActionCodec, FlatObservations, mushroom_info
+from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.trees import Tree, at, map_leaves
+
+FIELDS = ("state", "action", "reward", "next_state", "absorbing", "last")
+# Columns of equal length: the FIELDS, "trajectory", and metrics under ("info", name).
+Samples = dict[Any, np.ndarray]
+
+
+def shared_info(env: VectorizedEnvironment) -> Any:
+    """MushroomRL's `MDPInfo` of one agent, to build the agent that `VectorCore` trains."""
+    streams = Streams(env, lambda states: states)
+    return mushroom_info(env.info, [streams.seats[0].space], streams.codec)
+
+
+class Streams:
+    """A sample opens when its agent acts, and closes when it next has to act, or ends."""
+
+    def __init__(
+        self, env: VectorizedEnvironment, preprocess: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        self.env, self.preprocess, info = check_env_type(env), preprocess, env.info
+        self.flat = FlatObservations(env)
+        self.seats, actors = (
+            [Seat(info, space, agent) for agent in info.agents]
+            for space in (self.flat.space, info.action_space)
+        )
+        for seats in (self.seats, actors):
+            if any(seat.space != seats[0].space for seat in seats):
+                raise ValueError(
+                    "one shared policy needs agents with the same spaces, and the groups "
+                    f"{list(info.groups)} differ. Train one agent with to_mushroom(env, agent=...)"
+                )
+        self.codec = ActionCodec(actors[0].space)
+        shape = (env.number, len(info.agents))
+        self.acting, self.open = np.zeros((2, *shape), bool)
+        self.trajectory, self.reward = np.zeros(shape, np.int64), np.zeros(shape)
+        kind = np.float32 if self.codec.continuous else np.int64
+        self.action = np.zeros((*shape, self.codec.size), kind)
+        self.state: Any = None  # its shape is the preprocessors' to choose
+
+    def reset(self, rows: np.ndarray, first_episode: int, state: Any) -> None:
+        """`rows` are indices, and their episodes are numbered in that order."""
+        mask = self.mask_of(rows)
+        obs, info = self.env.reset_all(mask, state)
+        n_agents = self.acting.shape[1]
+        numbers = (first_episode + np.arange(len(rows)))[:, None] * n_agents
+        self.trajectory[rows] = numbers + np.arange(n_agents)
+        self.open[rows], self.acting[rows] = False, info["agent_mask"].cpu().numpy()[rows]
+        self._see(self._array(self.flat(mask, obs)), self.acting & mask.cpu().numpy()[:, None])
+
+    def step(
+        self, rows: np.ndarray, draw: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[Samples, np.ndarray]:
+        """The samples that closed, and `[E]` flags of the episodes that ended."""
+        mask = self.mask_of(rows)
+        moving = mask.cpu().numpy()[:, None]
+        deciding = self.acting & moving
+        if deciding.any():
+            self.action[deciding] = draw(self.state[deciding]).reshape(-1, self.codec.size)
+        self.reward[deciding] = 0
+        self.open |= deciding
+        obs, *outcome, info = self.env.step_all(mask, self._decoded())
+        seen = self._array(self.flat(mask, obs))
+        final = self._array(self.flat.of_any(info["final_obs"])) if "final_obs" in info else None
+        shared, per_agent = split_metrics(info, self.open.shape[1])
+        flags = {name: info[name] for name in ("agent_mask", "truncated")}
+        (reward, absorbing), flags, shared, per_agent = to_numpy(
+            self.env, (tuple(outcome), flags, shared, per_agent)
+        )
+        terminated, truncated = endings(absorbing, {**flags, **per_agent})
+        over = (absorbing | flags["truncated"])[:, None] & moving
+
+        self.reward += reward
+        self.open &= ~(shared.get("failed", over[:, 0] & False)[:, None] & moving)
+        self.acting = np.where(moving, flags["agent_mask"] & ~over, self.acting)
+        last = (terminated | truncated) & moving
+        closing = self.open & moving & (self.acting | last)
+        self.open &= ~closing
+        before = self.state[closing]
+        # An agent that goes straight on has two observations: its last, and its next first.
+        restarted = closing & last & self.acting & (final is not None)
+        self._see(seen if final is None else np.where(restarted[..., None], final, seen), closing)
+        after = self.state[closing]
+        self._see(seen, self.acting & moving & (~closing | restarted))
+
+        envs = closing.nonzero()[0]
+        columns = (
+            before,
+            self.action[closing],
+            self.reward[closing],
+            after,
+            terminated[closing],
+            last[closing],
+        )
+        samples: Samples = {**dict(zip(FIELDS, columns)), "trajectory": self.trajectory[closing]}
+        samples.update({("info", name): values[envs] for name, values in shared.items()})
+        samples.update({("info", name): values[closing] for name, values in per_agent.items()})
+        return samples, over[:, 0]
+
+    def mask_of(self, rows: np.ndarray) -> torch.Tensor:
+        mask = np.zeros(self.env.number, bool)
+        mask[rows] = True
+        return torch.from_numpy(mask).to(self.env.info.device)
+
+    def _array(self, flat: Tree) -> np.ndarray:
+        """`[E, A, D]`."""
+        if isinstance(flat, dict):
+            flat = torch.stack([seat.pick(flat) for seat in self.seats], 1)
+        return flat.cpu().numpy()
+
+    def _see(self, seen: np.ndarray, which: np.ndarray) -> None:
+        if self.state is None or which.any():
+            states = self.preprocess(seen[which] if which.any() else seen[0, :1].copy())
+            if self.state is None:
+                self.state = np.zeros((*which.shape, *states.shape[1:]), states.dtype)
+            self.state[which] = states
+
+    def _decoded(self) -> Tree:
+        decoded = self.codec.decode(self.action, self.open.shape)
+
+        def of_leaf(leaf: ActionLeaf) -> np.ndarray:
+            if leaf.leaf.group is None:
+                return at(decoded, leaf.leaf.path)
+            columns = [self.env.info.agents.index(agent) for agent in leaf.leaf.agents]
+            return at(decoded, leaf.leaf.path[1:])[:, columns]
+
+        return map_leaves(of_leaf, self.env._actions.tree)
+
+
+def as_tuples(samples: Samples) -> list[tuple[Any, ...]]:
+    columns = [samples[name] for name in FIELDS]
+    return list(zip(*[column.tolist() if column.ndim == 1 else column for column in columns]))
+
+
+def as_dataset(chunks: list[Samples]) -> tuple[list[tuple[Any, ...]], dict[str, list[Any]]]:
+    """Trajectories laid end to end, and their metrics. One that is cut short ends as `last`."""
+    chunks = [chunk for chunk in chunks if len(chunk["last"])]
+    if not chunks:
+        return [], {}
+    order = np.argsort(np.concatenate([chunk["trajectory"] for chunk in chunks]), kind="stable")
+    joined = {}
+    for key, like in chunks[-1].items():  # a pool may report a metric for the first time later on
+        parts = [
+            c[key] if key in c else np.zeros((len(c["last"]), *like.shape[1:]), like.dtype)
+            for c in chunks
+        ]
+        joined[key] = np.concatenate(parts)[order]
+    joined["last"] |= np.diff(joined["trajectory"], append=-1) != 0
+    return as_tuples(joined), {
+        key[1]: list(v) for key, v in joined.items() if isinstance(key, tuple)
+    }

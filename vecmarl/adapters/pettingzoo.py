@@ -1,0 +1,181 @@
+"""The default environment as a PettingZoo environment."""
+
+import copy
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from vecmarl.adapters._agents import Seat, check_env_type, endings, split_metrics
+from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.errors import check_choice, import_extra
+from vecmarl.core.trees import Tree, leaves, map_leaves
+
+if not TYPE_CHECKING:
+    import_extra("pettingzoo", "pettingzoo")
+
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import parallel_to_aec
+
+__all__ = ["to_aec", "to_parallel"]
+
+
+def to_parallel(
+    env: VectorizedEnvironment, *, render_mode: str | None = "rgb_array"
+) -> ParallelEnv:
+    """`reset(seed=s)` plays the episode of `reset_all(seeds=[s])`. Masks are in the infos."""
+    if render_mode is not None:
+        check_choice("render_mode", render_mode, _Parallel.metadata["render_modes"])
+    return _Parallel(check_env_type(env), render_mode)
+
+
+def to_aec(env: VectorizedEnvironment, *, render_mode: str | None = "rgb_array") -> AECEnv:
+    """Agents choose in turn, and the environment moves after the last one."""
+    return parallel_to_aec(to_parallel(env, render_mode=render_mode))
+
+
+class _Parallel(ParallelEnv):
+    metadata: dict[str, Any] = {"name": "vecmarl", "render_modes": ["rgb_array", "human"]}  # noqa: RUF012
+
+    def __init__(self, env: VectorizedEnvironment, render_mode: str | None) -> None:
+        self._env, self.render_mode, info = env, render_mode, env.info
+        self.possible_agents = list(info.agents)
+        self.agents: list[str] = []
+        self._sees, self._acts = (
+            {agent: Seat(info, space, agent) for agent in info.agents}
+            for space in (info.observation_space, info.action_space)
+        )
+        # Copies, because each agent's space has a random generator of its own.
+        self.observation_spaces = {a: copy.deepcopy(seat.space) for a, seat in self._sees.items()}
+        self.action_spaces = {a: copy.deepcopy(seat.space) for a, seat in self._acts.items()}
+        if info.state_space is not None:
+            self.state_space = info.state_space
+        if info.horizon < math.inf:
+            self.max_cycles = info.horizon
+        self._info: Info = {}
+        self._gone: set[str] = set()
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Info, Info]:
+        choices: dict[str, Any] = {} if seed is None else {"seeds": [seed] * self._env.number}
+        # PettingZoo's own API test passes {"options": 1}, and expects no error.
+        if options := {k: v for k, v in (options or {}).items() if k != "options"}:
+            choices["options"] = options
+        obs, self._info = self._own_row(self._env.reset_all(self._env._default_mask(), **choices))
+        self.agents, self._gone = [], set()
+        self._admit()
+        return self._observations(obs), self._infos()
+
+    def step(self, actions: dict[str, Any]) -> tuple[Info, Info, Info, Info, Info]:
+        if not self._info:
+            raise RuntimeError("call reset before step")
+        if not self.agents:
+            return {}, {}, {}, {}, {}
+        result = self._env.step_all(self._env._default_mask(), self._joined(actions))
+        obs, reward, absorbing, self._info = self._own_row(result)
+        self._admit()
+        terminated, truncated = endings(absorbing, self._info)
+        # An agent that goes straight on stays, since PettingZoo lets none come back.
+        stays = self._info["agent_mask"] & ~(absorbing | self._info["truncated"])[:, None]
+        rewards, terminations, truncations = (
+            {agent: values[0, self._acts[agent].column].item() for agent in self.agents}
+            for values in (reward, terminated & ~stays, truncated & ~stays)
+        )
+        observations, infos = self._observations(obs), self._infos()
+        self._gone |= {agent for agent in self.agents if terminations[agent] or truncations[agent]}
+        self.agents = [agent for agent in self.agents if agent not in self._gone]
+        if self.render_mode == "human":
+            self.render()
+        return observations, rewards, terminations, truncations, infos
+
+    def state(self) -> np.ndarray:
+        if "global_state" not in self._info:
+            raise NotImplementedError(
+                "there is no global state: the environment has none, or was not reset"
+            )
+        return self._info["global_state"][0].copy()
+
+    def render(self) -> np.ndarray | None:
+        return (
+            None if self.render_mode is None else self._env.render(self.render_mode == "rgb_array")
+        )
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _own_row(self, results: Tree) -> Tree:
+        """Arrays with an `E` axis of one."""
+        row = slice(self._env._default_env, self._env._default_env + 1)
+        return map_leaves(lambda batch: batch[row].cpu().numpy().copy(), results)
+
+    def _admit(self) -> None:
+        """Agents appear when they first have to act."""
+        acting = zip(self.possible_agents, self._info["agent_mask"][0])
+        self.agents = [
+            a for a, acts in acting if (acts or a in self.agents) and a not in self._gone
+        ]
+
+    def _observations(self, obs: Tree) -> Info:
+        return {a: map_leaves(lambda v: v[0], self._sees[a].pick(obs)) for a in self.agents}
+
+    def _infos(self) -> Info:
+        shared, per_agent = split_metrics(self._info, len(self.possible_agents))
+        infos = {}
+        for agent in self.agents:
+            seat = self._acts[agent]
+            infos[agent] = {name: values[0] for name, values in shared.items()}
+            for name in per_agent.keys() - {"agent_absorbing", "agent_truncated"}:
+                infos[agent][name] = per_agent[name][0, seat.column]
+            infos[agent].update(self._mask_entry(seat))
+        return infos
+
+    def _mask_entry(self, seat: Seat) -> Info:
+        """The mask in the form that the action space's `sample` takes."""
+        if "action_mask" not in self._info:
+            return {}
+        masks = map_leaves(torch.from_numpy, self._info["action_mask"])
+
+        def own(leaf: ActionLeaf) -> Any:
+            legal = leaf.legal_in(masks)
+            if legal is None:
+                return None
+            parts = [p.numpy().astype(np.int8) for p in legal[0, seat.place].split(leaf.branches)]
+            return parts[0] if isinstance(leaf.leaf.space, spaces.Discrete) else tuple(parts)
+
+        mask = map_leaves(own, seat.branch(self._env._actions.tree))
+        if any(part is not None for _, part in leaves(mask)):
+            return {"action_mask": mask}
+        # Rideshare's pairs have a mask over tasks, which `sample` could not use.
+        return {"task_mask": masks[0, seat.place].numpy()} if torch.is_tensor(masks) else {}
+
+    def _joined(self, actions: dict[str, Any]) -> Tree:
+        for agent in actions:
+            check_choice("agent", agent, self.possible_agents)
+        for agent in self.agents:
+            if actions.get(agent) is None and self._info["agent_mask"][0, self._acts[agent].column]:
+                raise ValueError(f"there is no action for {agent!r}")
+
+        def join(leaf: ActionLeaf) -> Any:
+            rows = []
+            for agent in leaf.leaf.agents:
+                value = actions.get(agent) if agent in self.agents else None
+                for key in () if value is None else leaf.leaf.path[leaf.leaf.group is not None :]:
+                    value = value[key]  # type: ignore[index]
+                rows.append(np.asarray(leaf.idle.cpu() if value is None else value))
+                if rows[-1].shape != leaf.shape[2:]:
+                    raise ValueError(
+                        f"{leaf.name} of {agent!r} must have shape {leaf.shape[2:]}, "
+                        f"got {rows[-1].shape}"
+                    )
+            return np.broadcast_to(np.stack(rows), leaf.shape)
+
+        return map_leaves(join, self._env._actions.tree)

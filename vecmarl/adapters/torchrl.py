@@ -1,0 +1,202 @@
+"""A vecmarl environment as a batched TorchRL `EnvBase`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from vecmarl.adapters._agents import check_env_type, split_metrics
+from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.errors import import_extra
+from vecmarl.core.spaces import bounds, is_grouped, torch_dtype
+from vecmarl.core.trees import Tree, leaves, map_leaves
+
+if not TYPE_CHECKING:
+    import_extra("torchrl", "torchrl")
+
+from tensordict import TensorDict
+from torchrl.data import Binary, Bounded, Categorical, Composite, MultiCategorical, Unbounded
+from torchrl.envs import EnvBase
+
+__all__ = ["to_torchrl"]
+
+Key = tuple[str, ...]
+
+
+def to_torchrl(env: VectorizedEnvironment) -> EnvBase:
+    """Batch size `[E]`, with the `"_reset"` and `"_step"` masks.
+
+    Each group has `observation`, `action`, `reward`, `mask` (who acts) and, where they apply,
+    `action_mask` and `info`. The root has `done`, `terminated`, `truncated`, `state` and `info`.
+    """
+    return _Batched(check_env_type(env))
+
+
+class _Batched(EnvBase):
+    def __init__(self, env: VectorizedEnvironment) -> None:
+        info, n_envs = env.info, env.number
+        super().__init__(device=info.device, batch_size=torch.Size([n_envs]))
+        self._source = env
+        self.group_map = {group: list(team) for group, team in info.groups.items()}
+        self._columns = {
+            group: torch.tensor([info.agents.index(agent) for agent in team], device=info.device)
+            for group, team in info.groups.items()
+        }
+        observation, action, reward = (self._composite() for _ in range(3))
+        for group, team in info.groups.items():
+            shape = (n_envs, len(team))
+            for spec, name, space in (
+                (observation, "observation", info.observation_space),
+                (action, "action", info.action_space),
+            ):
+                own = space[group] if is_grouped(space, info) else space  # type: ignore[index]
+                spec[group, name] = _spec(own, shape, info.device)
+            reward[group, "reward"] = Unbounded((*shape, 1), info.device, torch.float32)
+        # An empty mask shows what `info` holds without starting an episode.
+        extras = self._extras(env.reset_all(torch.zeros_like(env._all_rows))[1])
+        self._extra_dtypes = {key: value.dtype for key, value in extras.items()}
+        for key, value in extras.items():
+            if len(key) > 1 and key[0] == "info" and "info" not in observation:
+                observation["info"] = Composite(shape=(n_envs,), device=info.device)
+            observation[key] = _spec_like(value)
+        self.observation_spec, self.action_spec, self.reward_spec = observation, action, reward
+        flag = Categorical(2, (n_envs, 1), info.device, torch.bool)
+        flags = {name: flag.clone() for name in ("done", "terminated", "truncated")}
+        self.done_spec = Composite(flags, shape=(n_envs,), device=info.device)
+        self._terminated = torch.zeros_like(env._all_rows)
+
+    def _reset(self, tensordict: Any = None, **choices: Any) -> TensorDict:
+        """`reset(seeds=..., options=..., state=...)` reaches `reset_all`."""
+        choices.pop("set_state", None)
+        mask = self._mask(tensordict, "_reset")
+        obs, info = self._source.reset_all(mask, **choices)
+        self._terminated = self._terminated & ~mask
+        return self._results(obs, info)
+
+    def _step(self, tensordict: Any) -> TensorDict:
+        action = map_leaves(lambda leaf: self._action(tensordict, leaf), self._source._actions.tree)
+        obs, reward, absorbing, info = self._source.step_all(
+            self._mask(tensordict, "_step"), action
+        )
+        self._terminated = absorbing.clone()
+        results = self._results(obs, info)
+        for group, columns in self._columns.items():
+            results[group, "reward"] = reward[:, columns, None]
+        return results
+
+    def _set_seed(self, seed: int | None) -> None:
+        self._source.seed(seed)
+
+    def rand_action(self, tensordict: Any = None) -> Any:
+        """Uniform over the legal actions."""
+        result = self.full_action_spec.zero()
+        sampled = self._by_group(
+            "action", self._source.sample_actions(), self._source.info.action_space
+        )
+        for key, value in sampled.items():
+            result[key] = value.to(result[key].dtype)
+        return result if tensordict is None else tensordict.update(result)
+
+    def render(self, mode: str = "rgb_array") -> np.ndarray | None:
+        return self._source.render(record=mode == "rgb_array")
+
+    def close(self, *, raise_if_closed: bool = True) -> None:
+        self._source.close()
+        super().close(raise_if_closed=raise_if_closed)
+
+    def _composite(self) -> Composite:
+        groups = {
+            group: Composite(shape=(*self.batch_size, len(team)), device=self.device)
+            for group, team in self.group_map.items()
+        }
+        return Composite(groups, shape=self.batch_size, device=self.device)
+
+    def _mask(self, tensordict: Any, name: str) -> Tensor:
+        mask = None if tensordict is None else tensordict.get(name, None)
+        return self._source._all_rows if mask is None else mask.reshape(self._source.number)
+
+    def _action(self, tensordict: Any, leaf: ActionLeaf) -> Tensor:
+        group, path = leaf.leaf.group, tuple(map(str, leaf.leaf.path))
+        if group is not None:
+            return tensordict[(group, "action", *path[1:])]
+        parts = [tensordict[(group, "action", *path)] for group in self._columns]
+        return torch.cat(parts, 1)[:, torch.cat(list(self._columns.values())).argsort()]
+
+    def _by_group(self, name: str, tree: Tree, space: spaces.Space) -> dict[Key, Tensor]:
+        """Tensors of the caller's own, under `(group, name, ...)`."""
+        source, entries = self._source, {}
+        for path, value in leaves(tree):
+            if is_grouped(space, source.info):
+                entries[(str(path[0]), name, *map(str, path[1:]))] = self._owned(value)
+                continue
+            for group, columns in self._columns.items():
+                whole = self.group_map[group] == source.info.agents
+                entries[(group, name, *map(str, path))] = (
+                    self._owned(value) if whole else value[:, columns]
+                )
+        return entries
+
+    def _extras(self, info: Info) -> dict[Key, Tensor]:
+        space = self._source.info.action_space
+        entries = self._by_group("action_mask", info.get("action_mask", {}), space)
+        if "global_state" in info:
+            entries[("state",)] = self._owned(info["global_state"])
+        shared, per_agent = split_metrics(info, len(self._source.info.agents))
+        for name, value in shared.items():
+            entries["info", name] = value.reshape(len(value), *(value.shape[1:] or (1,))).clone()
+        for group, columns in self._columns.items():
+            entries[group, "mask"] = info["agent_mask"][:, columns]
+            for name, value in per_agent.items():
+                entries[group, "info", name] = (
+                    value[:, columns, None] if value.ndim == 2 else value[:, columns]
+                )
+        return entries
+
+    def _results(self, obs: Tree, info: Info) -> TensorDict:
+        groups = {
+            group: TensorDict({}, (*self.batch_size, len(team)), device=self.device)
+            for group, team in self.group_map.items()
+        }
+        results = TensorDict(groups, self.batch_size, device=self.device)
+        extras = self._extras(info)
+        entries = self._by_group("observation", obs, self._source.info.observation_space)
+        # Specs are fixed, so what a pool reports for the first time later on is left out.
+        entries.update({key: extras[key].to(dtype) for key, dtype in self._extra_dtypes.items()})
+        terminated, truncated = (
+            self._terminated[:, None].clone(),
+            info["truncated"][:, None].clone(),
+        )
+        for key, value in entries.items():
+            results.set(key, value)
+        return results.update(
+            {"done": terminated | truncated, "terminated": terminated, "truncated": truncated}
+        )
+
+    def _owned(self, tensor: Tensor) -> Tensor:
+        return tensor if self._source._copies else tensor.clone()
+
+
+def _spec(space: Any, leading: tuple[int, ...], device: torch.device) -> Any:
+    if isinstance(space, (spaces.Dict, spaces.Tuple)):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        specs = {str(key): _spec(part, leading, device) for key, part in parts}
+        return Composite(specs, shape=leading, device=device)
+    shape, dtype = (*leading, *space.shape), torch_dtype(space)
+    low, high = (torch.tensor(bound, device=device).to(dtype) for bound in bounds(space))
+    if isinstance(space, spaces.Discrete) and space.start == 0:
+        return Categorical(int(space.n), shape, device, dtype)
+    if isinstance(space, spaces.MultiDiscrete) and not space.start.any():
+        return MultiCategorical(space.nvec.tolist(), shape, device, dtype)
+    if isinstance(space, spaces.MultiBinary):
+        return Binary(shape[-1], shape, device, dtype)
+    return Bounded(low.expand(shape), high.expand(shape), shape, device, dtype)
+
+
+def _spec_like(value: Tensor) -> Any:
+    if value.dtype == torch.bool:
+        return Categorical(2, value.shape, value.device, torch.bool)
+    return Unbounded(value.shape, value.device, value.dtype)
