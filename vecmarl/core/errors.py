@@ -19,6 +19,18 @@ class EnvError(RuntimeError):
         self.result = result
 
 
+def failure(causes: dict[int, str], result: Any = None) -> EnvError:
+    """One error for all of `causes`, which tells each distinct cause once."""
+    by_cause: dict[str, list[str]] = {}
+    for env in sorted(causes):
+        by_cause.setdefault(causes[env], []).append(str(env))
+    lines = []
+    for cause, envs in by_cause.items():
+        named = ", ".join(envs[:16]) + (f" and {len(envs) - 16} more" if len(envs) > 16 else "")
+        lines.append(f"environment{'s' * (len(envs) > 1)} {named} failed: {cause.rstrip()}")
+    return EnvError("\n".join(lines), sorted(causes), result)
+
+
 class NotResetError(RuntimeError, ValueError):
     """The mask selects an environment that has no episode yet."""
 

@@ -1,0 +1,71 @@
+"""Starting, asking and ending the actors, with a deadline on every answer."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+
+from vecmarl.distributed import cluster
+from vecmarl.distributed.shard import Shard
+
+# A first call may compile kernels, and a new actor imports torch.
+START_TIMEOUT = 300.0
+
+
+class Fleet:
+    """A call is noted before it is waited for, so the next one completes it after an interrupt."""
+
+    def __init__(
+        self, recipes: list[bytes], address: str | None, actor_options: Mapping[str, Any]
+    ) -> None:
+        self.recipes = recipes
+        # No CPU is reserved by default, so more shards than cores still start.
+        self._options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **actor_options}
+        self.actors: list[Any] = [None] * len(recipes)
+        self.pids: list[int | None] = [None] * len(recipes)
+        self._pending: dict[int, tuple[Any, float, float]] = {}
+        self._owns_ray = cluster.join(address)
+
+    def start(self, shard: int, ledger: Any) -> None:
+        self.actors[shard] = ray.remote(Shard).options(**self._options).remote()
+        paths = [os.path.abspath(path) for path in sys.path]
+        threads = max(1, int(self._options["num_cpus"]))
+        self.send(shard, "build", (paths, self.recipes[shard], threads, ledger), START_TIMEOUT)
+
+    def send(self, shard: int, method: str, arguments: tuple[Any, ...], timeout: float) -> None:
+        reply = getattr(self.actors[shard], method).remote(*arguments)
+        self._pending[shard] = (reply, timeout, time.monotonic() + timeout)
+
+    def collect(self) -> tuple[dict[int, Any], dict[int, Exception]]:
+        """The answers and the faults of all that was sent. `settle` must follow."""
+        answers: dict[int, Any] = {}
+        faults: dict[int, Exception] = {}
+        for shard, (reply, timeout, deadline) in self._pending.items():
+            try:
+                answers[shard] = ray.get(reply, timeout=max(deadline - time.monotonic(), 0.05))
+            except ray.exceptions.GetTimeoutError:
+                faults[shard] = TimeoutError(f"no answer within {timeout:g} s")
+            except ray.exceptions.RayError as error:
+                faults[shard] = error
+        return answers, faults
+
+    def settle(self) -> None:
+        self._pending = {}
+
+    def end(self, shard: int) -> None:
+        actor, self.actors[shard] = self.actors[shard], None
+        if actor is not None and ray.is_initialized():
+            with contextlib.suppress(ray.exceptions.RayError, ValueError):
+                ray.kill(actor)
+
+    def close(self) -> None:
+        try:
+            for shard in range(len(self.actors)):
+                self.end(shard)
+        finally:
+            if self._owns_ray:
+                cluster.leave()

@@ -1,0 +1,53 @@
+"""The driver's copy of every row's latest results and book-keeping."""
+
+import numpy as np
+import torch
+
+from vecmarl.core.engine import Info
+from vecmarl.core.episodes import Ledger
+from vecmarl.core.trees import Tree, map_leaves
+
+
+class Mirror:
+    """A failed row keeps its last good results, whatever a rebuilt shard says, until reset."""
+
+    def __init__(self, ledger: Ledger, example: Tree, n_agents: int) -> None:
+        self.ledger, n_envs = ledger, len(ledger.rows.key)
+        self.rows = map_leaves(
+            lambda part: np.zeros((n_envs, *part.shape[1:]), part.dtype), example
+        )
+        self.reward = np.zeros((n_envs, n_agents), np.float32)
+        # `stale` rows have lost their state. Those that lost an episode with it have `failed`.
+        self.stale, self.failed = np.zeros((2, n_envs), bool)
+
+    def absorb(self, span: slice, reply: Tree) -> None:
+        for name, values in reply.get("ledger", {}).items():
+            self.ledger.tensors()[name].numpy()[span] = values
+        if "reward" in reply:
+            self.reward[span] = reply["reward"]
+        if "rows" in reply:
+            sound = ~self.stale[span] if self.stale[span].any() else slice(None)
+
+            def update(kept: np.ndarray, new: np.ndarray) -> None:
+                kept[span][sound] = new[sound]
+
+            map_leaves(update, self.rows, reply["rows"])
+
+    def fail(self, span: slice, asked: np.ndarray) -> list[int]:
+        """Truncates the rows that were in an episode, or were asked to start one."""
+        rows = self.ledger.views
+        lost = span.start + (rows.running[span] | asked[span]).nonzero()[0]
+        self.stale[span] = self.failed[lost] = True
+        rows.running[lost], rows.absorbing[lost], rows.truncated[lost] = False, False, True
+        return lost.tolist()
+
+    def revive(self, rows: np.ndarray | slice) -> None:
+        self.stale[rows] = self.failed[rows] = False
+
+    def saved_ledger(self, span: slice) -> dict[str, np.ndarray]:
+        return {name: values.numpy()[span] for name, values in self.ledger.tensors().items()}
+
+    def results(self) -> tuple[Tree, Info]:
+        obs, info = map_leaves(torch.from_numpy, self.rows)
+        truncated = self.ledger.rows.truncated
+        return obs, {**info, "truncated": truncated, "failed": torch.from_numpy(self.failed)}

@@ -1,0 +1,102 @@
+"""The actor's side: one part of the batch. Arrays cross, which Ray passes without pickling."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import torch
+
+from vecmarl.core.trees import Tree, map_leaves
+
+
+def to_arrays(tree: Tree) -> Tree:
+    return map_leaves(lambda tensor: tensor.cpu().numpy(), tree)
+
+
+class Shard:
+    """A reply is `{"rows": ..., "ledger": ...}`: the latest results, and the book-keeping."""
+
+    def build(self, paths: list[str], recipe: bytes, threads: int, ledger: Tree) -> Any:
+        """`ledger` carries streams and options over from a shard that failed."""
+        sys.path += [path for path in paths if path not in sys.path]
+        torch.set_num_threads(threads)
+        with warnings.catch_warnings():
+            # Each shard would warn of the schedule rows that belong to the others.
+            warnings.filterwarnings("ignore", ".*will never fire")
+            self.env = env = cloudpickle.loads(recipe)()
+        self.obs, self.info = env.reset_all(torch.zeros(env.number, dtype=torch.bool))
+        for name, saved in (ledger or {}).items():
+            env._ledger.tensors()[name].copy_(torch.tensor(saved))
+        return env.info, env._ledger.declared, os.getpid(), self._reply()
+
+    def reset(self, mask: np.ndarray, state: Tree, seeds: Any, options: Any) -> Tree:
+        self.obs, self.info = self.env.reset_all(mask, state, seeds=seeds, options=options)
+        return self._reply()
+
+    def judge(self, mask: np.ndarray, state: Tree) -> Exception | None:
+        """What restoring `state` would raise, so that no shard moves unless all can."""
+        before = self.env.snapshot()
+        try:
+            self.env.reset_all(mask, state)
+        except (ValueError, TypeError) as error:
+            return error
+        self.obs, self.info = self.env.reset_all(None, before)
+        return None
+
+    def step(self, mask: np.ndarray, action: Tree) -> Tree:
+        self.obs, reward, _, self.info = self.env.step_all(mask, action)
+        return {**self._reply(), "reward": to_arrays(reward)}
+
+    def seed(self, seed: int) -> Tree:
+        self.env.seed(seed)
+        return {"ledger": to_arrays(self.env._ledger.tensors())}
+
+    def sample(self) -> Tree:
+        action = to_arrays(self.env.sample_actions())
+        return {"value": action, "ledger": to_arrays(self.env._ledger.tensors())}
+
+    def snapshot(self) -> Tree:
+        return {"value": to_arrays(self.env.snapshot())}
+
+    def render(self, mask: np.ndarray) -> Tree:
+        return {"value": self.env.render_all(mask, record=True)}
+
+    def rollout(self, packed_policy: bytes, n_steps: int, keep: tuple[str, ...]) -> Tree:
+        env, running = self.env, self.env._ledger.rows.running
+        policy: Callable[[Tree, Tree], Tree] | None = cloudpickle.loads(packed_policy)
+        history: dict[str, Tree] = {}
+
+        def note(step: int, **values: Tree) -> None:
+            for name in values.keys() & set(keep):
+                arrays = to_arrays(values[name])
+                if name not in history:
+                    history[name] = map_leaves(
+                        lambda a: np.empty((n_steps, *a.shape), a.dtype), arrays
+                    )
+                map_leaves(
+                    lambda column, array: column.__setitem__(step, array), history[name], arrays
+                )
+
+        with torch.no_grad():
+            for step in range(n_steps):
+                if not running.all():
+                    self.obs, self.info = env.reset_all(~running)
+                note(step, obs=self.obs, info=self.info)
+                action = env.sample_actions() if policy is None else policy(self.obs, self.info)
+                note(step, action=env._actions.check(action, running, validate=False))
+                self.obs, reward, absorbing, self.info = env.step_all(None, action)
+                note(
+                    step,
+                    reward=reward,
+                    absorbing=absorbing,
+                    truncated=self.info["truncated"],
+                    next_obs=self.obs,
+                )
+        return {**self._reply(), "value": history}
+
+    def _reply(self) -> Tree:
+        return to_arrays({"rows": (self.obs, self.info), "ledger": self.env._ledger.tensors()})

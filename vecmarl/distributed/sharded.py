@@ -1,0 +1,300 @@
+"""The driver's side: the masked interface over Ray actors."""
+
+import dataclasses
+import functools
+import logging
+import secrets
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecmarl import registry
+from vecmarl.core import snapshots
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.errors import check_choice, check_integer, check_number, failure
+from vecmarl.core.masks import as_seeds
+from vecmarl.core.memory import check_fits
+from vecmarl.core.options import check_options
+from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.distributed.fleet import Fleet
+from vecmarl.distributed.mirror import Mirror
+from vecmarl.distributed.shard import to_arrays
+
+MAX_SHARDS = 4096
+_ALWAYS_KEPT = ("reward", "absorbing", "truncated")
+_CPU = torch.device("cpu")
+_log = logging.getLogger("vecmarl.distributed")
+
+
+class Sharded(VectorizedEnvironment):
+    """`vecmarl.make(name, n_envs, **options)` over `n_shards` actors, with the same results.
+
+    Results are on the CPU. An actor that dies, raises or gives no answer within `timeout` fails
+    its rows as a pool's worker does, and resetting them rebuilds it.
+
+    Args:
+        address: a Ray cluster. By default it is the one that Ray is connected to, or
+            `RAY_ADDRESS`, or else a local instance on loopback.
+        actor_options: Ray's, such as `{"num_cpus": 4}`, which is also a shard's number of threads.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        n_envs: int,
+        n_shards: int,
+        *,
+        seed: int | None = None,
+        timeout: float = 60.0,
+        on_failure: str = "raise",
+        address: str | None = None,
+        actor_options: Mapping[str, Any] | None = None,
+        copy: bool = True,
+        first_env: int = 0,
+        **options: Any,
+    ) -> None:
+        n_envs = check_integer("n_envs", n_envs, 1)
+        n_shards = min(check_integer("n_shards", n_shards, 1, MAX_SHARDS), n_envs)
+        self._timeout = check_number("timeout", timeout, 0.001)
+        self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
+        seed = secrets.randbits(64) if seed is None else seed
+        factory = functools.partial(registry._find_factory(name), seed=seed, **options)
+        if name in registry._NATIVE:
+            # Mistakes show at once, and the schedule is held against the whole batch.
+            factory(n_envs=n_envs, first_env=first_env, device="meta", engine="torch")
+            factory = functools.partial(factory, copy=False)
+        edges = [n_envs * shard // n_shards for shard in range(n_shards + 1)]
+        self._spans = [slice(*pair) for pair in zip(edges, edges[1:])]  # noqa: RUF007
+        recipes = [
+            cloudpickle.dumps(
+                functools.partial(factory, n_envs=s.stop - s.start, first_env=first_env + s.start)
+            )
+            for s in self._spans
+        ]
+        self._fleet = fleet = Fleet(recipes, address, actor_options or {})
+        self._close_fleet = weakref.finalize(self, fleet.close)
+        try:
+            built = self._first_build()
+            info, declared, _, reply = built[0]
+            self._row_bytes = sum(part[:1].nbytes for _, part in leaves(reply["rows"]))
+            check_fits(n_envs, 3 * self._row_bytes, _CPU)
+            common = {
+                "copy": copy,
+                "validate": options.get("validate", True),
+                "first_env": first_env,
+            }
+            super().__init__(
+                dataclasses.replace(info, device=_CPU), n_envs, options=declared, **common
+            )
+            self._mirror = Mirror(self._ledger, reply["rows"], len(info.agents))
+            for shard, (_, _, fleet.pids[shard], reply) in built.items():
+                self._mirror.absorb(self._spans[shard], reply)
+        except BaseException:
+            self._close_fleet()
+            raise
+        self._starting = np.zeros(n_envs, bool)  # the rows that the call in flight resets
+        self._unreported: dict[int, str] = {}
+
+    def reset_all(
+        self,
+        env_mask: Any = None,
+        state: Any = None,
+        *,
+        seeds: Any = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> tuple[Tree, Info]:
+        mask = self._ready(env_mask)
+        choices: dict[str, Any] = {}
+        if seeds is not None:
+            choices["seeds"] = as_seeds(seeds, self.number, _CPU)
+        if options is not None:
+            choices["options"] = check_options(
+                options, self._ledger.declared, mask, self._validates
+            )
+        if state is not None:
+            snapshots.entry(state, "version", self._ledger.rows.key)
+            choices["state"] = {name: torch.as_tensor(value) for name, value in state.items()}
+        chosen, choices = mask.numpy(), to_arrays(choices)
+
+        def share(span: slice, *names: str) -> tuple[Any, ...]:
+            own = map_leaves(lambda values: values[span], choices)
+            return chosen[span], *[own.get(name) for name in names]
+
+        shards = self._rebuilt(chosen)
+        if state is not None:
+            for refusal in self._ask("judge", shards, lambda span: share(span, "state")).values():
+                if refusal is not None:
+                    raise refusal
+        self._starting = chosen
+        self._ask("reset", shards, lambda span: share(span, "state", "seeds", "options"))
+        return self._report(self._mirror.results())
+
+    def step_all(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
+        active = self._ledger.active(self._ready(env_mask), self._validates)
+        taken = to_arrays(self._actions.check(action, active, self._validates))
+        moving, mirror = active.numpy(), self._mirror
+        mirror.reward.fill(0)
+        self._ask(
+            "step",
+            self._shards_of(moving),
+            lambda span: (moving[span], map_leaves(lambda a: a[span], taken)),
+        )
+        obs, info = mirror.results()
+        return self._report(
+            (obs, torch.from_numpy(mirror.reward), self._ledger.rows.absorbing, info)
+        )
+
+    def rollout(
+        self, policy: Callable[[Tree, Info], Tree] | None, n_steps: int, *, keep: Sequence[str] = ()
+    ) -> dict[str, Tree]:
+        """Runs `policy(obs, info)`, or random actions, inside the shards, with no round trips.
+
+        Before each step, rows that are not in an episode are reset. The result holds `reward`,
+        `absorbing`, `truncated` and `failed` as `[n_steps, E, ...]`, and whatever `keep` names of
+        `obs`, `info`, `action` and `next_obs`. The timeout holds for each hundred steps.
+        """
+        everyone = self._ready(None).numpy()
+        n_steps = check_integer("n_steps", n_steps, 1)
+        if policy is not None and not callable(policy):
+            raise TypeError(f"policy must be callable or None, got {policy!r:.80}")
+        names = [keep] if isinstance(keep, str) else keep
+        extra = [
+            check_choice("entry", name, ("obs", "info", "action", "next_obs")) for name in names
+        ]
+        copies = 2 * len(set(extra) - {"action"})
+        check_fits(
+            self.number, n_steps * (copies * self._row_bytes + 16 * len(self.info.agents)), _CPU
+        )
+        arguments = (cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra))
+        shards = self._rebuilt(everyone)
+        self._starting = everyone
+        replies = self._ask("rollout", shards, lambda _: arguments, max(1, n_steps / 100))
+        history = self._joined(replies, axis=1) if replies else {}
+        history["failed"] = torch.from_numpy(self._mirror.failed).repeat(n_steps, 1)
+        return self._report(history, hand_over=False)
+
+    def sample_actions(self) -> Tree:
+        replies = self._ask("sample", self._shards_of(self._ready(None).numpy()))
+        if not replies:
+            return map_leaves(lambda leaf: leaf.idle.expand(leaf.shape).clone(), self._actions.tree)
+        return self._joined(replies)
+
+    def seed(self, seed: int | None) -> None:
+        shards = self._shards_of(self._ready(None).numpy())
+        seed = secrets.randbits(64) if seed is None else seed
+        self._ledger.seed(seed)  # for the shards that are waiting to be rebuilt
+        self._ask("seed", shards, lambda _: (seed,))
+
+    def snapshot(self) -> dict[str, Tensor]:
+        everyone = self._ready(None).numpy()
+        replies = self._ask("snapshot", self._shards_of(everyone))
+        self._require_states(everyone)
+        return self._joined(replies)
+
+    def close(self) -> None:
+        super().close()
+        self._close_fleet()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("Sharded owns actors, so it cannot be pickled or copied: use snapshot()")
+
+    def _render_rows(self, rows: list[int]) -> np.ndarray:
+        chosen = self._ready(np.isin(np.arange(self.number), rows)).numpy()
+        shards = self._shards_of(chosen if rows else ~chosen)
+        replies = self._ask("render", shards, lambda span: (chosen[span],))
+        self._require_states(chosen)
+        return np.concatenate([reply["value"] for reply in replies.values()])
+
+    def _first_build(self) -> dict[int, Any]:
+        for shard in range(len(self._spans)):
+            self._fleet.start(shard, None)
+        built, faults = self._fleet.collect()
+        self._fleet.settle()
+        for shard, fault in faults.items():
+            if isinstance(cause := getattr(fault, "cause", None), (ValueError, TypeError)):
+                raise cause from fault
+            span = self._spans[shard]
+            raise failure(dict.fromkeys(range(span.start, span.stop), str(fault)))
+        return built
+
+    def _ready(self, env_mask: Any) -> Tensor:
+        self._check_open()
+        self._collect()
+        return self._checked_mask(env_mask)
+
+    def _shards_of(self, rows: np.ndarray) -> list[int]:
+        return [shard for shard, span in enumerate(self._spans) if rows[span].any()]
+
+    def _rebuilt(self, rows: np.ndarray) -> list[int]:
+        """The shards of these rows, started anew where they had failed."""
+        shards = self._shards_of(rows)
+        for shard in shards:
+            if self._fleet.actors[shard] is None:
+                self._fleet.start(shard, self._mirror.saved_ledger(self._spans[shard]))
+        self._starting = rows
+        self._collect()
+        return shards
+
+    def _ask(
+        self,
+        method: str,
+        shards: Iterable[int],
+        arguments: Callable[[slice], tuple[Any, ...]] = lambda _: (),
+        patience: float = 1.0,
+    ) -> dict[int, Any]:
+        for shard in shards:
+            if self._fleet.actors[shard] is not None:
+                self._fleet.send(
+                    shard, method, arguments(self._spans[shard]), self._timeout * patience
+                )
+        return self._collect()
+
+    def _collect(self) -> dict[int, Any]:
+        replies, faults = self._fleet.collect()
+        for shard, reply in replies.items():
+            span = self._spans[shard]
+            if isinstance(reply, tuple):  # of a rebuilt shard
+                self._fleet.pids[shard] = reply[2]
+            elif isinstance(reply, dict):
+                self._mirror.revive(span.start + self._starting[span].nonzero()[0])
+                self._mirror.absorb(span, reply)
+        for shard, fault in faults.items():
+            self._fleet.end(shard)
+            lost = self._mirror.fail(self._spans[shard], self._starting)
+            self._unreported.update(dict.fromkeys(lost, f"shard {shard}: {fault}"))
+        self._fleet.settle()
+        self._starting = np.zeros_like(self._starting)
+        return replies
+
+    def _joined(self, replies: dict[int, Any], axis: int = 0) -> Tree:
+        """The shards' values as one batch, with zeros for the shards that gave none."""
+
+        def join(*parts: np.ndarray) -> Tensor:
+            shape = list(parts[0].shape)
+            shape[axis] = self.number
+            whole = np.zeros(shape, parts[0].dtype)
+            for shard, part in zip(replies, parts):
+                whole[(*[slice(None)] * axis, self._spans[shard])] = part
+            return torch.from_numpy(whole)
+
+        return map_leaves(join, *[reply["value"] for reply in replies.values()])
+
+    def _require_states(self, rows: np.ndarray) -> None:
+        lost = (self._mirror.stale & rows).nonzero()[0].tolist()
+        if lost:
+            raise failure(dict.fromkeys(lost, "their shard was lost, so reset them first"))
+
+    def _report(self, results: Any, hand_over: bool = True) -> Any:
+        results = self._hand_over(results) if hand_over else results
+        causes, self._unreported = self._unreported, {}
+        if causes and self._raises:
+            raise failure(causes, results)
+        if causes:
+            _log.warning("%s", failure(causes))
+        return results
