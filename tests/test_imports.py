@@ -1,0 +1,87 @@
+"""Imports point one way, and what must stay light does."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT
+
+MAY_IMPORT = {
+    "core": set(),
+    "envs": {"core"},
+    "wrappers": {"core"},
+    "backends": {"core"},
+    "pool": {"core", "backends"},
+    "adapters": {"core", "wrappers"},
+    "distributed": {"core", "registry"},
+}
+PACKAGE = ROOT / "vecmarl"
+
+
+def imported(path):
+    """Every module that a file names in an import, at any depth."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def loaded_by(code):
+    script = f"import sys\n{code}\nprint(*{{name.partition('.')[0] for name in sys.modules}})"
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+def test_every_part_has_a_rule():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_a_part_imports_only_what_it_may(part):
+    for path in (PACKAGE / part).rglob("*.py"):
+        ours = {(*name.split("."), "")[1] for name in imported(path) if name.startswith("vecmarl")}
+        assert ours <= {part, *MAY_IMPORT[part]}, path
+
+
+@pytest.mark.parametrize(("one", "other"), [("rideshare", "urban"), ("urban", "rideshare")])
+def test_the_simulators_do_not_know_each_other(one, other):
+    for path in (PACKAGE / "envs" / one).rglob("*.py"):
+        assert not any(name.startswith(f"vecmarl.envs.{other}") for name in imported(path)), path
+
+
+def test_workers_and_backends_load_no_torch():
+    paths = [*(PACKAGE / "backends").rglob("*.py"), *(PACKAGE / "pool" / "worker").rglob("*.py")]
+    seen = set()
+    while paths:
+        path = paths.pop()
+        seen.add(path)
+        for name in imported(path):
+            assert name.partition(".")[0] not in ("torch", "numba"), path
+            for module in (name, name.rpartition(".")[0]):
+                source = ROOT / (module.replace(".", "/") + ".py")
+                if source.is_file() and source not in seen:
+                    paths.append(source)
+    assert len(seen) > 10
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    heavy = {"numpy", "torch", "numba", "gymnasium", "matplotlib", "ray"}
+    assert not heavy & loaded_by("import vecmarl; vecmarl.make, vecmarl.adapters, vecmarl.envs")
+
+
+@pytest.mark.parametrize(
+    ("module", "package", "extra"),
+    [
+        ("adapters.mushroom", "mushroom_rl", "mushroom"),
+        ("adapters.pettingzoo", "pettingzoo", "pettingzoo"),
+        ("adapters.torchrl", "torchrl", "torchrl"),
+        ("distributed", "ray", "ray"),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(module, package, extra):
+    code = f"import sys; sys.modules[{package!r}] = None; import vecmarl.{module}"
+    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert errors.splitlines()[-1].startswith("ImportError") and f"vecmarl[{extra}]" in errors
