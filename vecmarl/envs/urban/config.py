@@ -12,7 +12,7 @@ from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.cities.sources import CitySource, DrawnCities, GivenCities
 
-MAX_UAVS, MAX_USERS, MAX_BEAMS = 1024, 100_000, 4096
+MAX_UAVS, MAX_USERS, MAX_PAIRS, MAX_BEAMS = 1024, 30_000, 2_000_000, 4096
 MAX_DRAWN_SIDE = 10_000.0
 USER_HEIGHT = 1.5
 CONTACT = 2.0  # metres between two UAVs that count as a collision
@@ -78,6 +78,7 @@ def read_options(
     if not has_users:
         given.update(n_users=0, user_positions=None)
     config = Config(**given)
+    check_integer("n_uavs times n_users", config.n_uavs * config.n_users, 0, MAX_PAIRS)
     if cities:
         return config, GivenCities(cities, device)
     starts = [given[name] for name in _STARTS if given.get(name) is not None]

@@ -3,8 +3,6 @@
 `uav_navigation` has no hook to run, so its step and its reset are one kernel call each.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -94,6 +92,7 @@ class UrbanEngine(FusedEngine):
             world.keep("move_users", scenario.move_users(world, random))
             self._launch(rows, SENSE | OBSERVE_CROWD)
         changes, reward = scenario.step(world, random)
+        reward = reward.clone()  # it may be an entry of the state that is about to change
         world.keep("step", changes)
         self._launch(rows, OBSERVE)
         world.write("the reward", self.reward.numpy(), reward)
@@ -128,19 +127,17 @@ class UrbanEngine(FusedEngine):
 
     def _city_arrays(self) -> tuple[rays.Buildings, draws.Planning]:
         cities, state = self.rules.cities, self.state
-        known: dict[str, Any] = {**vars(cities), **state, **self.ledger.options}
-        names = [*cities.metrics, *cities.options]
+        plan = {**{name: state[name] for name in cities.metrics}, **self.ledger.options}
         if isinstance(cities, GivenCities):
             buildings = rays.Buildings.given(cities.atlas, state["city"])
-            names += ["profiles", "streets", "street_ends"]
-            known.update({name: getattr(cities, name) for name in names[-3:]})
+            plan.update(profiles=cities.profiles, streets=cities.streets)
+            plan.update(street_ends=cities.street_ends)
         else:
             assert isinstance(cities, DrawnCities)
-            lattice, heights = _views([state["lattice"], state["heights"]])
-            buildings = rays.Buildings(True, *cities.size[:2], lattice, heights)
-            names.append("fixed_starts")
-            known["fixed_starts"] = cities.fixed_starts
-        return buildings, draws.Planning(**{name: known[name].numpy() for name in names})
+            own = _views([state["lattice"], state["heights"], state["max_height"]])
+            buildings = rays.Buildings(True, cities.size[0], cities.size[1], own[0], own[1], own[2])
+            plan.update(fixed_starts=cities.fixed_starts)
+        return buildings, draws.Planning(**{name: part.numpy() for name, part in plan.items()})
 
 
 class _ChosenRows(World):
@@ -182,7 +179,13 @@ class _ChosenRows(World):
 
     def keep(self, hook: str, changes: State) -> None:
         rules = self._engine.rules
-        for name, values in rules.accept(hook, changes, rules.own).items():
+        live = {tensor.untyped_storage().data_ptr() for tensor in self._state.values()}
+        # A hook may hand back old entries under other names, so those are copied before any write.
+        fresh = {
+            name: values.clone() if values.untyped_storage().data_ptr() in live else values
+            for name, values in rules.accept(hook, changes, rules.own).items()
+        }
+        for name, values in fresh.items():
             self.write(f"state[{name!r}]", self._state[name].numpy(), values)
 
 

@@ -45,7 +45,7 @@ def plot_radio_map(city: City, uavs: Any, ax: Any = None, **link: Any) -> Figure
     sinr = radio.sinr_map(city, uavs, **link).numpy()
     ax = _map(ax, city, sinr, "SINR (dB)", cmap="viridis", vmin=-10, vmax=30)
     ax.set_facecolor(np.divide(style.LOW_ROOF, 255))
-    ax.scatter(uavs[:, 0], uavs[:, 1], 90, "white", "^", edgecolors=style.INK)
+    ax.scatter(uavs[:, 0], uavs[:, 1], 90, "white", marker="^", edgecolors=style.INK)
     covered = (sinr >= 0).sum() / max(1, np.isfinite(sinr).sum())
     ax.set_title(f"{covered:.0%} of the open ground at 0 dB or more")
     return ax.figure
@@ -79,7 +79,7 @@ def plot_3d(env: UrbanUAV, index: int = 0, ax: Any = None) -> Figure:
     x, y, z = city.size
     ax.set(xlim=(-x / 2, x / 2), ylim=(-y / 2, y / 2), zlim=(0, z))
     ax.set(xlabel="x (m)", ylabel="y (m)", zlabel="z (m)")
-    ax.set_box_aspect(city.size)
+    ax.set_box_aspect(city.size, zoom=0.9)
     ax.locator_params(nbins=4)
     return ax.figure
 

@@ -20,7 +20,11 @@ class Volume:
         self.low = self.high - self.size
 
     def clamp(self, points: Tensor) -> Tensor:
-        return points.clamp(self.low, self.high)
+        # Bounds as long as a row's points let torch clamp the row in one vectorized run.
+        low, high = (
+            bound.expand(points.shape[-2:]).contiguous() for bound in (self.low, self.high)
+        )
+        return points.clamp(low, high)
 
 
 class World:

@@ -93,6 +93,7 @@ class DrawnCities(CitySource):
             "urban_params": torch.stack([alpha, beta, gamma], 1),
             "lattice": lattice,
             "heights": heights,
+            "max_height": heights.flatten(1).amax(1),
             "n_buildings": count,
             "built_share": (count * lattice[:, 0].square()).float() / (self.size[0] * self.size[1]),
             "mean_height": heights.sum(2).sum(1) / count.clamp(min=1),
@@ -113,10 +114,11 @@ class DrawnCities(CitySource):
         return {
             "lattice": torch.cat([fits, state["lattice"] == planned], 1),
             "heights": state["heights"] >= 0,
+            "max_height": state["max_height"] == state["heights"].flatten(1).amax(1),
         }
 
     def configuration(self) -> Any:
-        return "itu"
+        return {name: option.default for name, option in self.options.items()}
 
     def _street_patches(self, state: Mapping[str, Tensor], bits: Tensor) -> tuple[Tensor, Tensor]:
         corner = self._corner + itu.street_squares(bits, state["lattice"], *self.size[:2])

@@ -88,11 +88,12 @@ def _draw_lattice(buildings: Buildings, plan: Planning, env: int, key: int) -> N
             survival = f32(1) - to_uniform(derive(key, i * plots_y + j))
             heights[i, j] = gamma * np.sqrt(f32(-2) * np.log(survival))
     _make_room(buildings, env, plan.fixed_starts)
-    count, total = 0, 0.0
+    count, total, tallest = 0, 0.0, f32(0)
     for i in range(lattice[2]):
         for j in range(lattice[3]):
             count += heights[i, j] > 0
-            total += heights[i, j]
+            total, tallest = total + heights[i, j], max(tallest, heights[i, j])
+    buildings.max_height[env] = tallest
     plan.n_buildings[env], plan.mean_height[env] = count, total / max(count, 1)
     plan.built_share[env] = count * lattice[0] * lattice[0] / (buildings.side_x * buildings.side_y)
 

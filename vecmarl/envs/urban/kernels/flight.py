@@ -8,8 +8,8 @@ from vecmarl.core.kernels import derive, inline
 from vecmarl.envs.urban import energy
 from vecmarl.envs.urban.config import CONTACT, TRAIL, USER_HEIGHT
 from vecmarl.envs.urban.kernels.draws import Planning, draw_city, draw_street_points, uniform
-from vecmarl.envs.urban.kernels.lanes import WIDTH
-from vecmarl.envs.urban.kernels.rays import Buildings, clear_bits, load_points
+from vecmarl.envs.urban.kernels.lanes import WIDTH, bits_of
+from vecmarl.envs.urban.kernels.rays import Buildings, are_clear, load_points, site_of
 from vecmarl.envs.urban.rules import CITY_DRAW, HEIGHT_DRAW, UAV_DRAW, USER_DRAW
 
 f32 = np.float32
@@ -130,8 +130,9 @@ def fly(
                 collided[uav] = collided[other] = True
     for first in range(0, len(before), WIDTH):
         count = min(WIDTH, len(before) - first)
-        ends = load_points(fleet.position, env, first), load_points(fleet.trail[env], newest, first)
-        clear = clear_bits(buildings, env, ends[0], ends[1], count)
+        one = load_points(fleet.position, env, first, count)
+        other = load_points(fleet.trail[env], newest, first, count)
+        clear = bits_of(are_clear(buildings, site_of(buildings, env), one, other, count))
         for lane in range(count):
             collided[first + lane] |= (clear >> lane) & 1 == 0
     _copy_points(after, before)

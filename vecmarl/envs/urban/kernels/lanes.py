@@ -147,15 +147,49 @@ def lane_of(typing: Any, vector: Lanes, lane: Any) -> Any:
 
 @intrinsic
 def gather(typing: Any, array: Any, start: Any, offsets: Lanes) -> Lanes:
-    """`array.flat[start + offsets]` of contiguous float32. Nothing checks the bounds."""
+    """`array.flat[start + offsets]` of contiguous float32 or bool. Nothing checks the bounds."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
         first, indices = builder.gep(data, [values[1]]), builder.fptosi(values[2], _INDICES)
-        result = _FLOATS(ir.Undefined)
+        result = ir.VectorType(context.get_data_type(array.dtype), WIDTH)(ir.Undefined)
         for lane in map(_INDEX, range(WIDTH)):
             index = builder.zext(builder.extract_element(indices, lane), ir.IntType(64))
             result = builder.insert_element(result, builder.load(builder.gep(first, [index])), lane)
-        return result
+        return result if array.dtype == types.float32 else builder.uitofp(result, _FLOATS)
 
     return _LANES(array, types.int64, _LANES), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, start: Any, count: Any, columns: Any) -> Any:
+    """Writes `count` rows from `array.flat[start]` on. Nothing checks the bounds.
+
+    `columns` is a tuple of one, two or four `Lanes` for float32, or of `Flags` for bool.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        target, count = builder.gep(data, [values[1]]), values[2]
+        rows = _interleaved(builder, cgutils.unpack_tuple(builder, values[3]))
+        if array.dtype == types.boolean:
+            rows = builder.zext(rows, ir.VectorType(ir.IntType(8), rows.type.count))
+        with builder.if_else(builder.icmp_signed("==", count, count.type(WIDTH))) as (full, part):
+            with full:
+                builder.store(rows, builder.bitcast(target, rows.type.as_pointer()), align=1)
+            with part:
+                spilled = builder.bitcast(cgutils.alloca_once_value(builder, rows), target.type)
+                row_bytes = len(columns) * context.get_abi_sizeof(rows.type.element)
+                cgutils.raw_memcpy(builder, target, spilled, count, row_bytes)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64, columns), lower
+
+
+def _interleaved(builder: Any, columns: list[Any]) -> Any:
+    if len(columns) == 1:
+        return columns[0]
+    even, odd = _interleaved(builder, columns[0::2]), _interleaved(builder, columns[1::2])
+    size = even.type.count
+    order = [half + place for place in range(size) for half in (0, size)]
+    return builder.shuffle_vector(even, odd, ir.VectorType(_INDEX, 2 * size)(order))

@@ -25,10 +25,15 @@ from vecmarl.envs.urban.kernels.lanes import (
     lane_of,
     minimum,
     ramp,
+    store,
     where,
 )
 
 Points = tuple[Lanes, Lanes, Lanes]
+# A row, and of its lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the
+# x and y of the first walls, and the tallest roof. Found once for all of the row's rays.
+Site = tuple[Any, ...]
+f32 = np.float32
 
 
 def unused(dimensions: int, dtype: Any) -> np.ndarray:
@@ -44,6 +49,7 @@ class Buildings(NamedTuple):
     side_y: float = 0.0
     lattice: np.ndarray = unused(2, np.int64)
     heights: np.ndarray = unused(3, np.float32)
+    max_height: np.ndarray = unused(1, np.float32)
     city: np.ndarray = unused(1, np.int64)
     layout: np.ndarray = unused(2, np.int64)
     edges: np.ndarray = unused(1, np.float32)
@@ -57,12 +63,30 @@ class Buildings(NamedTuple):
 
 
 @inline
-def load_points(points: np.ndarray, row: int, first: int) -> Points:
-    """`points[row, first : first + WIDTH]` of `[E, R, 3]`. The last one fills any spare lanes."""
+def site_of(buildings: Buildings, env: int) -> Site:
+    width, pitch, tallest = f32(1), f32(1), f32(buildings.tallest)
+    if buildings.are_drawn:
+        width, tallest = f32(buildings.lattice[env, 0]), buildings.max_height[env]
+        pitch = width + f32(buildings.lattice[env, 1])
+    slack = f32(SLACK * max(buildings.side_x, buildings.side_y))
+    first_x, first_y = f32(MARGIN - buildings.side_x / 2), f32(MARGIN - buildings.side_y / 2)
+    return env, f32(1) / pitch, width / pitch, slack / pitch, first_x, first_y, tallest
+
+
+@inline
+def load(array: np.ndarray, start: int, stride: int, count: int) -> Lanes:
+    """`count` entries from `array.flat[start]` on. The last one fills any spare lanes."""
+    if count == WIDTH:  # constant offsets compile to plain loads
+        return gather(array, start, ramp() * stride)
+    return gather(array, start, minimum(ramp(), count - 1) * stride)
+
+
+@inline
+def load_points(points: np.ndarray, row: int, first: int, count: int) -> Points:
+    """`points[row, first : first + count]` of `[E, R, 3]`."""
     start = (row * points.shape[1] + first) * 3
-    offsets = minimum(ramp(), points.shape[1] - 1 - first) * 3
-    x, y = gather(points, start, offsets), gather(points, start + 1, offsets)
-    return x, y, gather(points, start + 2, offsets)
+    x, y = load(points, start, 3, count), load(points, start + 1, 3, count)
+    return x, y, load(points, start + 2, 3, count)
 
 
 @inline
@@ -90,21 +114,19 @@ def _next_wall(origin: Lanes, delta: Lanes, fill: float) -> tuple[Lanes, Lanes, 
 
 
 @inline
-def _lattice_hits(buildings: Buildings, env: int, start: Points, delta: Points) -> Lanes:
+def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points) -> Lanes:
     """Lengths on the ground are in pitches here, so building `i` spans `i..i + fill`."""
-    heights, width = buildings.heights, buildings.lattice[env, 0]
-    scale = np.float32(1) / np.float32(width + buildings.lattice[env, 1])
-    fill, slack = width * scale, SLACK * max(buildings.side_x, buildings.side_y) * scale
-    x = (start[0] - (MARGIN - buildings.side_x / 2)) * scale
-    y = (start[1] - (MARGIN - buildings.side_y / 2)) * scale
-    z, dx, dy, dz = start[2], delta[0] * scale, delta[1] * scale, delta[2]
+    env, scale, fill, slack, first_x, first_y, tallest = site
+    x, y, z = (start[0] - first_x) * scale, (start[1] - first_y) * scale, start[2]
+    dx, dy, dz = delta[0] * scale, delta[1] * scale, delta[2]
+    clears_all_roofs = (tallest - z) / absolute(dz)
     i, j = floor(x), floor(y)
     first = where(_is_under_roof(heights, env, i, j, z, (x - i < fill) & (y - j < fill)), 0, 1)
     i, step_i, share_x, pace_x = _next_wall(x, dx, fill)
     j, step_j, share_y, pace_y = _next_wall(y, dy, fill)
     x, y = x + step_i * slack, y + step_j * slack
     for _ in range(max(heights.shape[1], heights.shape[2]) + 1):
-        if bits_of(minimum(share_x, share_y) < first) == 0:
+        if bits_of(minimum(share_x, share_y) < minimum(clears_all_roofs, first)) == 0:
             break
         beside = y + share_x * dy
         plot = floor(beside)
@@ -156,37 +178,38 @@ def _grid_hit(buildings: Buildings, env: int, start: Points, delta: Points, lane
 
 
 @inline
-def first_hits(buildings: Buildings, env: int, start: Points, delta: Points, count: int) -> Lanes:
+def first_hits(buildings: Buildings, site: Site, start: Points, delta: Points, count: int) -> Lanes:
     """`Skyline.first_hit` in the first `count` lanes."""
     if buildings.are_drawn:
-        return _lattice_hits(buildings, env, start, delta)
+        return _lattice_hits(buildings.heights, site, start, delta)
     first = broadcast(1)
     for lane in range(count):
-        first = where(ramp() < lane, first, _grid_hit(buildings, env, start, delta, lane))
+        first = where(ramp() < lane, first, _grid_hit(buildings, site[0], start, delta, lane))
     return first
 
 
 @inline
-def clear_bits(buildings: Buildings, env: int, one: Points, other: Points, count: int) -> int:
-    """`Skyline.line_of_sight` in the first `count` lanes, a bit for each."""
+def are_clear(buildings: Buildings, site: Site, one: Points, other: Points, count: int) -> Flags:
+    """`Skyline.line_of_sight` in the first `count` lanes."""
     falls = one[2] > other[2]
     x, y = where(falls, other[0], one[0]), where(falls, other[1], one[1])
     sign = where(falls, -1, 1)
     delta = (other[0] - one[0]) * sign, (other[1] - one[1]) * sign, (other[2] - one[2]) * sign
-    return bits_of(first_hits(buildings, env, (x, y, minimum(one[2], other[2])), delta, count) >= 1)
+    return first_hits(buildings, site, (x, y, minimum(one[2], other[2])), delta, count) >= 1
 
 
 @kernel
 def _trace(
     rows: np.ndarray, buildings: Buildings, start: np.ndarray, end: np.ndarray, clear: np.ndarray
 ) -> None:
+    n_rays = start.shape[1]
     for row in range(len(rows)):
-        for first in range(0, start.shape[1], WIDTH):
-            count = min(WIDTH, start.shape[1] - first)
-            one, other = load_points(start, row, first), load_points(end, row, first)
-            bits = clear_bits(buildings, rows[row], one, other, count)
-            for lane in range(count):
-                clear[row, first + lane] = (bits >> lane) & 1
+        site = site_of(buildings, rows[row])
+        for first in range(0, n_rays, WIDTH):
+            count = min(WIDTH, n_rays - first)
+            one, other = load_points(start, row, first, count), load_points(end, row, first, count)
+            flags = are_clear(buildings, site, one, other, count)
+            store(clear, row * n_rays + first, count, (flags,))
 
 
 def line_of_sight(rows: np.ndarray, buildings: Buildings, start: Tensor, end: Tensor) -> Tensor:

@@ -14,13 +14,15 @@ from vecmarl.envs.urban.kernels.flight import (
     Setup,
     clamp,
 )
-from vecmarl.envs.urban.kernels.lanes import WIDTH, lane_of
+from vecmarl.envs.urban.kernels.lanes import WIDTH, lane_of, ramp, store, where
 from vecmarl.envs.urban.kernels.rays import (
     Buildings,
+    are_clear,
     broadcast_point,
-    clear_bits,
     first_hits,
+    load,
     load_points,
+    site_of,
 )
 
 f32 = np.float32
@@ -38,38 +40,41 @@ class Results(NamedTuple):
 
 @inline
 def sense(setup: Setup, fleet: Fleet, buildings: Buildings, env: int) -> None:
-    _, n_uavs, n_users = fleet.los.shape
-    for first in range(0, n_users, WIDTH):
-        count, users = min(WIDTH, n_users - first), load_points(fleet.users, env, first)
-        for uav in range(n_uavs):
-            clear = clear_bits(
-                buildings, env, users, broadcast_point(fleet.position, env, uav), count
-            )
-            for lane in range(count):
-                fleet.los[env, uav, first + lane] = (clear >> lane) & 1
-    n_beams = setup.beams.shape[1]
-    for first in range(0, n_beams, WIDTH):
-        count, beams = min(WIDTH, n_beams - first), load_points(setup.beams, 0, first)
-        for uav in range(n_uavs):
-            hits = first_hits(
-                buildings, env, broadcast_point(fleet.position, env, uav), beams, count
-            )
-            for lane in range(count):
-                fleet.lidar[env, uav, first + lane] = lane_of(hits, lane)
+    (_, n_uavs, n_users), n_beams = fleet.los.shape, setup.beams.shape[1]
+    site = site_of(buildings, env)
+    for uav in range(n_uavs):
+        here, agent = broadcast_point(fleet.position, env, uav), env * n_uavs + uav
+        for first in range(0, n_users, WIDTH):
+            count = min(WIDTH, n_users - first)
+            users = load_points(fleet.users, env, first, count)
+            clear = are_clear(buildings, site, users, here, count)
+            store(fleet.los, agent * n_users + first, count, (clear,))
+        for first in range(0, n_beams, WIDTH):
+            count = min(WIDTH, n_beams - first)
+            beams = load_points(setup.beams, 0, first, count)
+            hits = first_hits(buildings, site, here, beams, count)
+            store(fleet.lidar, agent * n_beams + first, count, (hits,))
 
 
 @inline
-def _observe_users(fleet: Fleet, scale: np.ndarray, env: int, uav: int, seen: np.ndarray) -> int:
-    users, los, here = fleet.users[env], fleet.los[env, uav], fleet.position[env, uav]
-    x, y, z, scale_x, scale_y, scale_z = here[0], here[1], here[2], scale[0], scale[1], scale[2]
-    count = 0
-    for user in range(len(users)):
-        seen[user, 0] = (users[user, 0] - x) * scale_x
-        seen[user, 1] = (users[user, 1] - y) * scale_y
-        seen[user, 2] = (users[user, 2] - z) * scale_z
-        seen[user, 3] = los[user]
-        count += los[user]
-    return count
+def _observe_users(setup: Setup, fleet: Fleet, results: Results, env: int, uav: int) -> np.float32:
+    """Returns how many the UAV sees."""
+    _, n_uavs, n_users = fleet.los.shape
+    here, scale = broadcast_point(fleet.position, env, uav), setup.vectors[OFFSET_SCALE]
+    scale_x, scale_y, scale_z, tally = scale[0], scale[1], scale[2], ramp() * 0
+    for first in range(0, n_users, WIDTH):
+        count, pair = min(WIDTH, n_users - first), (env * n_uavs + uav) * n_users + first
+        (x, y, z), seen = (
+            load_points(fleet.users, env, first, count),
+            load(fleet.los, pair, 1, count),
+        )
+        x, y, z = (x - here[0]) * scale_x, (y - here[1]) * scale_y, (z - here[2]) * scale_z
+        store(results.users, 4 * pair, count, (x, y, z, seen))
+        tally = tally + where(ramp() < count, seen, 0)
+    total = f32(0)
+    for lane in range(WIDTH):
+        total += lane_of(tally, lane)
+    return total
 
 
 @inline
@@ -91,8 +96,7 @@ def observe(setup: Setup, fleet: Fleet, plan: Planning, results: Results, env: i
                 results.others[env, uav, slot, axis] = offset * vectors[OFFSET_SCALE, axis]
         own[6] = clamp(battery / f32(setup.battery_capacity), f32(0), f32(1))
         if n_users:
-            count = _observe_users(fleet, vectors[OFFSET_SCALE], env, uav, results.users[env, uav])
-            own[7] = f32(count) / f32(n_users)
+            own[7] = _observe_users(setup, fleet, results, env, uav) / f32(n_users)
             results.reward[env, uav] = own[7] - f32(fleet.collided[env, uav])
         for column in range(width):
             whole[CITY_WIDTH + uav * width + column] = own[column]

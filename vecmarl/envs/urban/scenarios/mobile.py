@@ -12,7 +12,7 @@ from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import mobility
 from vecmarl.envs.urban.scenarios import sight
 from vecmarl.envs.urban.scenarios.base import Scenario, check_fields, check_order, check_weights
-from vecmarl.envs.urban.vectors import at_height, from_angle
+from vecmarl.envs.urban.vectors import at_height, from_angle, length
 from vecmarl.envs.urban.world import World
 
 _MODELS = ("manhattan", "gauss_markov", "hotspot", "rwp")
@@ -70,7 +70,9 @@ class MobileUsers(Scenario):
             strays = (centres.abs() > 0.8 * world.volume.high[:2]) & (centres * drift > 0)
             drift = torch.where(strays, -drift, drift)
             centres = centres + drift * dt
-            state, _ = _walk(world, mobility.hotspot(ground, velocity, centres))
+            state, _ = _walk(
+                world, _along_walls(world, mobility.hotspot(ground, velocity, centres))
+            )
             return {**state, "hotspots": centres, "hotspot_velocity": drift}
         waypoint, speed = world["waypoint"], world["user_speed"]
         velocity, arrives = mobility.random_waypoint(ground, waypoint, speed, dt)
@@ -95,6 +97,19 @@ class MobileUsers(Scenario):
 
     def _draw_speed(self, world: World, random: RandomStreams) -> Tensor:
         return random.uniform(world.config.n_users, self.ue_speed_min, self.ue_speed_max)
+
+
+def _along_walls(world: World, velocity: Tensor) -> Tensor:
+    """Turns blocked users along an axis. A hotspot's pull would pin them to the wall for good."""
+
+    def is_clear(course: Tensor) -> Tensor:
+        end = world["users"] + at_height(course * world.config.dt, 0.0)
+        return world.line_of_sight(world["users"], end)[..., None]
+
+    x, y = length(velocity)[..., None].copysign(velocity).unbind(-1)
+    along_x, along_y = torch.stack([x, 0 * y], -1), torch.stack([0 * x, y], -1)
+    detour = torch.where(is_clear(along_x), along_x, along_y)
+    return torch.where(is_clear(velocity), velocity, detour)
 
 
 def _walk(world: World, velocity: Tensor) -> tuple[State, Tensor]:

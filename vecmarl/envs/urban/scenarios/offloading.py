@@ -66,14 +66,16 @@ class _EdgeComputing(Scenario):
         service_rate = terms.core_frequency / (sum(terms.task_bits) / 2 * self.cpu_cycles_per_bit)
         server, served = self._assign(world, service_rate * cores)
 
-        def total(per_user: Tensor) -> Tensor:
-            return torch.stack([(per_user * mine).sum(-1) for mine in clients], -1)
+        uavs = torch.arange(config.n_uavs, device=server.device)[:, None]
+        clients = world["los"].float() * (server[:, None] == uavs)
 
-        clients = [((server == uav) & served).float() for uav in range(config.n_uavs)]
-        count = torch.stack([mine.sum(-1) for mine in clients], -1)
+        def total(per_user: Tensor) -> Tensor:
+            return (per_user[:, None] * clients).sum(-1)
+
+        count = clients.sum(-1)
         queue = computing.mmc_queue(count * self.task_arrival_rate, service_rate, cores)
         sharers = count.clamp(min=1)
-        uav = world["position"].gather(1, server[..., None].expand(-1, -1, 3))
+        uav = world["position"].mT.gather(2, server[:, None].expand(-1, 3, -1)).mT
         rate = self._link_rate(world, uav, served, sharers.gather(1, server), random)
         bits = random.uniform(config.n_users, *terms.task_bits)
         latency = bits / rate.clamp(min=1e-6) + queue.system_time.gather(1, server)
