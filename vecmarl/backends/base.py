@@ -33,7 +33,10 @@ class Backend(ABC):
 
     @abstractmethod
     def step(self, row: Row) -> tuple[bool, bool]:
-        """Plays the row's actions, writes what follows, and returns `(terminal, cut short)`."""
+        """Plays the row's actions, writes what follows, and returns `(terminal, cut short)`.
+
+        The worker also cuts an episode short at the spec's horizon.
+        """
 
     def render(self) -> Any:
         """uint8 `[H, W, 3]`."""

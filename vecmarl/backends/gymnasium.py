@@ -21,7 +21,8 @@ class Gymnasium(Backend):
     def reset(self, row: Row, start: Start) -> None:
         obs, info = self.env.reset(seed=start.seed, options=start.options or None)
         row.observe[0](obs)
-        self._report(row, obs, info)
+        if info or self._nested:
+            self._report(row, obs, info)
 
     def step(self, row: Row) -> tuple[bool, bool]:
         obs, reward, terminated, truncated, info = self.env.step(row.action[0]())

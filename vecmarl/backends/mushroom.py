@@ -12,7 +12,7 @@ from vecmarl.backends.spec import Space, Spec, choice
 
 
 class Mushroom(Backend):
-    """MushroomRL writes a discrete value as an array of one entry, and has no time-limit flag."""
+    """MushroomRL writes a discrete value as an array of one entry."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -35,15 +35,13 @@ class Mushroom(Backend):
             warnings.simplefilter("ignore")  # most have no seed, and draw from numpy's generator
             self.env.seed(start.seed)
         first = self.env.reset(None if start.state is None else np.atleast_1d(start.state))
-        self._steps = 0
         self._report(row, *(first if isinstance(first, tuple) else (first, {})))
 
     def step(self, row: Row) -> tuple[bool, bool]:
         obs, reward, absorbing, info = self.env.step(np.atleast_1d(row.action[0]()))
-        self._steps += 1
         self._report(row, obs, info)
         row.reward[0] = as_reward(reward)
-        return absorbing, self._steps >= self._spec.horizon
+        return absorbing, False
 
     def render(self) -> Any:
         return self.env.render(record=True)

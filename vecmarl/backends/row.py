@@ -28,8 +28,6 @@ class Row:
         results, actions = map_leaves(lambda array: array[env, ...], (results, actions))
         self._spec = spec
         self.reward: np.ndarray = results["reward"]
-        self.terminal: np.ndarray = results["terminal"]
-        self.cut: np.ndarray = results["cut"]
         self.info: dict[str, Tree] = results["info"]
         self.extras: dict[Path, np.ndarray] = {}
         self.has_masks = False
@@ -52,11 +50,11 @@ class Row:
 
     def allow(self, agent: int, mask: Any) -> None:
         """Sets an action mask: nested as the action is, or flat. `None` allows everything."""
-        if mask is None:
+        if mask is not None:
+            self._allow(self._masks[agent], self._action_spaces[agent], mask)
+        elif self.has_masks:
             for _, view in leaves(self._masks[agent]):
                 view.fill(True)
-        else:
-            self._allow(self._masks[agent], self._action_spaces[agent], mask)
 
     def report(self, info: Mapping[Any, Any], agent: int | None = None, path: Path = ()) -> None:
         """Notes the numbers and numeric arrays in `info`, along an agent axis if one is given."""

@@ -77,8 +77,6 @@ class Tables:
             {
                 "obs": of_agents(spec.observation, _inside),
                 "reward": _inside(reals(), team),
-                "terminal": _inside(flags()),
-                "cut": _inside(flags()),
                 "info": info,
             }
         )

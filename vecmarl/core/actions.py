@@ -28,7 +28,7 @@ class ActionLeaf:
         low, high = bounds(leaf.space)
         self.low, self.high = (torch.tensor(b).to(device, self.dtype) for b in (low, high))
         self.idle = torch.zeros_like(self.low).clamp(self.low, self.high)
-        self._surely_inside = (low.max(), high.min()) if low.size else (0, 0)
+        self._surely_inside = (low.max().item(), high.min().item()) if low.size else (0, 0)
         self._bounded = bool(np.isfinite(low).all() and np.isfinite(high).all())
         # The sizes of the choices that lie side by side in an action mask.
         self.branches: list[int] = []
@@ -65,6 +65,9 @@ class ActionLeaf:
 
     def _all_good(self, tensor: Tensor) -> bool:
         values = tensor.numpy()
+        if values.size <= 64 and not self.continuous:  # a numpy reduction costs more to start
+            few = values.ravel().tolist()
+            return self._surely_inside[0] <= min(few) and max(few) <= self._surely_inside[1]
         least = values.min()
         if self.continuous:
             return not np.isnan(least)

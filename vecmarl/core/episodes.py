@@ -162,7 +162,7 @@ class Ledger:
         active = chosen & rows.running
         return active if isinstance(active, Tensor) else torch.from_numpy(active)
 
-    def tick(self, active: Flags, terminal: Flags, cut: Flags | None = None) -> None:
+    def tick(self, active: Tensor, terminal: Tensor, cut: Tensor | None = None) -> None:
         """Counts a step of the active rows. `cut` truncates before the horizon."""
         _, _, _, clock, _, running, absorbing, truncated = self.views
         moved = _cheap(active)

@@ -14,6 +14,7 @@ from vecmarl.backends.table import EVENTS, Tables
 from vecmarl.core.episodes import Rows
 from vecmarl.core.memory import Recycler
 from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.pool import wire
 from vecmarl.pool.extras import Extras
 
 _SMALL_BYTES = 1 << 17
@@ -42,25 +43,33 @@ class Board:
 
     def take(self, envs: list[int], notes: dict[int, Any]) -> None:
         """Shows the new records of `envs`, and no event in any other row. Uses up their notes."""
+        rows = self._rows
         if len(envs) == self._n_envs:
             self._shown[:] = self._staged
         else:
-            self.clear_events(slice(None))
+            for array in self._events:
+                array.fill(0)
             for env in envs:
                 record = slice(env * self._size, (env + 1) * self._size)
                 self._shown[record] = self._staged[record]
         self._extras.clear(envs)
         changed = False
         for env in notes and envs:
-            has_masks, entries = notes.pop(env, (False, {}))
-            changed |= self._extras.write(env, entries)
+            if env not in notes:
+                continue
+            ending, has_masks, entries = notes.pop(env)
+            if ending:
+                rows.running[env] = False
+                (rows.absorbing if ending == wire.ABSORBING else rows.truncated)[env] = True
+            if entries:
+                changed |= self._extras.write(env, entries)
             if has_masks and self.action_mask is None:
                 self.action_mask = map_leaves(torch.from_numpy, self.shown["info"]["action_mask"])
                 changed = True
         if changed:
             self._plan()
 
-    def clear_events(self, envs: Any) -> None:
+    def clear_events(self, envs: list[int]) -> None:
         for array in self._events:
             array[envs] = 0
 

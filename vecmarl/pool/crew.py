@@ -133,7 +133,7 @@ class Crew:
         packer = pickle.dumps(self._interpreter.pack)
         recipes = {env: self._recipes[env] for env in worker.envs}
         path = self._interpreter.path
-        self._send(worker, "set_up", worker.number, self._header, path, packer, recipes)
+        self._send(worker, "set_up", worker.number, len(self._workers), path, packer, recipes)
         if self._spec is not None:
             self._send(worker, "attach", self._spec, len(self._recipes))
         return True
@@ -158,8 +158,8 @@ class Crew:
         for envs, notes, faults in answers:
             self.owed.difference_update(envs)
             worker.n_owed -= len(envs)
-            self.notes.update(notes)
-            self.faults.update(faults)
+            self.notes |= notes
+            self.faults |= faults
 
     def _check_deadlines(self) -> None:
         """The timeout holds for each environment's turn, however many a worker hosts."""

@@ -38,7 +38,6 @@ class Dispatch:
         self.unreported: dict[int, str] = {}
         self._crew, self._ledger = crew, ledger
         self._open: tuple[str, list[int]] | None = None
-        self._n_envs = len(board.failed)
 
     def idle(self, mask: np.ndarray) -> list[int]:
         """The masked rows, none of which may be under way."""
@@ -74,8 +73,10 @@ class Dispatch:
         while crew.owed and len(sent) - len(crew.owed) < min_ready:
             crew.listen()
         ready = sorted(sent.keys() - crew.owed)
-        self._enter("step", [env for env in ready if sent.pop(env)])
-        return self._mask(ready)
+        self._enter([env for env in ready if sent.pop(env)])
+        mask = np.zeros_like(self.board.failed)
+        mask[ready] = True
+        return mask
 
     def ask(
         self, verb: str, envs: list[int], arguments: tuple[Any, ...]
@@ -97,7 +98,7 @@ class Dispatch:
             self._crew.wait_for(envs)
             self._open = None
             if verb in ("step", "reset"):
-                self._enter(verb, envs)
+                self._enter(envs)
             else:
                 _pop_all(self._crew.notes, envs)
                 _pop_all(self._crew.faults, envs)
@@ -109,14 +110,12 @@ class Dispatch:
         self._crew.request(verb, envs, arguments)
         self.settle()
 
-    def _enter(self, verb: str, envs: list[int]) -> None:
+    def _enter(self, envs: list[int]) -> None:
         crew, board = self._crew, self.board
         faults = crew.faults and _pop_all(crew.faults, envs)
         if faults:
             envs = [env for env in envs if env not in faults]
         board.take(envs, crew.notes)
-        if verb == "step":
-            self._ledger.tick(self._mask(envs), board.shown["terminal"], board.shown["cut"])
         if faults:
             self._fail(faults)
         if crew.lost:
@@ -134,11 +133,6 @@ class Dispatch:
         self.board.failed[envs] = True
         self.board.clear_events(envs)
         self.unreported.update(causes)
-
-    def _mask(self, envs: list[int]) -> np.ndarray:
-        mask = np.zeros(self._n_envs, bool)
-        mask[slice(None) if len(envs) == self._n_envs else envs] = True
-        return mask
 
 
 def _pop_all(entries: dict[int, Any], envs: list[int]) -> dict[int, Any]:

@@ -101,6 +101,7 @@ class Pool(VectorizedEnvironment):
             self._close_crew()
             raise
         self._everyone = np.ones(n_envs, bool)
+        self._all_active = torch.from_numpy(self._everyone)
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
 
     def reset_all(
@@ -225,12 +226,13 @@ class Pool(VectorizedEnvironment):
         """Checks a step and writes its actions. Returns the rows that will move."""
         if dispatch.sent:
             dispatch.idle(mask)
+        actions = self._host_actions
+        if mask is self._everyone and 0 not in self._ledger.views.running.tobytes():
+            actions.write(actions.check(action, self._all_active, True), ..., dispatch.board)
+            return mask
         active = self._ledger.active(mask, True)
-        action = self._host_actions.check(action, active, True)
-        moving = active.numpy()
-        rows = slice(None) if moving.all() else moving
-        self._host_actions.write(action, rows, dispatch.board)
-        return moving
+        actions.write(actions.check(action, active, True), active.numpy(), dispatch.board)
+        return active.numpy()
 
     def _ask(self, verb: str, mask: np.ndarray, arguments: Any, read: Any) -> list[Any]:
         with self._crew.shield:

@@ -20,7 +20,11 @@ _PROTOCOL = 5
 _LENGTH = struct.Struct("<Q")
 _PROGRESS_BYTES = 64
 
+RUNNING, ABSORBING, TRUNCATED = range(3)
+
 RawArray = tuple[str, tuple[int, ...], bytes]
+# What a reset or step says beside its record: the ending, whether there are masks, extra info.
+Note = tuple[int, bool, dict[Any, RawArray]]
 
 
 def frame(message: Any) -> bytes:

@@ -58,6 +58,7 @@ class Generators:
             self._full = np.random.get_state(), random.getstate()
         else:
             self._numpy_words, self._python_words, self._full = _NUMPY.raw, _PYTHON.raw, None
+            self._heads = _NUMPY[:12], _PYTHON[:12]
 
     def enter(self) -> None:
         if self._full is not None:
@@ -67,11 +68,8 @@ class Generators:
             _NUMPY.raw, _PYTHON.raw = self._numpy_words, self._python_words
 
     def leave(self) -> None:
-        if self._shared and (
-            self._full is not None
-            or _NUMPY.raw != self._numpy_words
-            or _PYTHON.raw != self._python_words
-        ):
+        # The first draw after a seed renews every word, so a few of them tell.
+        if self._shared and (self._full is not None or (_NUMPY[:12], _PYTHON[:12]) != self._heads):
             self._full = numpy_state, python_state = np.random.get_state(), random.getstate()
             # A cached deviate is not in the words, and must not reach the next environment.
             if numpy_state[3]:  # type: ignore[index]

@@ -37,7 +37,6 @@ class Slot:
         self._generators = Generators(shared)
         self._backend: Any = None
         self._is_sound = False
-        self._told_of_masks = False
 
     def attach(self, spec: Spec, row: Row, record: memoryview, blank: bytearray) -> None:
         self._spec, self.row, self._record, self._blank = spec, row, record, blank
@@ -53,7 +52,7 @@ class Slot:
             spec = self._backend.launch(seed)
         finally:
             self._generators.leave()
-        self._is_sound = True
+        self._horizon, self._is_sound = spec.horizon, True
         return spec
 
     def reset(self, first_seed: int, seed: int, restarts: bool, choices: bytes | None) -> Any:
@@ -69,8 +68,8 @@ class Slot:
             self._backend.reset(self.row, Start(seed, restarts, options, state))
         finally:
             self._generators.leave()
-        self._is_sound = True
-        return self._note()
+        self._steps_left, self._is_sound = self._horizon, True
+        return self._note(wire.RUNNING)
 
     def step(self) -> Any:
         row, generators = self.row, self._generators
@@ -80,10 +79,12 @@ class Slot:
             terminal, cut = self._backend.step(row)
         finally:
             generators.leave()
-        if terminal or cut:
-            row.terminal[...], row.cut[...] = terminal, cut
+        self._steps_left -= 1
+        ending = wire.ABSORBING if terminal else wire.RUNNING
+        if not terminal and (cut or self._steps_left <= 0):
+            ending = wire.TRUNCATED
         self._is_sound = True
-        return self._note() if row.extras or row.has_masks is not self._told_of_masks else None
+        return self._note(ending) if ending or row.extras or row.has_masks else None
 
     def call(self, name: str, arguments: bytes) -> bytes:
         def reach(backend: Backend) -> Any:
@@ -115,32 +116,49 @@ class Slot:
         finally:
             self._generators.leave()
 
-    def _note(self) -> Any:
-        """Whether the environment has masks, and its extra `info`."""
+    def _note(self, ending: int) -> wire.Note:
         row = self.row
-        if not row.extras and row.has_masks is self._told_of_masks:
-            return None
         extras = {path: wire.to_raw(array) for path, array in row.extras.items()}
         row.extras.clear()
-        self._told_of_masks = row.has_masks
-        return row.has_masks, extras
+        return ending, row.has_masks, extras
 
 
 class Host:
     def __init__(self, channel: socket.socket, memory: int) -> None:
         self._channel, self._memory = channel, memory
         self.slots: dict[int, Slot] = {}
+        self._core: int | None = None
 
     def set_up(
-        self, worker: int, header: int, path: list[str], packer: bytes, recipes: dict[int, bytes]
+        self, worker: int, n_workers: int, path: list[Any], packer: bytes, recipes: dict[int, bytes]
     ) -> None:
         sys.path[:] = dict.fromkeys(
             entry for given in path for entry in (sys.path if given is None else [given])
         )
-        self._header = header
+        self._header = header = wire.header_size(n_workers)
+        cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+        if 1 < len(cores) == n_workers:
+            self._core = cores[worker]
         self._progress = wire.progress_of(mmap.mmap(self._memory, header), worker)
         pack = pickle.loads(packer)
         self.slots = {env: Slot(recipe, len(recipes) > 1, pack) for env, recipe in recipes.items()}
+
+    def receive(self) -> bytes:
+        """Sleeps until the parent sends something.
+
+        Linux tends to wake all workers on the parent's core, where short steps then run one after
+        another. So with a worker for each core, each sleeps on its own, and works on any.
+        """
+        if self._core is None:
+            return self._channel.recv(wire.CHUNK)
+        cores = os.sched_getaffinity(0)
+        if self._core not in cores:
+            return self._channel.recv(wire.CHUNK)
+        os.sched_setaffinity(0, (self._core,))
+        try:
+            return self._channel.recv(wire.CHUNK)
+        finally:
+            os.sched_setaffinity(0, cores)
 
     def attach(self, spec: Spec, n_envs: int) -> None:
         tables = Tables(spec, n_envs)
@@ -181,7 +199,7 @@ def serve(channel_fd: int, memory_fd: int) -> None:
     channel.setblocking(True)
     host, received = Host(channel, memory_fd), bytearray()
     with suppress(ConnectionError):
-        while chunk := channel.recv(wire.CHUNK):
+        while chunk := host.receive():
             received += chunk
             for request, arguments in wire.take_messages(received):
                 getattr(host, request)(*arguments)
