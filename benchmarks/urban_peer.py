@@ -9,7 +9,7 @@ import torch
 from urbanmarl.envs.base_env import UrbanEnv
 
 
-def rate(scenario: str, n_envs: int, seconds: float = 1.5) -> float:
+def rate(scenario: str, n_envs: int, seconds: float = 1.0) -> float:
     """Median env-steps/s over the first steps of episodes. Choosing actions is not timed."""
     env = UrbanEnv(
         num_envs=n_envs, continuous_actions=True, seed=0, device="cpu", scenario=scenario

@@ -109,6 +109,19 @@ def test_sight_lidar_and_collisions_use_each_rows_own_city_through_partial_reset
     assert crashes > 0
 
 
+def test_two_centimetres_decide_at_the_far_side_of_the_largest_drawn_city(engine):
+    """Rays skim along a street for 9 km, and end up just beside or just inside a last building."""
+    world = {"alpha": 0.3, "beta": 750, "gamma": 50, "volume_size": (10_000, 10_000, 200)}
+    pitch = 36  # buildings of 20 m and streets of 16 m
+    last_x, rows = -4995.0 + 277 * pitch, -4995.0 + pitch * np.arange(1, 270, 7)[:, None]
+    depth = np.tile([-0.02, 0.02], (len(rows), 1))
+    start = np.stack([np.full_like(depth, -4990), rows - 15 + 0 * depth, 0 * depth + 0.1], -1)
+    end = np.stack([np.full_like(depth, last_x + 19), rows + depth, 0 * depth + 0.1], -1)
+    probe = Probe(start.reshape(-1, 3), end.reshape(-1, 3))
+    clear = make(**world, engine=engine, n_users=1, scenario=probe).reset_all()[1]["clear"]
+    assert clear.view(-1, 2).tolist() == [[True, False]] * len(rows)
+
+
 def test_far_ends_lose_no_precision(engine):
     start = [[-1e9, 9.98, 20], [-1e9, 10.02, 20], [0, 0, 1e9], [0, 0, -1e9], [0, 0, -1]]
     end = [[1e9, 9.98, 20], [1e9, 10.02, 20], [0, 0, 50.02], [0, 0, 1e9], [5, 0, -2]]

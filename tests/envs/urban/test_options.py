@@ -128,6 +128,12 @@ class TestOwnScenario:
         with pytest.raises(ValueError, match=message):
             hover(env)
 
+    @pytest.mark.parametrize("name", ["users", "mine"])
+    def test_a_reset_that_forgets_the_rows_is_refused_at_once(self, engine, name):
+        faulty = type("Faulty", (Scenario,), {"reset": lambda *_: {name: torch.zeros(50, 3)}})
+        with pytest.raises(ValueError, match=f"Faulty.reset must return '{name}' with shape"):
+            make(2, scenario=faulty, engine=engine)
+
 
 def test_registration_guards_built_in_names_and_types():
     with pytest.raises(ValueError, match="built in"):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.errors import check_integer
+from vecmarl.envs.urban.vectors import as_float
 
 __all__ = ["Queue", "assign_users", "mmc_queue"]
 
@@ -48,12 +49,12 @@ def mmc_queue(arrival_rate: Tensor, service_rate: Tensor | float, cores: int) ->
 def assign_users(
     uavs: Tensor, users: Tensor, los: Tensor, load: Tensor, distance_weight: float = 0.7
 ) -> Tensor:
-    """Each user's UAV, `[..., M]`, from `los` `[..., N, M]` and the UAVs' `load` `[..., N]`.
+    """Each user's UAV, `[..., M]`, from bool `los` `[..., N, M]` and the UAVs' `load` `[..., N]`.
 
     A clear link always beats a blocked one. Among equals the score is `distance_weight` (at most
     1) times the nearness on the ground within 1 km, less a tenth of the load, which counts up to 1.
     """
     east, north = (users[..., None, :, a].contiguous() - uavs[..., a, None] for a in (0, 1))
     distance = (east * east + north * north).sqrt().clamp(max=1000)
-    score = 2 * los.to(distance.dtype) - distance * (distance_weight / 1000)
+    score = 2 * as_float(los) - distance * (distance_weight / 1000)
     return torch.max(score - 0.1 * load.clamp(0, 1)[..., None], -2).indices

@@ -25,7 +25,7 @@ from vecmarl.envs.urban.observation import Observer
 from vecmarl.envs.urban.scenarios import Navigation, Scenario
 from vecmarl.envs.urban.world import World
 
-_GRAIN = 32
+_GRAIN = 16
 _NO_ACTION = rays.unused(3, np.float32)
 
 
@@ -147,7 +147,8 @@ class _ChosenRows(World):
         rules = engine.rules
         super().__init__(engine.state, rules.config, rules.volume, rules.cities)
         self._engine, self._rows = engine, rows
-        self._index = slice(None) if len(rows) == len(engine.reward) else rows
+        self._are_all = len(rows) == len(engine.reward)
+        self._index = slice(None) if self._are_all else rows
 
     def __getitem__(self, name: str) -> Tensor:
         return self.read(self._state[name])
@@ -165,11 +166,7 @@ class _ChosenRows(World):
         return torch.from_numpy(points)
 
     def read(self, tensor: Tensor) -> Tensor:
-        return (
-            tensor
-            if isinstance(self._index, slice)
-            else torch.from_numpy(tensor.numpy()[self._index])
-        )
+        return tensor if self._are_all else torch.from_numpy(tensor.numpy().take(self._rows, 0))
 
     def write(self, name: str, target: np.ndarray, values: Tensor) -> None:
         shape = (len(self._rows), *target.shape[1:])
@@ -178,14 +175,14 @@ class _ChosenRows(World):
         target[self._index] = values.numpy(force=True)
 
     def keep(self, hook: str, changes: State) -> None:
-        rules = self._engine.rules
-        live = {tensor.untyped_storage().data_ptr() for tensor in self._state.values()}
-        # A hook may hand back old entries under other names, so those are copied before any write.
-        fresh = {
-            name: values.clone() if values.untyped_storage().data_ptr() in live else values
-            for name, values in rules.accept(hook, changes, rules.own).items()
-        }
-        for name, values in fresh.items():
+        changes = self._engine.rules.accept(hook, changes, self._engine.rules.own)
+        if self._are_all:  # an old entry may come back under another name: copy before any write
+            live = {tensor.untyped_storage().data_ptr() for tensor in self._state.values()}
+            changes = {
+                name: values.clone() if values.untyped_storage().data_ptr() in live else values
+                for name, values in changes.items()
+            }
+        for name, values in changes.items():
             self.write(f"state[{name!r}]", self._state[name].numpy(), values)
 
 

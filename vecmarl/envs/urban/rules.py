@@ -65,6 +65,13 @@ class Rules:
             users=users,
         )
         added = self.scenario.reset(self.world(state), random.fork())
+        for name, entry in added.items():
+            shape = state[name].shape if name in state else (len(zeros), *entry.shape[1:])
+            if entry.shape != shape:
+                raise ValueError(
+                    f"{type(self.scenario).__name__}.reset must return {name!r} with shape "
+                    f"{tuple(shape)}, got {tuple(entry.shape)}"
+                )
         own = [name for name in added if name not in (*state, "los", "lidar")]
         state.update(self.accept("reset", added, own))
         if not self.own:

@@ -125,7 +125,8 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
     i, step_i, share_x, pace_x = _next_wall(x, dx, fill)
     j, step_j, share_y, pace_y = _next_wall(y, dy, fill)
     x, y = x + step_i * slack, y + step_j * slack
-    for _ in range(max(heights.shape[1], heights.shape[2]) + 1):
+    to_first_x, to_first_y = share_x, share_y
+    for walls in range(1, max(heights.shape[1], heights.shape[2]) + 2):
         if bits_of(minimum(share_x, share_y) < minimum(clears_all_roofs, first)) == 0:
             break
         beside = y + share_x * dy
@@ -135,7 +136,9 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
         plot = floor(beside)
         hit_y = _is_under_roof(heights, env, plot, j, z + share_y * dz, beside - plot < fill)
         first = minimum(minimum(where(hit_x, share_x, 1), where(hit_y, share_y, 1)), first)
-        i, j, share_x, share_y = i + step_i, j + step_j, share_x + pace_x, share_y + pace_y
+        i, j = i + step_i, j + step_j
+        # A running sum would drift by centimetres across a large city.
+        share_x, share_y = to_first_x + pace_x * walls, to_first_y + pace_y * walls
     return first
 
 

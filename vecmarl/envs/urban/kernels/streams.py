@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.episodes import Rows
-from vecmarl.core.kernels import derive, kernel, reset_key, step_key, to_uniform
+from vecmarl.core.kernels import derive, kernel, reset_key, step_key
 from vecmarl.core.streams import RandomStreams, Shape
+from vecmarl.envs.urban.kernels.draws import uniform
 from vecmarl.envs.urban.rules import SCENARIO_DRAW
 
 
@@ -23,11 +24,11 @@ def _scenario_keys(rows: np.ndarray, ledger: Rows, at_reset: bool, keys: np.ndar
 
 
 @kernel
-def _draw_uniform(keys: np.ndarray, draw: int, values: np.ndarray) -> None:
+def _draw_uniform(keys: np.ndarray, draw: int, low: float, high: float, values: np.ndarray) -> None:
     for row in range(len(keys)):
         key = derive(keys[row], draw)
         for element in range(values.shape[1]):
-            values[row, element] = to_uniform(derive(key, element))
+            values[row, element] = uniform(key, element, low, high)
 
 
 class CompiledStreams(RandomStreams):
@@ -42,10 +43,12 @@ class CompiledStreams(RandomStreams):
     def uniform(
         self, shape: Shape = (), low: Tensor | float = 0.0, high: Tensor | float = 1.0
     ) -> Tensor:
+        if isinstance(low, Tensor) or isinstance(high, Tensor):
+            return super().uniform(shape, low, high)
         shape = (shape,) if isinstance(shape, int) else tuple(shape)
         values = np.empty((len(self._keys), math.prod(shape)), np.float32)
-        _draw_uniform(*next_draw(self), values)
-        return torch.from_numpy(values.reshape(len(values), *shape)) * (high - low) + low
+        _draw_uniform(*next_draw(self), float(low), float(high), values)
+        return torch.from_numpy(values.reshape(len(values), *shape))
 
 
 def next_draw(random: RandomStreams) -> tuple[np.ndarray, Any]:

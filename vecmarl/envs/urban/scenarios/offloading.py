@@ -12,6 +12,7 @@ from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import computing, energy, radio
 from vecmarl.envs.urban.scenarios import sight
 from vecmarl.envs.urban.scenarios.base import Scenario, check_fields, check_order, check_weights
+from vecmarl.envs.urban.vectors import as_float
 from vecmarl.envs.urban.world import World
 
 _PER_UAV = ("utilization", "system_time", "completed_tasks", "link_rate", "served_share")
@@ -25,6 +26,14 @@ class _Terms(NamedTuple):
     deadline: float
     core_frequency: float
     w_latency: float
+
+
+class _Links(NamedTuple):
+    """For each user: its UAV's place and its own, their sight, and how many share that UAV."""
+
+    ends: tuple[Tensor, Tensor]
+    los: Tensor
+    sharers: Tensor
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ class _EdgeComputing(Scenario):
         server, served = self._assign(world, service_rate * cores)
 
         uavs = torch.arange(config.n_uavs, device=server.device)[:, None]
-        clients = world["los"].float() * (server[:, None] == uavs)
+        clients = as_float(world["los"] & (server[:, None] == uavs))
 
         def total(per_user: Tensor) -> Tensor:
             return (per_user[:, None] * clients).sum(-1)
@@ -76,10 +85,11 @@ class _EdgeComputing(Scenario):
         queue = computing.mmc_queue(count * self.task_arrival_rate, service_rate, cores)
         sharers = count.clamp(min=1)
         uav = world["position"].mT.gather(2, server[:, None].expand(-1, 3, -1)).mT
-        rate = self._link_rate(world, uav, served, sharers.gather(1, server), random)
+        links = _Links((uav, world["users"]), served, sharers.gather(1, server))
+        rate = self._link_rate(world, links, random)
         bits = random.uniform(config.n_users, *terms.task_bits)
         latency = bits / rate.clamp(min=1e-6) + queue.system_time.gather(1, server)
-        completed = total((latency <= terms.deadline).float()) * ~queue.saturated
+        completed = total(as_float(latency <= terms.deadline)) * ~queue.saturated
         lateness = total((latency / terms.deadline).clamp(max=2))
 
         chips = energy.computing_power(queue.utilization, terms.core_frequency, cores)
@@ -111,27 +121,25 @@ class _EdgeComputing(Scenario):
         The load that users avoid is what each UAV would bear if they split evenly among those in
         sight. Last step's load would send the crowd back and forth.
         """
-        sees = world["los"].float()
+        sees = as_float(world["los"])
         choices = sees.sum(1, keepdim=True)
         load = (sees / choices.clamp(min=1)).sum(-1) * (self.task_arrival_rate / capacity)
         position, users = world["position"], world["users"]
-        server = computing.assign_users(position, users, sees, load, self.distance_weight)
+        server = computing.assign_users(position, users, world["los"], load, self.distance_weight)
         return server, choices[:, 0] > 0
 
-    def _band(self, sharers: Tensor) -> dict[str, Any]:
+    def _band(self, links: _Links) -> dict[str, Any]:
         return {
             "frequency_ghz": self.frequency_ghz,
-            "bandwidth": self.g2a_bandwidth / sharers,
+            "bandwidth": self.g2a_bandwidth / links.sharers,
             "noise_figure_db": self.noise_figure_db,
         }
 
     def _terms(self) -> _Terms:
         raise NotImplementedError
 
-    def _link_rate(
-        self, world: World, uav: Tensor, los: Tensor, sharers: Tensor, random: RandomStreams
-    ) -> Tensor:
-        """`[E, M]` rates of the users' links to their UAVs, which have `sharers` users each."""
+    def _link_rate(self, world: World, links: _Links, random: RandomStreams) -> Tensor:
+        """`[E, M]` rates of the users' links to their UAVs."""
         raise NotImplementedError
 
     def _radio_power(self, world: World) -> float:
@@ -166,10 +174,8 @@ class Offloading(_EdgeComputing):
         core_frequency = self.uav_cpu_freq / self.uav_num_cores
         return _Terms(bits, self.max_latency_deadline, core_frequency, self.w_latency)
 
-    def _link_rate(
-        self, world: World, uav: Tensor, los: Tensor, sharers: Tensor, random: RandomStreams
-    ) -> Tensor:
-        return radio.link_rate(uav, world["users"], los, self.ue_tx_power, **self._band(sharers))
+    def _link_rate(self, world: World, links: _Links, random: RandomStreams) -> Tensor:
+        return radio.link_rate(*links.ends, links.los, self.ue_tx_power, **self._band(links))
 
 
 @dataclass(frozen=True)
@@ -201,12 +207,9 @@ class AdvancedPhysics(_EdgeComputing):
         bits = (self.task_data_min, self.task_data_max)
         return _Terms(bits, self.task_deadline, self.uav_cpu_freq, self.w_delay)
 
-    def _link_rate(
-        self, world: World, uav: Tensor, los: Tensor, sharers: Tensor, random: RandomStreams
-    ) -> Tensor:
-        power, fades = self._radio_power(world) / sharers, random if self.fading else None
-        band = self._band(sharers)
-        return radio.downlink_rate(uav, world["users"], los, power, random=fades, **band)
+    def _link_rate(self, world: World, links: _Links, random: RandomStreams) -> Tensor:
+        power, fades = self._radio_power(world) / links.sharers, random if self.fading else None
+        return radio.downlink_rate(*links.ends, links.los, power, random=fades, **self._band(links))
 
     def _radio_power(self, world: World) -> float:
         return world.config.max_transmit_power

@@ -8,13 +8,13 @@ from torch import Tensor
 from vecmarl.core.engine import State
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban.scenarios.base import Scenario, check_fields, check_weights
-from vecmarl.envs.urban.vectors import length
+from vecmarl.envs.urban.vectors import as_float, length
 from vecmarl.envs.urban.world import World
 
 
 def share(flags: Tensor) -> Tensor:
     """The share of true flags along the last axis."""
-    return flags.sum(-1, dtype=torch.float32) / flags.shape[-1]
+    return as_float(flags).sum(-1) / flags.shape[-1]
 
 
 def start_sojourn(world: World) -> State:
@@ -25,7 +25,7 @@ def start_sojourn(world: World) -> State:
 
 
 def count_sojourn(world: World) -> State:
-    sojourn = (world["sojourn"] + 1) * world["los"]
+    sojourn = (world["sojourn"] + 1) * as_float(world["los"])
     return {"sojourn": sojourn, "sojourn_time": sojourn.mean(-1)}
 
 
@@ -57,16 +57,17 @@ class Coverage(Scenario):
         return {"coverage": torch.zeros_like(world["battery"][:, 0])}
 
     def step(self, world: World, random: RandomStreams) -> tuple[State, Tensor]:
-        coverage = share(world["los"].any(1))
+        coverage = as_float(world["los"]).amax(1).mean(-1)
         penalty = self.w_separation * self._crowding(world) + world["collided"]
         return {"coverage": coverage}, coverage[:, None] - penalty
 
     def features(self, world: World) -> Tensor:
-        los = world["los"]
-        watchers = los.sum(1, keepdim=True, dtype=torch.int32)
-        alone = share(los & (watchers == 1))
+        sees = as_float(world["los"])
+        watchers = sees.sum(1, keepdim=True)
+        alone = (sees * (2 - watchers).clamp(min=0)).mean(-1)
+        coverage = watchers.clamp(max=1).mean(-1).expand_as(alone)
         crowding = self._crowding(world) / max(1, world.config.n_uavs - 1)
-        return torch.stack([share(watchers > 0).expand_as(alone), alone, crowding], -1)
+        return torch.stack([coverage, alone, crowding], -1)
 
     def _crowding(self, world: World) -> Tensor:
         """How many teammates are too near each UAV."""
