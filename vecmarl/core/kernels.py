@@ -56,7 +56,7 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 @functools.cache
 def _sources_digest(folder: Path) -> str:
     pattern = "*.py" if folder.name.endswith("kernels") else "*kernels.py"
-    sources = [Path(__file__), *sorted(folder.glob(pattern))]
+    sources = sorted({*Path(__file__).parent.glob("*kernels.py"), *folder.glob(pattern)})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
@@ -139,6 +139,12 @@ def spread(serial: Any, grain: int, rows: np.ndarray, *arguments: Any) -> None:
 def share(rows: np.ndarray, thread: int, n_threads: int) -> np.ndarray:
     part = np.int64(thread)
     return rows[part * len(rows) // n_threads : (part + 1) * len(rows) // n_threads]
+
+
+@inline
+def row_at(rows: np.ndarray, position: int) -> Any:
+    """The mask shows the compiler that no index made from it can be negative."""
+    return rows[position] & (2**63 - 1)
 
 
 @inline

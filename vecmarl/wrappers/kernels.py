@@ -1,8 +1,24 @@
 """`Flatten`'s scaling as compiled code, from `source` `[E, A, N]` into `flat` `[E, A, D]`."""
 
+from typing import Any
+
 import numpy as np
 
-from vecmarl.core.kernels import kernel
+from vecmarl.core.kernels import kernel, row_at
+from vecmarl.core.vector_kernels import as_floats, filled, vector_operation
+
+
+def _scaled(builder: Any, values: Any, centre: Any, span: Any) -> Any:
+    return builder.fdiv(builder.fsub(as_floats(builder, values), centre), span)
+
+
+def _scaled_or_padding(builder: Any, values: Any, centre: Any, span: Any, padding: Any) -> Any:
+    scaled = _scaled(builder, values, centre, span)
+    return builder.select(builder.icmp_signed("==", values, padding), filled(scaled, -1.0), scaled)
+
+
+_scale_8, _scale_4, _scale_1 = (vector_operation(width, _scaled) for width in (8, 4, 1))
+_table_8, _table_1 = (vector_operation(width, _scaled_or_padding) for width in (8, 1))
 
 
 @kernel
@@ -14,11 +30,21 @@ def scale(
     flat: np.ndarray,
     start: int,
 ) -> None:
-    for env in rows:
+    size = source.shape[2]
+    for position in range(len(rows)):
+        env = row_at(rows, position)
         for agent in range(source.shape[1]):
             values, target = source[env, agent], flat[env, agent, start:]
-            for i in range(len(values)):
-                target[i] = (np.float32(values[i]) - centre[i]) / span[i]
+            i = 0
+            while i + 8 <= size:
+                _scale_8(i, target, values, centre, span)
+                i += 8
+            if i + 4 <= size:
+                _scale_4(i, target, values, centre, span)
+                i += 4
+            while i < size:
+                _scale_1(i, target, values, centre, span)
+                i += 1
 
 
 @kernel
@@ -33,12 +59,15 @@ def scale_table(
     padding: int,
 ) -> None:
     """Stops at the first row that was padding and still is."""
-    for env in rows:
+    for position in range(len(rows)):
+        env = row_at(rows, position)
         for agent in range(source.shape[1]):
             values, target = source[env, agent], flat[env, agent, start:]
-            used = 0
-            while used < len(values) and (values[used] != padding or target[used] != -1):
-                used += row_size
-            for i in range(used):
-                scaled = (np.float32(values[i]) - centre[i]) / span[i]
-                target[i] = np.float32(-1) if values[i] == np.int32(padding) else scaled
+            i = 0
+            while i < len(values) and (values[i] != padding or target[i] != -1):
+                if row_size == 8:
+                    _table_8(i, target, values, centre, span, np.int32(padding))
+                else:
+                    for column in range(row_size):
+                        _table_1(i + column, target, values, centre, span, np.int32(padding))
+                i += row_size

@@ -11,7 +11,7 @@ from vecmarl.core.episodes import Ledger
 from vecmarl.core.fused import FusedEngine
 from vecmarl.core.kernels import sample_legal, spread
 from vecmarl.core.memory import host_zeros
-from vecmarl.envs.rideshare.columns import NOOP, PAD, TASK_SIZE, TRIP_SIZE
+from vecmarl.envs.rideshare.columns import NEVER, NOOP, PAD, TASK_SIZE, TRIP_SIZE
 from vecmarl.envs.rideshare.demand import HIGHEST_FARE, LISTS, LOWEST_FARE, DrawnDemand
 from vecmarl.envs.rideshare.kernels import entry
 from vecmarl.envs.rideshare.kernels.arrays import WORK_SIZE, Outputs, Settings, World
@@ -56,8 +56,13 @@ class FusedRideshare(FusedEngine):
         self.info["action_mask"][..., 0] = True
         if rules.config.pairs:
             self.info["action_verb"] = zeros(n_drivers, 1 + n_tasks, dtype=torch.int8).fill_(NOOP)
-        self.shown = zeros(n_drivers + 1)
-        self.work = zeros(n_drivers + 1, WORK_SIZE)
+        self.derived = {
+            "loads": zeros(n_drivers, 4),
+            "slots": zeros(n_drivers, n_tasks, dtype=torch.uint16),
+            "due": zeros(2, -(-n_tasks // 8) * 8).fill_(NEVER),
+            "listed": zeros(),
+            "work": zeros(n_drivers, WORK_SIZE),
+        }
         self.reset_rows(np.arange(n_envs))
 
     def make_arrays(self) -> tuple[Any, ...]:
@@ -76,8 +81,7 @@ class FusedRideshare(FusedEngine):
             "starts": rules.starts,
             "scales": self.observer.scales,
             "reward": self.reward,
-            "shown": self.shown,
-            "work": self.work,
+            **self.derived,
         }
         if isinstance(demand, DrawnDemand):
             nothing = host_zeros((1 + demand.slots,), torch.int64)

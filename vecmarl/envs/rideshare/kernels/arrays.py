@@ -3,17 +3,18 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from vecmarl.core.kernels import inline
+from vecmarl.core.vector_kernels import as_floats, filled, vector_operation
 from vecmarl.envs.rideshare.columns import ACCEPTED_BY, DRIVER_SIZE, PAD, RIDING_BY, TASK_SIZE
 
-# Columns of the scratch array `work`, which has a row for each driver and a spare one.
-# STALE is the first list position whose copy in the driver's view is out of date.
-VERB, SLOT, GAP, MOVE_Y, MOVE_X, DONE, REFUSED, PAID, HOLDS, CARRIES, STALE = range(11)
+# Columns of the scratch array `work`, which has a row for each driver.
+VERB, SLOT, PLACE, GAP, MOVE_Y, MOVE_X, DONE, REFUSED, PAID = range(9)
 WORK_SIZE = 16
+# Columns of `loads`. SHOWN is how many rows of the driver's `tasks` are not padding.
+HOLDS, CARRIES, SHOWN = range(3)
+# Rows of `due`: the steps from which a passenger incurs each of the waiting costs.
+OVERDUE, STRANDED = range(2)
 
 
 class Settings(NamedTuple):
@@ -63,6 +64,10 @@ class World(NamedTuple):
     option: np.ndarray
     starts: np.ndarray
     work: np.ndarray
+    # Derived from the state, so that a step need not walk the list.
+    loads: np.ndarray
+    slots: np.ndarray  # [E, A, T]: where in the list each row of a driver's `tasks` stands
+    due: np.ndarray  # [E, 2, T]
 
 
 class Outputs(NamedTuple):
@@ -77,50 +82,17 @@ class Outputs(NamedTuple):
     queued: np.ndarray
     reward: np.ndarray
     scales: np.ndarray
-    shown: np.ndarray  # how many rows of each view are not padding
+    listed: np.ndarray  # how many passengers `global_state` shows
 
 
-def _vectors(context: Any, builder: Any, signature: Any, rows: Any, size: int) -> list[Any]:
-    """Pointers to the first `size` values of each contiguous row, taken as one vector."""
-    return [
-        builder.bitcast(
-            context.make_array(kind)(context, builder, row).data,
-            ir.VectorType(context.get_value_type(kind.dtype), size).as_pointer(),
-        )
-        for kind, row in zip(signature.args, rows)
-    ]
+def _scaled(builder: Any, task: Any, scales: Any) -> Any:
+    scaled = builder.fmul(as_floats(builder, task), scales)
+    floor = filled(scaled, -1.0)
+    return builder.select(builder.fcmp_ordered(">", scaled, floor), scaled, floor)
 
 
-def _copier(size: int) -> Any:
-    """`target[:size] = source[:size]` in one move, which numba does not find by itself."""
-
-    @intrinsic
-    def copy(typing_context: Any, target: Any, source: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, rows: Any) -> None:
-            to, origin = _vectors(context, builder, signature, rows, size)
-            builder.store(builder.load(origin, align=4), to, align=4)
-
-        return types.void(target, source), generate
-
-    return copy
-
-
-copy_task, copy_driver = _copier(TASK_SIZE), _copier(DRIVER_SIZE)
-
-
-@intrinsic
-def scale_task(typing_context: Any, target: Any, source: Any, scales: Any) -> Any:
-    """`target[:8] = maximum(source * scales, -1)` on vectors."""
-
-    def generate(context: Any, builder: Any, signature: Any, rows: Any) -> None:
-        to, origin, factors = _vectors(context, builder, signature, rows, TASK_SIZE)
-        factor = builder.load(factors, align=4)
-        scaled = builder.fmul(builder.sitofp(builder.load(origin, align=4), factor.type), factor)
-        floor = ir.Constant(factor.type, [-1.0] * TASK_SIZE)
-        above = builder.fcmp_ordered(">", scaled, floor)
-        builder.store(builder.select(above, scaled, floor), to, align=4)
-
-    return types.void(target, source, scales), generate
+copy_task, copy_driver = (vector_operation(n, lambda _, row: row) for n in (TASK_SIZE, DRIVER_SIZE))
+scale_task, scale_driver = (vector_operation(n, _scaled) for n in (TASK_SIZE, DRIVER_SIZE))
 
 
 @inline
@@ -137,9 +109,3 @@ def driver_of(row: np.ndarray) -> Any:
 @inline
 def status_of(row: np.ndarray) -> Any:
     return np.int64(driver_of(row) != PAD) + np.int64(row[RIDING_BY] != PAD)
-
-
-@inline
-def sees(driver: int, row: np.ndarray) -> Any:
-    holder = driver_of(row)
-    return np.int64((holder == PAD) | (holder == driver))

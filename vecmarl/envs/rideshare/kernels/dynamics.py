@@ -9,11 +9,13 @@ from vecmarl.envs.rideshare.columns import (
     ACCEPTED,
     ACCEPTED_BY,
     DEST_Y,
+    DRIVER_SIZE,
     FARE,
     NOOP,
     PAD,
     RIDING,
     RIDING_BY,
+    TASK_SIZE,
     WAITING,
     X,
     Y,
@@ -25,50 +27,47 @@ from vecmarl.envs.rideshare.kernels.arrays import (
     HOLDS,
     MOVE_X,
     MOVE_Y,
+    OVERDUE,
     PAID,
+    PLACE,
     REFUSED,
+    SHOWN,
     SLOT,
-    STALE,
+    STRANDED,
     VERB,
+    Outputs,
     Settings,
     World,
     copy_task,
     pad_task,
-    sees,
     status_of,
 )
+from vecmarl.envs.rideshare.kernels.views import show_passenger, show_task
 
 
 @inline
 def decode_and_move(s: Settings, w: World, env: int, work: np.ndarray, action: np.ndarray) -> Any:
-    """Needs each driver's HOLDS. Returns how many drivers accept."""
-    passengers, count = w.passengers[env], w.count[env]
+    """Returns how many drivers accept."""
+    passengers = w.passengers[env]
     accepts = 0
     for driver in range(len(action)):
-        mine = work[driver]
+        mine, load = work[driver], w.loads[env, driver]
         acts = action[driver, 1] != NOOP if s.pairs else action[driver, 0] != 0
-        row = action[driver, 0] if s.pairs else max(action[driver, 0], -1) - 1
-        slot = 0
-        verb = NOOP
-        refused = False
-        if acts and row >= 0:
-            while slot < count:
-                row -= sees(driver, passengers[slot])
-                if row < 0:
-                    break
-                slot += 1
-            if slot < count:
-                status = status_of(passengers[slot])
-                if not s.pairs or action[driver, 1] == status:
-                    refused = s.standard & (status == WAITING) & (mine[HOLDS] >= s.pool_limit)
-                    verb = NOOP if refused else status
+        place = action[driver, 0] if s.pairs else max(action[driver, 0], -1) - 1
+        # Random actions make branches here costly, so a driver with no task reads row 0 in vain.
+        fits = acts & (place >= 0) & (place < load[SHOWN])
+        slot = w.slots[env, driver, np.uint64(place * fits)]
+        status = status_of(passengers[slot])
+        if s.pairs:
+            fits &= action[driver, 1] == status
+        refused = fits & s.standard & (status == WAITING) & (load[HOLDS] >= s.pool_limit)
+        legal = fits & (not refused)
+        verb = (status + 1) * legal - 1
         w.invalid_action[env, driver] = acts & (verb == NOOP)
-        dy = dx = 0
-        if verb != NOOP:
-            goal = DEST_Y * (verb == RIDING)
-            dy = passengers[slot, goal + Y] - w.drivers[env, driver, Y]
-            dx = passengers[slot, goal + X] - w.drivers[env, driver, X]
-        mine[VERB], mine[SLOT], mine[REFUSED] = verb, slot, refused
+        goal = DEST_Y * (status == RIDING)
+        dy = (passengers[slot, goal + Y] - w.drivers[env, driver, Y]) * legal
+        dx = (passengers[slot, goal + X] - w.drivers[env, driver, X]) * legal
+        mine[VERB], mine[SLOT], mine[PLACE], mine[REFUSED] = verb, slot, place, refused
         mine[GAP] = dy * dy + dx * dx
         mine[DONE] = (verb > WAITING) & (dy == 0) & (dx == 0)
         mine[MOVE_Y], mine[MOVE_X] = _move(s, dy, dx)
@@ -90,18 +89,21 @@ def _move(s: Settings, dy: int, dx: int) -> Any:
 
 
 @inline
-def carry_riders(w: World, env: int, work: np.ndarray) -> None:
+def carry_riders(w: World, out: Outputs, env: int, work: np.ndarray) -> None:
     for driver in range(w.drivers.shape[1]):
-        mine = work[driver]
-        left = mine[CARRIES] * ((mine[MOVE_Y] | mine[MOVE_X]) != 0)
-        slot = 0
-        while left and slot < w.count[env]:
-            if w.passengers[env, slot, RIDING_BY] == driver:
-                w.passengers[env, slot, Y] = w.drivers[env, driver, Y]
-                w.passengers[env, slot, X] = w.drivers[env, driver, X]
-                mine[STALE] = min(mine[STALE], slot)
+        load = w.loads[env, driver]
+        left = load[CARRIES] * ((work[driver, MOVE_Y] | work[driver, MOVE_X]) != 0)
+        place = 0
+        while left and place < load[SHOWN]:
+            slot = w.slots[env, driver, place]
+            row = w.passengers[env, slot]
+            if row[RIDING_BY] != PAD:
+                for axis in (Y, X):
+                    row[axis] = out.tasks[env, driver, place, axis] = w.drivers[env, driver, axis]
+                    cell = 1 + w.drivers.shape[1] * DRIVER_SIZE + slot * TASK_SIZE + axis
+                    out.global_state[env, cell] = np.float32(row[axis]) * out.scales[1 + axis]
                 left -= 1
-            slot += 1
+            place += 1
 
 
 @inline
@@ -129,12 +131,11 @@ def _is_contested(work: np.ndarray, n_drivers: int, driver: int) -> Any:
 
 
 @inline
-def serve(w: World, env: int, work: np.ndarray, now: int) -> None:
-    """Carries out the accepts, picks and drops that succeeded."""
+def serve(s: Settings, w: World, out: Outputs, env: int, work: np.ndarray, now: int) -> Any:
+    """Carries out what succeeded. Returns whether rows of the drivers' views have shifted."""
     passengers, since, count = w.passengers[env], w.since[env], w.count[env]
-    n_drivers = w.drivers.shape[1]
-    shifted = first_gap = count
-    for driver in range(n_drivers):
+    shifted, first_gap = False, count
+    for driver in range(w.drivers.shape[1]):
         mine = work[driver]
         if not mine[DONE]:
             continue
@@ -143,31 +144,25 @@ def serve(w: World, env: int, work: np.ndarray, now: int) -> None:
         since[slot] = now
         if mine[VERB] == ACCEPTED:
             row[ACCEPTED_BY], row[RIDING_BY] = PAD, driver
-            mine[CARRIES] += 1
-            mine[STALE] = min(mine[STALE], slot)
-            continue
-        if mine[VERB] == WAITING:
-            row[ACCEPTED_BY] = driver
-            mine[HOLDS] += 1
-            shifted = min(shifted, slot)
+            w.loads[env, driver, CARRIES] += 1
+            show_passenger(s, w, out, env, slot)
+            show_task(s, w, out, env, driver, mine[PLACE], slot)
+        elif mine[VERB] == WAITING:
+            row[ACCEPTED_BY], shifted = driver, True
         else:
-            mine[PAID], row[Y] = row[FARE], PAD
-            mine[HOLDS] -= 1
-            mine[CARRIES] -= 1
+            mine[PAID], row[Y], shifted = row[FARE], PAD, True
             w.delivered[env] += 1
             first_gap = min(first_gap, slot)
-        mine[STALE] = 0  # a seat more or less may change the legality of every row
     kept = first_gap
     for slot in range(first_gap, count):
-        copy_task(passengers[kept], passengers[slot])
+        copy_task(0, passengers[kept], passengers[slot])
         since[kept] = since[slot]
         kept += passengers[kept, Y] != PAD
     for slot in range(kept, count):
         pad_task(passengers[slot])
         since[slot] = 0
     w.count[env] = kept
-    for driver in range(n_drivers):
-        work[driver, STALE] = min(work[driver, STALE], shifted, first_gap)
+    return shifted
 
 
 @inline
@@ -175,10 +170,10 @@ def shared_reward(s: Settings, w: World, env: int, now: int) -> Any:
     passengers, since, count = w.passengers[env], w.since[env], w.count[env]
     if s.standard:
         overdue = stranded = 0
-        for slot in range(count):
-            status, wait = status_of(passengers[slot]), now - since[slot]
-            overdue += wait >= _wait_limit(s, status)
-            stranded += (status == WAITING) & (wait >= s.long_wait_time)
+        # `due` is padded to whole vectors, which spares the loop a remainder.
+        for slot in range((count + 7) & -8):
+            overdue += w.due[env, OVERDUE, slot] <= np.int32(now)
+            stranded += w.due[env, STRANDED, slot] <= np.int32(now)
         return np.float32(overdue) * s.general_wait_cost + np.float32(stranded) * s.long_wait_cost
     # The wait of the last passenger of each status. No limit is below 1.
     unclaimed = accepted = riding = waiting = 0
@@ -197,22 +192,14 @@ def shared_reward(s: Settings, w: World, env: int, now: int) -> Any:
 
 
 @inline
-def _wait_limit(s: Settings, status: int) -> Any:
-    return s.waiting_limit + (
-        (status >= ACCEPTED) * (s.accepted_limit - s.waiting_limit)
-        + (status >= RIDING) * (s.riding_limit - s.accepted_limit)
-    )
-
-
-@inline
 def _charge(total: np.float32, applies: bool, amount: np.float32) -> Any:
     return total + np.float32(applies) * amount  # no branch, and exact: the product is 0 or amount
 
 
 @inline
-def own_reward(s: Settings, mine: np.ndarray) -> Any:
+def own_reward(s: Settings, mine: np.ndarray, load: np.ndarray) -> Any:
     verb, done, fare = mine[VERB], mine[DONE] != 0, np.float32(mine[PAID])
-    crowded = mine[REFUSED] != 0 if s.standard else mine[HOLDS] > s.pool_limit
+    crowded = mine[REFUSED] != 0 if s.standard else load[HOLDS] > s.pool_limit
     reward = _charge(np.float32(0), crowded, s.pool_limit_cost)
     reward = _charge(reward, verb == NOOP, s.noop_cost)
     reward = _charge(reward, verb == WAITING, s.accept_cost)
@@ -227,5 +214,5 @@ def own_reward(s: Settings, mine: np.ndarray) -> Any:
     else:
         travel = np.float32(abs(dy) + abs(dx)) * s.move_cost
     if s.use_variable_move_cost:
-        travel /= np.float32((mine[CARRIES] if s.standard else mine[HOLDS]) + 1)
+        travel /= np.float32((load[CARRIES] if s.standard else load[HOLDS]) + 1)
     return reward + travel

@@ -3,9 +3,9 @@
 import numpy as np
 
 from vecmarl.core.episodes import Rows
-from vecmarl.core.kernels import derive, inline, kernel, reset_key, to_integer
+from vecmarl.core.kernels import derive, inline, kernel, reset_key, row_at, to_integer
 from vecmarl.envs.rideshare.kernels import demand, dynamics, views
-from vecmarl.envs.rideshare.kernels.arrays import STALE, Outputs, Settings, World, pad_task
+from vecmarl.envs.rideshare.kernels.arrays import Outputs, Settings, World, pad_task
 
 NEW_EPISODE, NEW_FUTURE, AS_IT_IS = range(3)
 
@@ -30,8 +30,9 @@ def _clear(s: Settings, w: World, env: int, key: int) -> None:
 
 @kernel
 def start(rows: np.ndarray, how: int, ledger: Rows, s: Settings, w: World, out: Outputs) -> None:
-    for env in rows:
-        work, key = w.work[rows[0]], reset_key(ledger, env)
+    for position in range(len(rows)):
+        env = row_at(rows, position)
+        key = reset_key(ledger, env)
         if how == NEW_EPISODE:
             _clear(s, w, env, key)
             demand.begin(s, w, env, ledger.index[env], key)
@@ -39,10 +40,9 @@ def start(rows: np.ndarray, how: int, ledger: Rows, s: Settings, w: World, out: 
         elif how == NEW_FUTURE and s.n_schedules == 0:
             fork = derive(key, 0)
             demand.redraw(s, w, env, ledger.clock[env], derive(fork, 0), derive(fork, 1))
-        views.count_loads(w, env, work)
-        for driver in range(w.drivers.shape[1]):
-            work[driver, STALE] = 0
-        views.observe(s, w, out, env, work, ledger.clock[env])
+        views.clear_views(s, w, out, env)
+        views.show_from(s, w, out, env, 0)
+        views.show_drivers(s, w, out, env, ledger.clock[env])
 
 
 @kernel
@@ -50,18 +50,21 @@ def step(
     rows: np.ndarray, action: np.ndarray, ledger: Rows, s: Settings, w: World, out: Outputs
 ) -> None:
     n_drivers = w.drivers.shape[1]
-    for env in rows:
+    for position in range(len(rows)):
+        env = row_at(rows, position)
         work, now = w.work[rows[0]], ledger.clock[env]
-        views.count_loads(w, env, work)
-        for driver in range(n_drivers):
-            work[driver, STALE] = w.count[env]
         accepts = dynamics.decode_and_move(s, w, env, work, action[env])
-        dynamics.carry_riders(w, env, work)
+        dynamics.carry_riders(w, out, env, work)
         if accepts:
             dynamics.settle_accepts(s, work, n_drivers)
-        dynamics.serve(w, env, work, now)
+        shifted = dynamics.serve(s, w, out, env, work, now)
+        if shifted:
+            views.clear_views(s, w, out, env)
+        up_to_date = 0 if shifted else w.count[env]
         demand.admit(s, w, env, now + 1)
+        views.show_from(s, w, out, env, up_to_date)
+        views.show_drivers(s, w, out, env, now + 1)
         shared = dynamics.shared_reward(s, w, env, now) if s.use_waiting_costs else np.float32(0)
         for driver in range(n_drivers):
-            out.reward[env, driver] = dynamics.own_reward(s, work[driver]) + shared
-        views.observe(s, w, out, env, work, now + 1)
+            own = dynamics.own_reward(s, work[driver], w.loads[env, driver])
+            out.reward[env, driver] = own + shared

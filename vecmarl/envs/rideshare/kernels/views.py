@@ -1,24 +1,29 @@
-"""Observations, rewritten only from the first row that changed: the twin of `observations.py`."""
+"""Observations, rewritten only where they changed: the twin of `observations.py`."""
 
 import numpy as np
 
 from vecmarl.core.kernels import inline
 from vecmarl.envs.rideshare.columns import (
+    ACCEPTED,
     DRIVER_SIZE,
     ENTERED,
     N_ACCEPTED,
     N_RIDING,
+    NEVER,
     NOOP,
     PAD,
     RIDING_BY,
     TASK_SIZE,
+    WAITING,
     X,
     Y,
 )
 from vecmarl.envs.rideshare.kernels.arrays import (
     CARRIES,
     HOLDS,
-    STALE,
+    OVERDUE,
+    SHOWN,
+    STRANDED,
     Outputs,
     Settings,
     World,
@@ -26,86 +31,96 @@ from vecmarl.envs.rideshare.kernels.arrays import (
     copy_task,
     driver_of,
     pad_task,
+    scale_driver,
     scale_task,
-    sees,
     status_of,
 )
 from vecmarl.envs.rideshare.kernels.demand import queued
 
 
 @inline
-def count_loads(w: World, env: int, work: np.ndarray) -> None:
-    n_drivers = w.drivers.shape[1]
-    for driver in range(n_drivers + 1):
-        work[driver, HOLDS] = work[driver, CARRIES] = 0
-    for slot in range(w.count[env]):
-        row = w.passengers[env, slot]
-        holder = min(np.uint32(driver_of(row)), np.uint32(n_drivers))  # PAD goes to the spare row
-        work[holder, HOLDS] += 1
-        work[holder, CARRIES] += row[RIDING_BY] != PAD
-
-
-@inline
-def observe(s: Settings, w: World, out: Outputs, env: int, work: np.ndarray, time: int) -> None:
-    """Needs each driver's HOLDS, CARRIES and STALE."""
-    n_drivers, count = w.drivers.shape[1], w.count[env]
-    own, state = out.own[env], out.global_state[env]
-    waiting = stale = count
+def show_drivers(s: Settings, w: World, out: Outputs, env: int, time: int) -> None:
+    """All that changes at every step."""
+    n_drivers, own, state = w.drivers.shape[1], out.own[env], out.global_state[env]
+    waiting = w.count[env]
     for driver in range(n_drivers):
-        waiting -= work[driver, HOLDS]
-        stale = min(stale, work[driver, STALE])
+        load = w.loads[env, driver]
+        waiting -= load[HOLDS]
         own[driver, Y], own[driver, X] = w.drivers[env, driver, Y], w.drivers[env, driver, X]
-        own[driver, N_ACCEPTED] = work[driver, HOLDS] - work[driver, CARRIES]
-        own[driver, N_RIDING] = work[driver, CARRIES]
+        own[driver, N_ACCEPTED], own[driver, N_RIDING] = load[HOLDS] - load[CARRIES], load[CARRIES]
         out.time[env, driver, 0] = time
-    out.waiting[env] = waiting
-    out.queued[env] = queued(s, w, env, time)
-
+    out.waiting[env], out.queued[env] = waiting, queued(s, w, env, time)
     state[0] = np.float32(time) * out.scales[0]
     for driver in range(n_drivers):
-        for column in range(DRIVER_SIZE):
-            scaled = np.float32(own[driver, column]) * out.scales[1 + column]
-            state[1 + driver * DRIVER_SIZE + column] = scaled
+        scale_driver(0, state[1 + driver * DRIVER_SIZE :], own[driver], out.scales[1:])
         for place in range(n_drivers - 1):
-            copy_driver(out.others[env, driver, place], own[place + (place >= driver)])
-        _show_tasks(s, w, out, env, driver, work[driver], waiting + work[driver, HOLDS])
-    _show_list(w, out, env, stale)
+            copy_driver(0, out.others[env, driver, place], own[place + (place >= driver)])
 
 
 @inline
-def _show_tasks(
-    s: Settings, w: World, out: Outputs, env: int, driver: int, mine: np.ndarray, visible: int
-) -> None:
-    """Fills from the back, where the number of visible rows says where to begin."""
-    tasks, legal = out.tasks[env, driver], out.action_mask[env, driver]
-    has_room = not s.standard or mine[HOLDS] < s.pool_limit
-    place = visible
-    for slot in range(w.count[env] - 1, mine[STALE] - 1, -1):
-        row = w.passengers[env, slot]
-        if sees(driver, row):
-            legal[place] = has_room | (driver_of(row) != PAD)
-            if s.pairs:
-                out.action_verb[env, driver, place] = status_of(row)
-            place -= 1
-            copy_task(tasks[place], row)
-    for place in range(visible, out.shown[env, driver]):
-        pad_task(tasks[place])
-        legal[place + 1] = False
-        if s.pairs:
-            out.action_verb[env, driver, place + 1] = NOOP
-    out.shown[env, driver] = visible
-
-
-@inline
-def _show_list(w: World, out: Outputs, env: int, stale: int) -> None:
-    n_drivers, count = w.drivers.shape[1], w.count[env]
-    rows, scales = (
-        out.global_state[env, 1 + n_drivers * DRIVER_SIZE :],
-        out.scales[1 + DRIVER_SIZE :],
+def show_passenger(s: Settings, w: World, out: Outputs, env: int, slot: int) -> None:
+    """In `global_state` and `due`."""
+    row, since = w.passengers[env, slot], w.since[env, slot]
+    target = out.global_state[env, 1 + w.drivers.shape[1] * DRIVER_SIZE + slot * TASK_SIZE :]
+    scales = out.scales[1 + DRIVER_SIZE :]
+    scale_task(0, target, row, scales)
+    target[ENTERED] = np.float32(since) * scales[ENTERED]
+    status = status_of(row)
+    limit = s.accepted_limit if status == ACCEPTED else s.riding_limit
+    w.due[env, OVERDUE, slot] = min(
+        since + (s.waiting_limit if status == WAITING else limit), NEVER
     )
-    for slot in range(stale, count):
-        scale_task(rows[slot * TASK_SIZE :], w.passengers[env, slot], scales)
-        rows[slot * TASK_SIZE + ENTERED] = np.float32(w.since[env, slot]) * scales[ENTERED]
-    for i in range(count * TASK_SIZE, out.shown[env, n_drivers] * TASK_SIZE):
-        rows[i] = -1.0
-    out.shown[env, n_drivers] = count
+    w.due[env, STRANDED, slot] = (
+        min(since + s.long_wait_time, NEVER) if status == WAITING else NEVER
+    )
+
+
+@inline
+def show_task(
+    s: Settings, w: World, out: Outputs, env: int, driver: int, place: int, slot: int
+) -> None:
+    """At a place in one driver's `tasks`."""
+    row = w.passengers[env, slot]
+    has_room = (not s.standard) | (w.loads[env, driver, HOLDS] < s.pool_limit)
+    copy_task(0, out.tasks[env, driver, place], row)
+    w.slots[env, driver, place] = slot
+    out.action_mask[env, driver, place + 1] = has_room | (driver_of(row) != PAD)
+    if s.pairs:
+        out.action_verb[env, driver, place + 1] = status_of(row)
+
+
+@inline
+def show_from(s: Settings, w: World, out: Outputs, env: int, first: int) -> None:
+    """Appends the list, from position `first` on, to every view of it."""
+    for slot in range(first, w.count[env]):
+        show_passenger(s, w, out, env, slot)
+        holder = driver_of(w.passengers[env, slot])
+        viewers = (0, w.drivers.shape[1]) if holder == PAD else (np.int64(holder), holder + 1)
+        for driver in range(viewers[0], viewers[1]):
+            show_task(s, w, out, env, driver, w.loads[env, driver, SHOWN], slot)
+            w.loads[env, driver, SHOWN] += 1
+    out.listed[env] = w.count[env]
+
+
+@inline
+def clear_views(s: Settings, w: World, out: Outputs, env: int) -> None:
+    """Empties every view of the list, and counts the drivers' loads again."""
+    n_drivers = w.drivers.shape[1]
+    for driver in range(n_drivers):
+        load = w.loads[env, driver]
+        for place in range(load[SHOWN]):
+            pad_task(out.tasks[env, driver, place])
+            out.action_mask[env, driver, place + 1] = False
+            if s.pairs:
+                out.action_verb[env, driver, place + 1] = NOOP
+        load[HOLDS] = load[CARRIES] = load[SHOWN] = 0
+    rows = out.global_state[env, 1 + n_drivers * DRIVER_SIZE :]
+    for slot in range(w.count[env], out.listed[env]):
+        w.due[env, OVERDUE, slot] = w.due[env, STRANDED, slot] = NEVER
+        for column in range(TASK_SIZE):
+            rows[slot * TASK_SIZE + column] = -1.0
+    for slot in range(w.count[env]):
+        row = w.passengers[env, slot]
+        if driver_of(row) != PAD:
+            w.loads[env, driver_of(row), HOLDS] += 1
+            w.loads[env, driver_of(row), CARRIES] += row[RIDING_BY] != PAD
