@@ -64,6 +64,7 @@ def test_arrays_and_tensors_play_the_same_episode(convert):
         ("title\n\n" + CLEAN.replace("-12", "lots"), "row 5, column 'fare'.*not a plain number"),
         (CLEAN.replace("-12", ""), "row 3, column 'fare'.*empty"),
         (CLEAN.replace(",-12", ""), "row 3, column 'fare'.*empty"),
+        (CLEAN.replace("\n2,", "\n#N/A,"), "row 3, column 'time'"),
         (CLEAN.replace("-12", "nan"), "row 3, column 'fare'"),
         (CLEAN.replace("-12", "1e30"), "row 3, column 'fare'.*too large"),
         (CLEAN.replace("-12", "3000000000"), "row 3, column 'fare'.*limit"),

@@ -39,7 +39,7 @@ def read_schedule(path: Path) -> tuple[np.ndarray, list[int]]:
     numbers: list[int] = []
     try:
         for cells in reader:
-            if not "".join(cells).strip() or cells[0].startswith("#") or _repeats(cells, header):
+            if not "".join(cells).strip() or _is_comment(cells) or _repeats(cells, header):
                 continue
             number = header_row + reader.line_num
             where = f"{path}, row {number}"
@@ -65,6 +65,11 @@ def read_schedule(path: Path) -> tuple[np.ndarray, list[int]]:
 def _name(cell: str) -> str:
     name = re.sub(r"[\s_-]+", "_", cell.strip(" \t\xa0\ufeff#\"'").lower())
     return {"desty": "dest_y", "destx": "dest_x"}.get(name, name)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A row of numbers is never one: its first cell may be a spreadsheet's #N/A."""
+    return cells[0].startswith("#") and sum(bool(_NUMBER.fullmatch(c.strip())) for c in cells) < 3
 
 
 def _repeats(cells: list[str], header: list[str]) -> bool:
