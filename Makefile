@@ -8,8 +8,11 @@ BIN := .venv/bin
 demo: .venv/.package
 	$(BIN)/vecmarl demo
 
-test: .venv/.dev
+test: .venv/.dev .venv-numpy1/.ready .venv-unity028/.ready .venv-unity110/.ready
 	$(BIN)/pytest
+
+notebooks: .venv/.dev
+	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -25,3 +28,27 @@ lint: .venv/.dev
 .venv/.dev: .venv/.package
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
+
+# Other interpreters for the pool's workers. Where one cannot be made, its tests skip.
+
+.venv-numpy1/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --only-binary :all: 'numpy<2' gymnasium && touch $@ \
+	    || echo "numpy 1 has no wheel for this Python: the tests under it will be skipped"
+
+.venv-unity028/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet mlagents-envs==0.28.0 'numpy>=2' 'protobuf<3.21' setuptools
+	touch $@
+
+# mlagents-envs 1.1.0 takes only Python 3.10.1 to 3.10.12.
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda || true)
+.venv-unity110/.ready:
+	rm -rf $(@D)
+	{ python3.10 -c 'import sys; sys.exit(not 1 <= sys.version_info[2] <= 12)' 2>/dev/null \
+	        && python3.10 -m venv $(@D) \
+	    || { test -n "$(CONDA)" && "$(CONDA)" create --quiet --yes --prefix "$(CURDIR)/$(@D)" \
+	        --override-channels --channel conda-forge python=3.10.12 pip; }; } \
+	    && $(@D)/bin/python -m pip install --quiet mlagents-envs==1.1.0 && touch $@ \
+	    || echo "mlagents-envs 1.1.0 needs Python 3.10.12, or micromamba, mamba or conda" \
+	        "to fetch it: its tests will be skipped"

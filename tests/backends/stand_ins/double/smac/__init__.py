@@ -1,0 +1,1 @@
+"""A double of SMAC's Python package, for machines without the real one."""

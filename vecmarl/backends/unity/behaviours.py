@@ -1,0 +1,99 @@
+"""From a scene's behaviours to agents, groups and spaces."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vecmarl.backends.spec import Space, Spec, flags, reals
+from vecmarl.core.errors import unknown_name
+
+
+def agent_name(behaviour: str, slot: int) -> str:
+    return f"{behaviour}_{slot}"
+
+
+def sensor_names(behaviour_spec: Any) -> list[str]:
+    names = [sensor.name for sensor in behaviour_spec.observation_specs]
+    return [
+        name if name and names.count(name) == 1 else f"{name or 'observation'}_{place}"
+        for place, name in enumerate(names)
+    ]
+
+
+def scene_spec(
+    behaviours: Mapping[str, Any],
+    counts: Mapping[str, int],
+    group_map: Mapping[str, Sequence[str]],
+    *,
+    channels_last: bool,
+    categorical: bool,
+    final_obs: bool,
+    horizon: int | None,
+) -> Spec:
+    owners = {agent_name(name, slot): name for name in counts for slot in range(counts[name])}
+    spaces = {name: _spaces(behaviours[name], channels_last, categorical) for name in counts}
+    groups = _groups(owners, group_map)
+    for group, team in groups.items():
+        if any(spaces[owners[agent]] != spaces[owners[team[0]]] for agent in team):
+            raise ValueError(f"group_map puts agents with different spaces in {group!r}: {team}")
+    shared = {group: spaces[owners[team[0]]] for group, team in groups.items()}
+    action = {group: pair[1] for group, pair in shared.items()}
+    team_size = len(owners)
+    return Spec(
+        {group: pair[0] for group, pair in shared.items()},
+        action,
+        masks={g: flags(sum(a["discrete"].branches)) for g, a in action.items() if "discrete" in a},
+        agents=tuple(owners),
+        groups=groups,
+        by_group=True,
+        info={
+            "group_reward": reals(team_size),
+            "agent_absorbing": flags(team_size),
+            "agent_truncated": flags(team_size),
+        },
+        final_obs=final_obs,
+        options="numbers",
+        horizon=horizon or math.inf,
+    )
+
+
+def _spaces(spec: Any, channels_last: bool, categorical: bool) -> tuple[Any, Any]:
+    observation, action = {}, {}
+    for name, sensor in zip(sensor_names(spec), spec.observation_specs):
+        shape = sensor.shape
+        is_turned = channels_last and len(shape) == 3
+        observation[name] = reals(shape[2], *shape[:2]) if is_turned else reals(*shape)
+    size, branches = spec.action_spec.continuous_size, tuple(spec.action_spec.discrete_branches)
+    if size:
+        action["continuous"] = Space.of("Box", (size,), np.float32, -1, 1)
+    if branches and categorical:
+        last = np.array(branches) - 1
+        action["discrete"] = Space.of("MultiDiscrete", last.shape, np.int64, 0, last)
+    elif branches:
+        switches = Space.of("MultiBinary", (sum(branches),), np.int8, 0, 1)
+        action["discrete"] = replace(switches, one_hot=branches)
+    return observation, action
+
+
+def _groups(
+    owners: Mapping[str, str], group_map: Mapping[str, Sequence[str]]
+) -> dict[str, tuple[str, ...]]:
+    """An agent that `group_map` does not name stays with its behaviour."""
+    moved: dict[str, str] = {}
+    for group, members in group_map.items():
+        for member in members:
+            agents = [agent for agent, owner in owners.items() if member in (agent, owner)]
+            if not agents:
+                known = {*owners, *owners.values()}
+                raise ValueError(unknown_name("behaviour or agent in group_map", member, known))
+            if not moved.keys().isdisjoint(agents):
+                raise ValueError(f"group_map names {member!r} more than once")
+            moved.update(dict.fromkeys(agents, group))
+    groups: dict[str, tuple[str, ...]] = {}
+    for agent, owner in owners.items():
+        group = moved.get(agent, owner)
+        groups[group] = (*groups.get(group, ()), agent)
+    return groups
