@@ -82,7 +82,7 @@ class Crew:
             stop = bisect_left(envs, worker.envs.stop, start)
             part, start = envs[start:stop], stop
             if not worker.n_owed:
-                worker.heard = monotonic()
+                worker.heard = worker.progress[wire.ASKED] = monotonic()
             worker.n_owed += len(part)
             if worker.process is None and not self._start(worker):
                 continue
@@ -122,7 +122,7 @@ class Crew:
                 process.let_go()
 
     def _start(self, worker: _Worker) -> bool:
-        worker.progress[0], worker.progress[1] = wire.NO_ENV, 0
+        worker.progress[wire.ENV], worker.progress[wire.BEGAN] = wire.NO_ENV, 0
         try:
             worker.process = process = Process(self._interpreter, self._memory.fileno())
         except OSError as error:
@@ -169,7 +169,7 @@ class Crew:
         for descriptor, worker in list(self._by_descriptor.items()):
             if not worker.n_owed:
                 continue
-            began = worker.progress[1]
+            began = worker.progress[wire.BEGAN]
             allowed = self.timeout if began else max(self.timeout, _START_SECONDS)
             deadline = max(worker.heard, began) + allowed
             if now < deadline or descriptor in waiting:
@@ -182,7 +182,7 @@ class Crew:
         self._poll.unregister(process.descriptor)
         del self._by_descriptor[process.descriptor]
         worker.process = None
-        env, began = worker.progress
+        env, began, _ = worker.progress
         ending = process.end(patience=0 if silence else 1)
         place = "" if began else " while starting (its standard error may say why)"
         place = place if env == wire.NO_ENV else f" while busy with environment {env:.0f}"

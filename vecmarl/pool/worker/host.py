@@ -25,6 +25,8 @@ from vecmarl.pool import wire
 from vecmarl.pool.worker.generators import Generators
 
 _EXIT_SECONDS = 1.0
+_LATE_SECONDS = 0.001
+_CONTESTED_SECONDS = 0.1
 
 
 class Slot:
@@ -128,6 +130,7 @@ class Host:
         self._channel, self._memory = channel, memory
         self.slots: dict[int, Slot] = {}
         self._core: int | None = None
+        self._contested_until = 0.0
 
     def set_up(
         self, worker: int, n_workers: int, path: list[Any], packer: bytes, recipes: dict[int, bytes]
@@ -147,18 +150,20 @@ class Host:
         """Sleeps until the parent sends something.
 
         Linux tends to wake all workers on the parent's core, where short steps then run one after
-        another. So with a worker for each core, each sleeps on its own, and works on any.
+        another. So with a worker for each core, each sleeps on its own, and works on any. If it
+        wakes late, something else has that core, and for a while the scheduler knows better.
         """
-        if self._core is None:
-            return self._channel.recv(wire.CHUNK)
-        cores = os.sched_getaffinity(0)
-        if self._core not in cores:
+        wants_core = self._core is not None and monotonic() > self._contested_until
+        cores = os.sched_getaffinity(0) if wants_core else ()
+        if self._core is None or self._core not in cores:
             return self._channel.recv(wire.CHUNK)
         os.sched_setaffinity(0, (self._core,))
         try:
             return self._channel.recv(wire.CHUNK)
         finally:
             os.sched_setaffinity(0, cores)
+            if (now := monotonic()) - self._progress[wire.ASKED] > _LATE_SECONDS:
+                self._contested_until = now + _CONTESTED_SECONDS
 
     def attach(self, spec: Spec, n_envs: int) -> None:
         tables = Tables(spec, n_envs)
@@ -178,7 +183,7 @@ class Host:
         method, slots, progress = getattr(Slot, verb), self.slots, self._progress
         notes, faults = {}, {}
         for env in envs:
-            progress[0], progress[1] = env, monotonic()
+            progress[wire.ENV], progress[wire.BEGAN] = env, monotonic()
             try:
                 note = method(slots[env], *arguments[env]) if arguments else method(slots[env])
             except BaseException:
@@ -186,7 +191,7 @@ class Host:
             else:
                 if note is not None:
                     notes[env] = note
-        progress[0] = wire.NO_ENV
+        progress[wire.ENV] = wire.NO_ENV
         self._channel.sendall(wire.frame((envs, notes, faults)))
 
 
