@@ -20,7 +20,7 @@ from harness import median_rate, print_machine, print_table
 from pool_envs import Costly, cartpole
 
 N_ENVS = 16
-ROUNDS = 7
+ROUNDS = 5
 Step = Callable[[np.ndarray], object]
 
 

@@ -6,6 +6,8 @@ from gymnasium.wrappers import vector as wrappers
 
 import vecmarl
 from tests.adapters.sources import SOURCES, TIME_LIMITED
+from tests.helpers import assert_same
+from tests.walk import Walk
 from vecmarl.adapters.gymnasium import to_vector
 from vecmarl.envs.rideshare import policies
 from vecmarl.wrappers import EpisodeStatistics, Flatten
@@ -122,3 +124,35 @@ def test_a_masked_reset_with_a_seed_leaves_the_other_rows_and_the_options_alone(
     assert "reset_mask" in options
     for _ in range(20):
         np.testing.assert_equal(*(e.step(np.zeros((2, 4), int))[0][1] for e in (env, twin)))
+
+
+@pytest.mark.parametrize("options", [{"n_pasengers": 3}, {"n_passengers": 99}])
+def test_a_refused_reset_does_not_reseed(options):
+    source = SOURCES["rideshare"](2)
+    env = to_vector(source)
+    env.reset()
+    before = source.snapshot()
+    with pytest.raises(ValueError, match="n_passengers"):
+        env.reset(seed=1, options=options)
+    assert_same(source.snapshot(), before)
+
+
+class ForgetsEvents(Walk):
+    """As a pool does, it reports `agent_absorbing` for one call only."""
+
+    def _step(self, state, action, episode):
+        return state, state["cell"] * 0, episode.index == 0
+
+    def reset_all(self, *arguments, **choices):
+        obs, info = super().reset_all(*arguments, **choices)
+        return obs, {**info, "agent_absorbing": ~info["agent_mask"]}
+
+    def step_all(self, env_mask, action):
+        *result, info = super().step_all(env_mask, action)
+        return *result, {**info, "agent_absorbing": info["agent_mask"]}
+
+
+def test_one_rows_autoreset_keeps_the_events_of_the_others():
+    env = to_vector(ForgetsEvents(2), "SameStep")
+    env.reset()
+    assert env.step(np.zeros((2, 2), int))[4]["agent_absorbing"][:, 0].tolist() == [False, True]

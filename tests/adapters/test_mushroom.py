@@ -111,6 +111,12 @@ def test_exactly_the_episodes_asked_for_are_started(n_episodes):
     assert_whole_trajectories(dataset)
 
 
+def test_environments_take_turns_when_a_fit_needs_few_episodes():
+    env = Walk(3, 0)
+    vector_core(env).learn(n_episodes=6, n_episodes_per_fit=1, quiet=True)
+    assert env.snapshot()["episode"].tolist() == [1, 1, 1]
+
+
 def test_fits_by_episodes_hold_whole_ones():
     core = vector_core(SOURCES["rideshare"](4))
     core.learn(n_episodes=7, n_episodes_per_fit=3, quiet=True)

@@ -63,3 +63,14 @@ def test_there_and_back_through_a_pool_plays_the_same_episodes(name):
                 assert_same(tuple(ours), tuple(theirs))
                 for key in {"truncated", "global_state", "action_mask"} & set(our_info):
                     assert torch.equal(info[key], our_info[key]), key
+
+
+def test_a_metric_as_long_as_the_team_is_not_split_among_it():
+    _, infos = to_parallel(vecmarl.make("urban_uav", n_uavs=3, n_users=3)).reset()
+    shapes = {name: values.shape for name, values in infos["uav_2"].items()}
+    assert (shapes["volume_size"], shapes["urban_params"], shapes["user_position"]) == (
+        (3,),
+        (3,),
+        (3, 3),
+    )
+    assert (shapes["position"], shapes["battery"]) == ((3,), ())

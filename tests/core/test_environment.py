@@ -9,6 +9,7 @@ from gymnasium import spaces
 import vecmarl
 from tests.helpers import assert_same, play, rows
 from tests.walk import Walk
+from vecmarl.core.actions import Actions
 
 
 class Teams(vecmarl.VectorizedEnvironment):
@@ -226,3 +227,39 @@ def test_stop_keeps_the_environment_and_close_ends_it(env, monkeypatch):
     env.close()
     with pytest.raises(RuntimeError, match="closed"):
         env.reset_all()
+
+
+def test_mistakes_in_hooks_are_named():
+    class Drifts(Walk):
+        def _step(self, state, action, episode):
+            return {"cell": state["cell"] + 0.5}, *super()._step(state, action, episode)[1:]
+
+    class ShortMask(Walk):
+        def _observe(self, state, episode):
+            obs, info = super()._observe(state, episode)
+            return obs, {"action_mask": info["action_mask"][..., :2]}
+
+    with pytest.raises(TypeError, match="cannot take torch.float32"):
+        play(Drifts(2), 1)
+    with pytest.raises(ValueError, match=r"action_mask must have shape \(2, 2, 3\)"):
+        ShortMask(2).reset_all()
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(np.finfo("f4").min, np.finfo("f4").max, (2,)),
+        spaces.Box(np.float32([0, -np.inf]), np.float32([1, np.inf])),
+        spaces.Box(0, 2**40, (2,), np.int64),
+        spaces.Box(-(2**63), 2**63 - 1, (2,), np.int64),
+    ],
+)
+def test_samples_of_wide_spaces_are_varied_and_inside(space):
+    sample = Actions(vecmarl.MDPInfo(space, space), 50).sample(vecmarl.RandomStreams(0, 50), None)
+    assert all(row[0] in space for row in sample.numpy()) and len(sample.unique()) == 100
+
+
+def test_observations_too_large_for_memory_are_refused():
+    info = vecmarl.MDPInfo(spaces.Box(0, 1, (1000, 1000)), spaces.Discrete(2))
+    with pytest.raises(ValueError, match="GiB of memory"):
+        vecmarl.VectorizedEnvironment(info, 10**7)

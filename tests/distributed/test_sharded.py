@@ -80,7 +80,13 @@ def test_urban_is_equal_too(local_ray):
         assert_same(tuple(map(unflagged, play(env, 20))), play(vecmarl.make("urban_uav", 3, 1), 20))
 
 
-@pytest.mark.parametrize("policy", [policies.pooling, None])
+def scribbling(obs, info):
+    action = policies.pooling(obs, info)
+    obs["tasks"].clamp_(min=0)
+    return action
+
+
+@pytest.mark.parametrize("policy", [scribbling, None])
 def test_a_rollout_equals_the_loop_that_it_stands_for(pair, policy):
     env, native = pair
     env.reset_all()
@@ -140,5 +146,6 @@ def test_a_hung_actor_is_timed_out_and_ended(local_ray, caplog):
     with Sharded("rideshare", 2, 1, engine="torch", timeout=2, on_failure="truncate") as env:
         actor = psutil.Process(env._fleet.pids[0])
         history = env.rollout(lambda obs, info: time.sleep(600), 3)
+        assert history["truncated"].all() and not history["reward"].any()
         assert history["failed"].all() and "no answer within 2 s" in caplog.text
         assert not psutil.wait_procs([actor], timeout=30)[1]

@@ -2,6 +2,7 @@ import csv
 import functools
 import json
 
+import gymnasium
 import imageio_ffmpeg
 import numpy as np
 import pytest
@@ -52,7 +53,7 @@ def test_flattens_kernels_equal_its_tensor_code_even_if_it_is_bypassed():
         action = env.sample_actions() if raw is None else policies.pooling(raw, info)
         flat = env.step_all(mask, action)[0]
         engine = env.env._live_engine()
-        assert_same(flat, env._vectors[None].compute(engine.obs))
+        assert_same(flat, env._flattener.of_any(engine.obs))
 
 
 def test_wrappers_need_no_host_sync():
@@ -71,9 +72,58 @@ def test_statistics_count_only_the_steps_that_a_row_took():
     assert env.reset_all([True, False])[1]["episode_length"].tolist() == [0, 1]
 
 
-def test_a_snapshot_without_the_wrappers_state_is_refused():
-    with pytest.raises(ValueError, match="EpisodeStatistics"):
-        EpisodeStatistics(Walk(2)).reset_all(state=Walk(2).snapshot())
+def test_a_plain_snapshot_starts_a_wrappers_state_anew_and_half_of_one_is_refused():
+    source, env = rideshare(2, max_steps=2), EpisodeStatistics(rideshare(2, max_steps=2))
+    source.reset_all()
+    for mask in ([True, True], [True, False]):
+        source.step_all(mask, source.sample_actions())
+    env.reset_all(state=source.snapshot())
+    assert env.step_all(None, env.sample_actions())[3]["episode_length"].tolist() == [0, 1]
+    half = {k: v for k, v in env.snapshot().items() if k != "EpisodeStatistics.return"}
+    with pytest.raises(ValueError, match="EpisodeStatistics.return"):
+        env.reset_all(state=half)
+
+
+def test_rows_that_were_never_reset_are_not_counted():
+    env = EpisodeStatistics(Walk(2, validate=False))
+    env.reset_all([True, False])
+    assert env.step_all(None, env.sample_actions())[3]["episode_length"].tolist() == [1, 0]
+
+
+def test_a_fare_that_equals_the_padding_is_still_a_fare():
+    env = Flatten(rideshare(schedule=[[0, -1, 0, 0, 0, 0, fare] for fare in (-200, -100, 200)]))
+    assert env.reset()[0][0, 16:-1].view(3, 8)[:, 6].tolist() == [0, 0.25, 1]
+
+
+def test_flatten_converts_final_observations_too():
+    class WithFinal(Walk):
+        def _observe(self, state, episode):
+            obs, info = super()._observe(state, episode)
+            return obs, {**info, "final_obs": obs}
+
+    obs, info = Flatten(WithFinal(3, 0)).reset_all()
+    assert_same(info["final_obs"], obs)
+
+
+class FailsAtOnce(gymnasium.Wrapper):
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1", render_mode="rgb_array"))
+
+    def step(self, action):
+        if action == 1:
+            raise RuntimeError("the real cause")
+        return super().step(action)
+
+
+def test_a_pools_failure_passes_through_with_the_wrapped_result(tmp_path):
+    pool = vecmarl.Pool(FailsAtOnce, 2, n_workers=1)
+    with EpisodeStatistics(Recorder(pool, tmp_path / "run.gif", env_ids=[0, 1])) as env:
+        env.reset_all()
+        with pytest.raises(vecmarl.EnvError, match="the real cause") as caught:
+            env.step_all(None, [[1], [0]])
+    assert caught.value.result[3]["episode_return"].tolist() == [[0], [1]]
+    with Image.open(tmp_path / "run.gif") as gif:
+        assert gif.n_frames == 2
 
 
 def test_the_gif_shows_every_step_of_the_default_environment(tmp_path):

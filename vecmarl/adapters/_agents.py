@@ -11,7 +11,7 @@ from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_choice
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.spaces import is_grouped
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Tree, leaves, map_leaves
 
 # Entries that each library has a place of its own for.
 _STRUCTURAL = ("truncated", "agent_mask", "action_mask", "global_state", "final_obs")
@@ -36,12 +36,6 @@ class Seat:
         return map_leaves(lambda batch: batch[:, self.place], self.branch(tree))
 
 
-def check_env_type(env: Any) -> VectorizedEnvironment:
-    if not isinstance(env, VectorizedEnvironment):
-        raise TypeError(f"expected a vecmarl environment, got {type(env).__name__}")
-    return env
-
-
 def to_numpy(env: VectorizedEnvironment, tree: Tree) -> Tree:
     """Arrays that later calls will not change, even with `copy=False`."""
 
@@ -52,11 +46,15 @@ def to_numpy(env: VectorizedEnvironment, tree: Tree) -> Tree:
     return map_leaves(convert, tree)
 
 
-def split_metrics(info: Info, n_agents: int) -> tuple[Info, Info]:
-    """The metrics of whole environments, and those with an agent axis."""
-    metrics = {k: v for k, v in info.items() if k not in _STRUCTURAL and hasattr(v, "shape")}
-    per_agent = {k: v for k, v in metrics.items() if v.shape[1:2] == (n_agents,)}
-    return {k: v for k, v in metrics.items() if k not in per_agent}, per_agent
+def split_metrics(info: Info, mdp: MDPInfo) -> tuple[Info, Info]:
+    """The metrics of whole environments, and those with an agent axis. Nested names join by "/"."""
+    shared: Info = {}
+    per_agent: Info = {}
+    for path, values in leaves(info):
+        if path[0] not in _STRUCTURAL:
+            by_agent = values.shape[1:2] == (len(mdp.agents),) and path[0] not in mdp.shared_metrics
+            (per_agent if by_agent else shared)["/".join(map(str, path))] = values
+    return shared, per_agent
 
 
 def endings(absorbing: Any, info: Info) -> tuple[Any, Any]:

@@ -8,11 +8,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import Seat, check_env_type, endings
+from vecmarl.adapters._agents import Seat, endings
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.masks import as_tensor, is_integer
+from vecmarl.core.environment import VectorizedEnvironment, check_env_type
+from vecmarl.core.masks import as_tensor
 from vecmarl.core.spaces import Leaf, bounds, layout
 from vecmarl.core.trees import Tree, map_leaves
 
@@ -59,7 +59,7 @@ class Learner:
         if seat is None:
             return action
         if len(env.info.agents) == 1 or self._latest is None:
-            everyone = map_leaves(lambda leaf: leaf.idle.expand(leaf.shape), env._actions.tree)
+            everyone = env._actions.idle()
         else:
             everyone = env.sample_actions() if self.others is None else self.others(*self._latest)
         everyone = map_leaves(torch.clone, env._actions.check(everyone, env._all_rows, False))
@@ -70,8 +70,7 @@ class Learner:
                 raise ValueError(
                     f"{leaf.name} must have shape {tuple(target.shape)}, got {tuple(own.shape)}"
                 )
-            if not leaf.continuous and not (is_integer(own) or own.dtype == torch.bool):
-                raise TypeError(f"{leaf.name} must be integers, got {own.dtype}")
+            leaf.check_type(own)
             target.copy_(own)
 
         map_leaves(seat_learner, seat.branch(env._actions.tree), seat.branch(everyone), action)

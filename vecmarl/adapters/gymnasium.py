@@ -1,9 +1,11 @@
 """A vecmarl environment as a Gymnasium `VectorEnv`."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -11,8 +13,9 @@ from vecmarl.adapters._agents import split_metrics, to_numpy
 from vecmarl.adapters._learner import Learner, Policy
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.errors import check_choice
-from vecmarl.core.masks import as_mask
+from vecmarl.core.errors import check_choice, check_integer, stated
+from vecmarl.core.masks import as_mask, select
+from vecmarl.core.options import check_options
 from vecmarl.core.trees import Tree, map_leaves
 
 __all__ = ["to_vector"]
@@ -76,15 +79,19 @@ class _Vector(VectorEnv):
                 raise ValueError(
                     "a list of seeds needs an integer for each environment that is reset"
                 )
-            seeds = [0 if s is None else int(s) for s in seed]
+            seeds = [0 if s is None else s for s in seed]
         elif seed is not None:
-            super().reset(seed=int(seed))
+            seed = check_integer("seed", seed, 0, 2**64 - 1)
+            if choices:  # refused options must not leave the streams restarted
+                self._learner.reset(torch.zeros_like(mask), options=choices)
+                if self._env._ledger.declared:
+                    check_options(choices, self._env._ledger.declared, mask, self._env._validates)
+            super().reset(seed=seed)
             if chosen.all():
                 self._env.seed(seed)
             else:  # the other rows keep their streams
                 seeds = np.random.SeedSequence(seed).generate_state(self.num_envs, np.uint64)  # type: ignore[assignment]
-        given = {k: v for k, v in (("seeds", seeds), ("options", choices or None)) if v is not None}
-        obs, info = self._learner.reset(mask, **given)
+        obs, info = self._learner.reset(mask, **stated(seeds=seeds, options=choices or None))
         self._ended &= ~chosen
         return self._obs(obs), _marked(self._info(info), chosen)
 
@@ -103,7 +110,12 @@ class _Vector(VectorEnv):
         if restart.any():
             if self._mode == "SAME_STEP":
                 finals = self._finals(obs, info, ended)
+            stepped = map_leaves(torch.clone, info)
             obs, info = self._learner.reset(restart)
+            # A reset clears the flags that describe one step, in the other rows too.
+            fresh = self._env._checked_mask(restart)
+            kept = {k: map_leaves(partial(select, fresh), info[k], v) for k, v in stepped.items()}
+            info = {**info, **kept}
         self._ended = ended & ~restart
         infos = {**_marked(self._info(info), np.ones_like(ended)), **finals}
         if self.render_mode == "human":
@@ -129,8 +141,8 @@ class _Vector(VectorEnv):
         info = {k: v for k, v in info.items() if k not in ("truncated", "final_obs")}
         seat = self._learner.seat(self._env.info.action_space)
         if seat is not None:
-            per_agent = [*split_metrics(info, len(self._env.info.agents))[1], "agent_mask"]
-            info.update({name: info[name][:, seat.column] for name in per_agent})
+            per_agent = [*split_metrics(info, self._env.info)[1], "agent_mask"]
+            info.update({name: info[name][:, seat.column] for name in per_agent if name in info})
             masks = info.pop("action_mask", None)
             if masks is not None and (seat.group is None or seat.group in masks):
                 info["action_mask"] = seat.pick(masks)

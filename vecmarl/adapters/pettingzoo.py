@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecmarl.adapters._agents import Seat, check_env_type, endings, split_metrics
+from vecmarl.adapters._agents import Seat, endings, split_metrics
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, check_env_type
 from vecmarl.core.errors import check_choice, import_extra
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
@@ -128,7 +128,7 @@ class _Parallel(ParallelEnv):
         return {a: map_leaves(lambda v: v[0], self._sees[a].pick(obs)) for a in self.agents}
 
     def _infos(self) -> Info:
-        shared, per_agent = split_metrics(self._info, len(self.possible_agents))
+        shared, per_agent = split_metrics(self._info, self._env.info)
         infos = {}
         for agent in self.agents:
             seat = self._acts[agent]

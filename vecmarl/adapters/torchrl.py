@@ -7,10 +7,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import check_env_type, split_metrics
+from vecmarl.adapters._agents import split_metrics
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, check_env_type
 from vecmarl.core.errors import import_extra
 from vecmarl.core.spaces import bounds, is_grouped, torch_dtype
 from vecmarl.core.trees import Tree, leaves, map_leaves
@@ -145,7 +145,7 @@ class _Batched(EnvBase):
         entries = self._by_group("action_mask", info.get("action_mask", {}), space)
         if "global_state" in info:
             entries[("state",)] = self._owned(info["global_state"])
-        shared, per_agent = split_metrics(info, len(self._source.info.agents))
+        shared, per_agent = split_metrics(info, self._source.info)
         for name, value in shared.items():
             entries["info", name] = value.reshape(len(value), *(value.shape[1:] or (1,))).clone()
         for group, columns in self._columns.items():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vecmarl.core.masks import as_tensor, is_integer, on_host, select
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.spaces import Leaf, bounds, layout, torch_dtype
+from vecmarl.core.spaces import UNBOUNDED, Leaf, bounds, layout, torch_dtype
 from vecmarl.core.streams import RandomStreams, to_integer
 from vecmarl.core.trees import Path, Tree, label, leaves, map_leaves
 
@@ -29,7 +29,8 @@ class ActionLeaf:
         self.low, self.high = (torch.tensor(b).to(device, self.dtype) for b in (low, high))
         self.idle = torch.zeros_like(self.low).clamp(self.low, self.high)
         self._surely_inside = (low.max().item(), high.min().item()) if low.size else (0, 0)
-        self._bounded = bool(np.isfinite(low).all() and np.isfinite(high).all())
+        widths = high.astype(np.float64) - low
+        self._narrow = bool((widths < (UNBOUNDED if self.continuous else 2**31)).all())
         # The sizes of the choices that lie side by side in an action mask.
         self.branches: list[int] = []
         if isinstance(leaf.space, (spaces.Discrete, spaces.MultiDiscrete)):
@@ -44,11 +45,14 @@ class ActionLeaf:
             )
         if tensor.dtype == self.dtype and tensor.device == self.device:
             return tensor
+        self.check_type(tensor)
+        return tensor.to(self.device, self.dtype)
+
+    def check_type(self, tensor: Tensor) -> None:
         switches = tensor.dtype == torch.bool and isinstance(self.leaf.space, spaces.MultiBinary)
         if not (is_integer(tensor) or switches or (self.continuous and tensor.is_floating_point())):
             kind = "real numbers" if self.continuous else "integers"
             raise TypeError(f"{self.name} must be {kind} of {self.leaf.space}, got {tensor.dtype}")
-        return tensor.to(self.device, self.dtype)
 
     def check_values(self, tensor: Tensor, active: Tensor) -> None:
         if tensor.is_meta or tensor.numel() == 0 or (on_host(tensor) and self._all_good(tensor)):
@@ -77,15 +81,19 @@ class ActionLeaf:
         """The nearest action inside the space. NaN counts as 0."""
         return (tensor.nan_to_num() if self.continuous else tensor).clamp(self.low, self.high)
 
-    def legal_in(self, action_mask: Tree) -> Tensor | None:
+    def mask_in(self, action_mask: Tree) -> Tensor | None:
         """This leaf's part of `info["action_mask"]`, which may stop short of the leaf's depth."""
         for key in self.leaf.path:
             if isinstance(action_mask, Mapping):
                 action_mask = action_mask.get(key)
             elif isinstance(action_mask, tuple):
                 action_mask = action_mask[int(key)]
-        fits = isinstance(action_mask, Tensor) and action_mask.shape[-1] == sum(self.branches)
-        return action_mask if fits and self.branches else None
+        return action_mask if isinstance(action_mask, Tensor) and self.branches else None
+
+    def legal_in(self, action_mask: Tree) -> Tensor | None:
+        """`mask_in`, if it has an entry for each choice."""
+        legal = self.mask_in(action_mask)
+        return legal if legal is not None and legal.shape[-1] == sum(self.branches) else None
 
     def replace_forbidden(self, tensor: Tensor, legal: Tensor) -> tuple[Tensor, Tensor]:
         """The first legal choice in place of each forbidden one, and `[E, A]` flags of those."""
@@ -103,11 +111,18 @@ class ActionLeaf:
             bits = random._bits((shape[0], len(self.branches))).unbind(-1)
             parts = map(sample_legal, bits, legal.split(self.branches, -1))
             return torch.stack(list(parts), -1).reshape(self.shape) + self.low
-        if not self.continuous:
+        if self._narrow and not self.continuous:
             return random.integers(shape, self.low, self.high + 1)
-        inside = random.uniform(shape, self.low, self.high).to(self.dtype)
-        if not self._bounded:  # there is no uniform law on an unbounded range
-            inside = torch.where(inside.isfinite(), inside, random.normal(shape) + self.idle)
+        if not self.continuous:  # the bounds are halved, because their difference may overflow
+            half = (random._bits(shape) & (2**63 - 1)) % ((self.high >> 1) - (self.low >> 1)).clamp(
+                min=1
+            )
+            inside = self.low + half + half + random.integers(shape)
+        else:
+            inside = random.uniform(shape, self.low, self.high).to(self.dtype)
+        if self.continuous and not self._narrow:  # there is no uniform law on an unbounded range
+            bounded = self.high - self.low < UNBOUNDED
+            inside = torch.where(bounded, inside, random.normal(shape) + self.idle)
         return inside.clamp(self.low, self.high)
 
 
@@ -151,6 +166,10 @@ class Actions:
             return {key: descend(part, value[key], (*path, key)) for key, part in node.items()}
 
         return descend(self.tree, action, ())
+
+    def idle(self) -> Tree:
+        """Some action inside the space, for rows whose action does not matter."""
+        return map_leaves(lambda leaf: leaf.idle.expand(leaf.shape).clone(), self.tree)
 
     def tame(self, action: Tree, active: Tensor, clip_integers: bool = True) -> Tree:
         """Actions inside the space, with nothing left of the rows that do not move."""

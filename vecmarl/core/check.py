@@ -147,7 +147,7 @@ def _refuses(call: Callable[[], Any], what: str, kinds: Any = (ValueError, TypeE
 
 def _never_reset(env: VectorizedEnvironment) -> None:
     if env._validates:
-        action = map_leaves(lambda leaf: leaf.idle.expand(leaf.shape), env._actions.tree)
+        action = env._actions.idle()
         _refuses(lambda: env.step_all(None, action), "a step before any reset", Exception)
 
 

@@ -68,6 +68,9 @@ class HookEngine(Engine):
         self._judges = "invalid_action" in self.info
         self._polices = "action_mask" in self.info and not self._judges
         if self._polices:
+            for leaf in self.actions.leaves:
+                if (legal := leaf.mask_in(self.info["action_mask"])) is not None:
+                    self._expect("action_mask", legal, (*leaf.shape[:2], sum(leaf.branches)))
             self.state["invalid_action"] = torch.zeros(
                 self._reward_shape, dtype=torch.bool, device=env.info.device
             )
@@ -113,6 +116,11 @@ class HookEngine(Engine):
             if name not in self.state:
                 raise ValueError(f"a hook returned state[{name!r}], which _reset did not make")
             self._expect(f"state[{name!r}]", tensor, self.state[name].shape)
+            if tensor.is_floating_point() and not self.state[name].is_floating_point():
+                raise TypeError(
+                    f"state[{name!r}] is {self.state[name].dtype} after _reset, "
+                    f"so it cannot take {tensor.dtype} later"
+                )
         for name, tensor in state.items():
             kept = self.state[name]
             kept.copy_(select(mask, tensor.detach().to(kept.dtype), kept))

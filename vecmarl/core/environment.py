@@ -1,6 +1,7 @@
 """The masked interface."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from vecmarl.core.masks import as_mask, as_seeds, as_tensor, assign
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.memory import Recycler, check_fits
 from vecmarl.core.options import Option, check_options
+from vecmarl.core.spaces import observation_bytes
 from vecmarl.core.trees import Tree, map_leaves
 from vecmarl.core.viewer import Viewer
 
@@ -55,7 +57,7 @@ class VectorizedEnvironment:
         self._validates = check_flag("validate", validate)
         first_env = check_integer("first_env", first_env, 0, 2**62)
         device = mdp_info.device
-        check_fits(n_envs, _LEDGER_BYTES, device)
+        check_fits(n_envs, _LEDGER_BYTES + observation_bytes(mdp_info), device)
         with torch.inference_mode(False):  # these outlive any such block around the caller
             self._ledger = Ledger(n_envs, first_env, mdp_info.horizon, options or {}, device)
             self._actions = Actions(mdp_info, n_envs)
@@ -68,7 +70,6 @@ class VectorizedEnvironment:
         self._frame_viewer = Viewer()
         self._default_env = 0
         self._is_closed = False
-        self._results_given = 0
 
     @property
     def number(self) -> int:
@@ -181,6 +182,10 @@ class VectorizedEnvironment:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        # multiprocessing would move our very tensors to shared memory, from under their views.
+        return deepcopy(self.__dict__, {id(self): self})
+
     # Hooks. A state is a dict of tensors with a leading E.
 
     def _reset(self, episode: Episode) -> State:
@@ -252,9 +257,7 @@ class VectorizedEnvironment:
         return {"agent_mask": self._all_agents, **engine.info, "truncated": truncated}
 
     def _hand_over(self, results: Tree) -> Tree:
-        if not torch.compiler.is_compiling():
-            self._results_given += 1  # tells a wrapper of calls that went around it
-        return self._recycler.copy(results) if self._copies else results
+        return self._recycler.hand_over(results, self._copies)
 
     def _fingerprint(self) -> int:
         if self._stamp is None:
@@ -293,3 +296,9 @@ class VectorizedEnvironment:
             return row.clone() if self._copies and isinstance(row, Tensor) else row
 
         return map_leaves(pick, tuple(results))
+
+
+def check_env_type(env: Any) -> VectorizedEnvironment:
+    if not isinstance(env, VectorizedEnvironment):
+        raise TypeError(f"expected a vecmarl environment, got {type(env).__name__}")
+    return env

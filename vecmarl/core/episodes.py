@@ -118,6 +118,7 @@ class Ledger:
         rows = Rows(*[saved[name] for name in Rows._fields])
         options = {name: saved[f"option.{name}"] for name in self.options}
         require("clock", (rows.clock >= 0) & (rows.clock + rows.running <= self._horizon), mask)
+        require("running", rows.running.int() + rows.absorbing + rows.truncated <= 1, mask)
         require("index", rows.index >= 0, mask)
         for name, option in self.declared.items():
             require(f"option.{name}", option._allows(options[name]), mask)
@@ -162,16 +163,13 @@ class Ledger:
         active = chosen & rows.running
         return active if isinstance(active, Tensor) else torch.from_numpy(active)
 
-    def tick(self, active: Tensor, terminal: Tensor, cut: Tensor | None = None) -> None:
-        """Counts a step of the active rows. `cut` truncates before the horizon."""
+    def tick(self, active: Flags, terminal: Flags) -> None:
+        """Counts a step of the active rows."""
         _, _, _, clock, _, running, absorbing, truncated = self.views
         moved = _cheap(active)
         clock += moved
         absorbing |= moved & _cheap(terminal)
-        over = clock >= self._horizon
-        if cut is not None:
-            over |= _cheap(cut)
-        truncated |= moved & over & ~absorbing
+        truncated |= moved & (clock >= self._horizon) & ~absorbing
         running &= ~(absorbing | truncated)
 
     def sample_streams(self) -> RandomStreams:

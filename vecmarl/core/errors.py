@@ -1,6 +1,7 @@
 """Errors, and the argument checks that raise them. Standard library only, so workers can use it."""
 
 import difflib
+import logging
 import math
 import numbers
 import operator
@@ -29,6 +30,15 @@ def failure(causes: dict[int, str], result: Any = None) -> EnvError:
         named = ", ".join(envs[:16]) + (f" and {len(envs) - 16} more" if len(envs) > 16 else "")
         lines.append(f"environment{'s' * (len(envs) > 1)} {named} failed: {cause.rstrip()}")
     return EnvError("\n".join(lines), sorted(causes), result)
+
+
+def report(causes: dict[int, str], result: Any, raises: bool, log: logging.Logger) -> Any:
+    """`result`, after a warning or else an error if anything has failed."""
+    if causes and raises:
+        raise failure(causes, result)
+    if causes:
+        log.warning("%s", failure(causes))
+    return result
 
 
 class NotResetError(RuntimeError, ValueError):
@@ -88,6 +98,11 @@ def _check_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         limits = f"at least {low}" if high == math.inf else f"in {low}..{high}"
         raise ValueError(f"{name} must be {limits}, got {value}")
+
+
+def stated(**keywords: Any) -> dict[str, Any]:
+    """Those that are not `None`, for a subclass in MushroomRL's style that may not know them."""
+    return {name: value for name, value in keywords.items() if value is not None}
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

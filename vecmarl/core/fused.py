@@ -32,6 +32,7 @@ class FusedEngine(Engine):
         self.terminal = torch.zeros_like(ledger.rows.running)
         self.reward = self.terminal.new_zeros(len(self.terminal), n_agents, dtype=torch.float32)
         self._arrays: Any = None
+        self.calls = 0  # lets a wrapper that keeps derived results notice a call that it missed
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_arrays": None}  # a copied view would not follow its tensor
@@ -62,16 +63,20 @@ class FusedEngine(Engine):
         """Observes the rows from their state alone, after redrawing their future if asked."""
 
     def reset(self, mask: Tensor) -> None:
+        self.calls += 1
         self.reset_rows(mask.numpy().nonzero()[0])
 
     def step(self, active: Tensor, action: Tree) -> Tensor:
-        rows = active.numpy().nonzero()[0]
-        if len(rows) < len(self.reward):
+        self.calls += 1
+        moving = active.numpy()
+        rows = moving.nonzero()[0]
+        if len(rows) < len(moving):
             self.reward.numpy().fill(0)
         if len(rows):
             self.step_rows(rows, action.contiguous().numpy())
-            self.ledger.tick(active, self.terminal)
+            self.ledger.tick(moving, self.terminal)
         return self.reward
 
     def restored(self, mask: Tensor, redraw: bool) -> None:
+        self.calls += 1
         self.observe_rows(mask.numpy().nonzero()[0], redraw)

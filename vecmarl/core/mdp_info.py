@@ -15,7 +15,8 @@ class MDPInfo:
     """Spaces are those of one agent. Where groups differ in them, they are a `Dict` by group.
 
     `horizon` is `math.inf` where there is no time limit. `state_space` describes
-    `info["global_state"]`.
+    `info["global_state"]`. Adapters take an entry of `info` with `A` values on its second axis to
+    hold one for each agent, unless `shared_metrics` names it.
     """
 
     observation_space: spaces.Space
@@ -28,6 +29,7 @@ class MDPInfo:
     agents: list[str]
     groups: dict[str, list[str]]
     state_space: spaces.Space | None
+    shared_metrics: tuple[str, ...]
 
     def __init__(
         self,
@@ -41,6 +43,7 @@ class MDPInfo:
         agents: Sequence[str] = ("agent_0",),
         groups: Mapping[str, Sequence[str]] | None = None,
         state_space: spaces.Space | None = None,
+        shared_metrics: Sequence[str] = (),
     ) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
@@ -57,6 +60,7 @@ class MDPInfo:
         if sorted(agent for team in self.groups.values() for agent in team) != sorted(agents):
             raise ValueError(f"groups must hold each of {self.agents} once, got {self.groups}")
         self.state_space = state_space
+        self.shared_metrics = tuple(shared_metrics)
 
 
 def check_device(device: torch.device | str) -> torch.device:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.masks import on_host
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Tree, map_leaves
 
 _CACHE_LINE = 64
 _RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
@@ -56,6 +56,7 @@ class Recycler:
 
     def __init__(self) -> None:
         self._lent: dict[int, deque[tuple[np.ndarray, weakref.ref]]] = {}
+        self._aliases: dict[int, Tensor] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recycler, ()
@@ -77,11 +78,29 @@ class Recycler:
         lent.append((memory, weakref.ref(view)))
         return torch.from_numpy(view).view(dtype).view(tuple(shape))
 
-    def copy(self, tree: Tree) -> Tree:
-        if isinstance(tree, dict):
-            return {key: self.copy(branch) for key, branch in tree.items()}
-        if isinstance(tree, tuple):
-            return tuple(self.copy(branch) for branch in tree)
-        if not on_host(tree) or tree.nbytes < _RECYCLE_FROM_BYTES:
-            return tree.clone(memory_format=torch.contiguous_format)
-        return self.empty(tree.shape, tree.dtype).copy_(tree)
+    def hand_over(self, tree: Tree, copy: bool) -> Tree:
+        """Copies, or else views."""
+        if not copy and torch.compiler.is_compiling():
+            return tree
+        return map_leaves(self._copy if copy else self._alias, tree)
+
+    def _copy(self, tensor: Tensor) -> Tensor:
+        if not on_host(tensor) or tensor.nbytes < _RECYCLE_FROM_BYTES:
+            return tensor.clone(memory_format=torch.contiguous_format)
+        return self.empty(tensor.shape, tensor.dtype).copy_(tensor)
+
+    def _alias(self, tensor: Tensor) -> Tensor:
+        """The same memory under a storage of its own.
+
+        Sending a tensor to another process moves its storage, which would free memory that
+        kernels still point to.
+        """
+        if not tensor.is_cpu:
+            return tensor
+        # An entry lasts while its tensor does, so those that are made anew at each step go.
+        alias = self._aliases.get(id(tensor))
+        if alias is None or alias.data_ptr() != tensor.data_ptr():
+            if alias is None:
+                weakref.finalize(tensor, self._aliases.pop, id(tensor), None).atexit = False
+            alias = self._aliases[id(tensor)] = torch.from_numpy(tensor.detach().numpy())
+        return alias

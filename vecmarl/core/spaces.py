@@ -1,5 +1,6 @@
 """How the space of one agent maps to batched tensors."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,9 @@ import torch
 from gymnasium import spaces
 
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.trees import Path, Tree
+from vecmarl.core.trees import Path, Tree, leaves
+
+UNBOUNDED = 1e30  # many environments write float32's maximum for "no bound"
 
 
 class PaddedBox(spaces.Box):
@@ -72,6 +75,12 @@ def bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
         f"{space} cannot be batched: use Box, Discrete, MultiDiscrete or MultiBinary, "
         "nested in Dict or Tuple"
     )
+
+
+def observation_bytes(info: MDPInfo) -> int:
+    """Of one environment."""
+    parts = leaves(layout(info.observation_space, info))
+    return sum(math.prod(leaf.shape) * leaf.space.dtype.itemsize for _, leaf in parts)
 
 
 def torch_dtype(space: spaces.Space) -> torch.dtype:

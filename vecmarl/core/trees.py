@@ -9,6 +9,11 @@ Path = tuple[str | int, ...]
 
 def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     if isinstance(tree, dict):
+        if not others:  # results take this path at every step
+            return {
+                key: map_leaves(function, v) if isinstance(v, (dict, tuple)) else function(v)
+                for key, v in tree.items()
+            }
         return {
             key: map_leaves(function, branch, *[other[key] for other in others])
             for key, branch in tree.items()

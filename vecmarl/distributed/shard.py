@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 import torch
 
+from vecmarl.core.memory import Recycler
 from vecmarl.core.trees import Tree, map_leaves
 
 
@@ -18,7 +19,7 @@ def to_arrays(tree: Tree) -> Tree:
 
 
 class Shard:
-    """A reply is `{"rows": ..., "ledger": ...}`: the latest results, and the book-keeping."""
+    """A reply may hold `rows` (the latest results), `reward`, `ledger`, `pid` and a `value`."""
 
     def build(self, paths: list[str], recipe: bytes, threads: int, ledger: Tree) -> Any:
         """`ledger` carries streams and options over from a shard that failed."""
@@ -31,21 +32,23 @@ class Shard:
         self.obs, self.info = env.reset_all(torch.zeros(env.number, dtype=torch.bool))
         for name, saved in (ledger or {}).items():
             env._ledger.tensors()[name].copy_(torch.tensor(saved))
-        return env.info, env._ledger.declared, os.getpid(), self._reply()
+        reply = self._reply()
+        described = {"info": env.info, "options": env._ledger.declared, "first": reply}
+        return {"pid": os.getpid(), "value": described}
 
     def reset(self, mask: np.ndarray, state: Tree, seeds: Any, options: Any) -> Tree:
         self.obs, self.info = self.env.reset_all(mask, state, seeds=seeds, options=options)
         return self._reply()
 
-    def judge(self, mask: np.ndarray, state: Tree) -> Exception | None:
+    def judge(self, mask: np.ndarray, state: Tree) -> Tree:
         """What restoring `state` would raise, so that no shard moves unless all can."""
         before = self.env.snapshot()
         try:
             self.env.reset_all(mask, state)
         except (ValueError, TypeError) as error:
-            return error
+            return {"value": error}
         self.obs, self.info = self.env.reset_all(None, before)
-        return None
+        return {"value": None}
 
     def step(self, mask: np.ndarray, action: Tree) -> Tree:
         self.obs, reward, _, self.info = self.env.step_all(mask, action)
@@ -65,10 +68,13 @@ class Shard:
     def render(self, mask: np.ndarray) -> Tree:
         return {"value": self.env.render_all(mask, record=True)}
 
-    def rollout(self, packed_policy: bytes, n_steps: int, keep: tuple[str, ...]) -> Tree:
+    def rollout(
+        self, packed_policy: bytes, n_steps: int, keep: tuple[str, ...], copy: bool
+    ) -> Tree:
         env, running = self.env, self.env._ledger.rows.running
         policy: Callable[[Tree, Tree], Tree] | None = cloudpickle.loads(packed_policy)
         history: dict[str, Tree] = {}
+        recycler = Recycler()
 
         def note(step: int, **values: Tree) -> None:
             for name in values.keys() & set(keep):
@@ -86,7 +92,12 @@ class Shard:
                 if not running.all():
                     self.obs, self.info = env.reset_all(~running)
                 note(step, obs=self.obs, info=self.info)
-                action = env.sample_actions() if policy is None else policy(self.obs, self.info)
+                if policy is None:
+                    action = env.sample_actions()
+                else:  # the shard's own environment may hand out views
+                    action = policy(
+                        *recycler.hand_over((self.obs, self.info), copy and not env._copies)
+                    )
                 note(step, action=env._actions.check(action, running, validate=False))
                 self.obs, reward, absorbing, self.info = env.step_all(None, action)
                 note(

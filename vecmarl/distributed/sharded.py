@@ -17,8 +17,8 @@ from vecmarl import registry
 from vecmarl.core import snapshots
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.errors import check_choice, check_integer, check_number, failure
-from vecmarl.core.masks import as_seeds
+from vecmarl.core.errors import check_choice, check_integer, check_number, failure, report
+from vecmarl.core.masks import as_seeds, as_tensor
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import check_options
 from vecmarl.core.trees import Tree, leaves, map_leaves
@@ -81,7 +81,7 @@ class Sharded(VectorizedEnvironment):
         self._close_fleet = weakref.finalize(self, fleet.close)
         try:
             built = self._first_build()
-            info, declared, _, reply = built[0]
+            info, declared, reply = (built[0]["value"][key] for key in ("info", "options", "first"))
             self._row_bytes = sum(part[:1].nbytes for _, part in leaves(reply["rows"]))
             check_fits(n_envs, 3 * self._row_bytes, _CPU)
             common = {
@@ -93,8 +93,9 @@ class Sharded(VectorizedEnvironment):
                 dataclasses.replace(info, device=_CPU), n_envs, options=declared, **common
             )
             self._mirror = Mirror(self._ledger, reply["rows"], len(info.agents))
-            for shard, (_, _, fleet.pids[shard], reply) in built.items():
-                self._mirror.absorb(self._spans[shard], reply)
+            for shard, answer in built.items():
+                fleet.pids[shard] = answer["pid"]
+                self._mirror.absorb(self._spans[shard], answer["value"]["first"])
         except BaseException:
             self._close_fleet()
             raise
@@ -119,7 +120,9 @@ class Sharded(VectorizedEnvironment):
             )
         if state is not None:
             snapshots.entry(state, "version", self._ledger.rows.key)
-            choices["state"] = {name: torch.as_tensor(value) for name, value in state.items()}
+            choices["state"] = {name: as_tensor(name, value) for name, value in state.items()}
+            for name, value in choices["state"].items():
+                snapshots.entry(state, name, value.new_empty(self.number, *value.shape[1:]))
         chosen, choices = mask.numpy(), to_arrays(choices)
 
         def share(span: slice, *names: str) -> tuple[Any, ...]:
@@ -128,12 +131,13 @@ class Sharded(VectorizedEnvironment):
 
         shards = self._rebuilt(chosen)
         if state is not None:
-            for refusal in self._ask("judge", shards, lambda span: share(span, "state")).values():
-                if refusal is not None:
-                    raise refusal
+            for shard, reply in self._ask("judge", shards, lambda s: share(s, "state")).items():
+                if (refusal := reply["value"]) is not None:
+                    first = self._spans[shard].start
+                    raise type(refusal)(f"in the shard whose row 0 is row {first}: {refusal}")
         self._starting = chosen
         self._ask("reset", shards, lambda span: share(span, "state", "seeds", "options"))
-        return self._report(self._mirror.results())
+        return self._report(self._hand_over(self._mirror.results()))
 
     def step_all(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         active = self._ledger.active(self._ready(env_mask), self._validates)
@@ -146,9 +150,8 @@ class Sharded(VectorizedEnvironment):
             lambda span: (moving[span], map_leaves(lambda a: a[span], taken)),
         )
         obs, info = mirror.results()
-        return self._report(
-            (obs, torch.from_numpy(mirror.reward), self._ledger.rows.absorbing, info)
-        )
+        results = (obs, torch.from_numpy(mirror.reward), self._ledger.rows.absorbing, info)
+        return self._report(self._hand_over(results))
 
     def rollout(
         self, policy: Callable[[Tree, Info], Tree] | None, n_steps: int, *, keep: Sequence[str] = ()
@@ -171,19 +174,22 @@ class Sharded(VectorizedEnvironment):
         check_fits(
             self.number, n_steps * (copies * self._row_bytes + 16 * len(self.info.agents)), _CPU
         )
-        arguments = (cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra))
+        arguments = (cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra), self._copies)
         shards = self._rebuilt(everyone)
         self._starting = everyone
         replies = self._ask("rollout", shards, lambda _: arguments, max(1, n_steps / 100))
-        history = self._joined(replies, axis=1) if replies else {}
-        history["failed"] = torch.from_numpy(self._mirror.failed).repeat(n_steps, 1)
-        return self._report(history, hand_over=False)
+        failed = torch.from_numpy(self._mirror.failed).repeat(n_steps, 1)
+        nothing = {
+            "reward": torch.zeros(*failed.shape, len(self.info.agents)),
+            "absorbing": failed & False,
+        }
+        history = self._joined(replies, axis=1) if replies else nothing
+        history.update(truncated=history.get("truncated", failed) | failed, failed=failed)
+        return self._report(history)
 
     def sample_actions(self) -> Tree:
         replies = self._ask("sample", self._shards_of(self._ready(None).numpy()))
-        if not replies:
-            return map_leaves(lambda leaf: leaf.idle.expand(leaf.shape).clone(), self._actions.tree)
-        return self._joined(replies)
+        return self._joined(replies) if replies else self._actions.idle()
 
     def seed(self, seed: int | None) -> None:
         shards = self._shards_of(self._ready(None).numpy())
@@ -259,11 +265,10 @@ class Sharded(VectorizedEnvironment):
         replies, faults = self._fleet.collect()
         for shard, reply in replies.items():
             span = self._spans[shard]
-            if isinstance(reply, tuple):  # of a rebuilt shard
-                self._fleet.pids[shard] = reply[2]
-            elif isinstance(reply, dict):
+            self._fleet.pids[shard] = reply.get("pid", self._fleet.pids[shard])
+            if "rows" in reply:
                 self._mirror.revive(span.start + self._starting[span].nonzero()[0])
-                self._mirror.absorb(span, reply)
+            self._mirror.absorb(span, reply)
         for shard, fault in faults.items():
             self._fleet.end(shard)
             lost = self._mirror.fail(self._spans[shard], self._starting)
@@ -290,11 +295,6 @@ class Sharded(VectorizedEnvironment):
         if lost:
             raise failure(dict.fromkeys(lost, "their shard was lost, so reset them first"))
 
-    def _report(self, results: Any, hand_over: bool = True) -> Any:
-        results = self._hand_over(results) if hand_over else results
+    def _report(self, results: Any) -> Any:
         causes, self._unreported = self._unreported, {}
-        if causes and self._raises:
-            raise failure(causes, results)
-        if causes:
-            _log.warning("%s", failure(causes))
-        return results
+        return report(causes, results, self._raises, _log)

@@ -1,5 +1,6 @@
 """Actions on their way to shared memory: checked, clipped and held to the masks."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -59,18 +60,31 @@ class PoolActions(Actions):
         self.tree = map_leaves(refine, self.tree)
         self.leaves = [leaf for _, leaf in leaves(self.tree)]
         self._columns = [list(map(spec.agents.index, leaf.leaf.agents)) for leaf in self.leaves]
-        self._team_shape = (n_envs, len(spec.agents))
 
     def write(self, action: Tree, rows: Any, board: Board) -> None:
         """Writes `rows` of a checked action. The others may be in use by a worker."""
-        invalid = None if board.action_mask is None else np.zeros(self._team_shape, bool)
+        masks = board.action_mask
+        if masks is not None:
+            board.staged_info["invalid_action"][rows] = False
         for leaf, columns in zip(self.leaves, self._columns):
             tensor = at(action, leaf.leaf.path)
-            if leaf.continuous:
-                tensor = leaf.clip(tensor)
-            elif invalid is not None and (legal := leaf.legal_in(board.action_mask)) is not None:
+            values = tensor.numpy()[rows]
+            if leaf.continuous:  # NaN was refused, so numpy's cheaper clip does all that is needed
+                values = np.minimum(np.maximum(values, leaf.low.numpy()), leaf.high.numpy())
+            legal = None if masks is None else leaf.legal_in(masks)
+            if legal is not None and not _all_legal(leaf, values, legal.numpy()[rows]):
                 tensor, forbidden = leaf.replace_forbidden(leaf.clip(tensor), legal)
-                invalid[:, columns] |= forbidden.numpy()
-            at(board.actions, leaf.leaf.path)[rows] = tensor.numpy()[rows]
-        if invalid is not None:
-            board.staged_info["invalid_action"][rows] = invalid[rows]
+                values, flags = tensor.numpy()[rows], forbidden.numpy()[rows]
+                for place, column in enumerate(columns):
+                    board.staged_info["invalid_action"][rows, column] |= flags[:, place]
+            at(board.actions, leaf.leaf.path)[rows] = values
+
+
+def _all_legal(leaf: ActionLeaf, values: np.ndarray, legal: np.ndarray) -> bool:
+    """The usual case, found for a fraction of what replacing costs."""
+    if isinstance(leaf, _OneHotLeaf):
+        return not (values > legal).any()
+    starts = [0, *accumulate(leaf.branches[:-1])]
+    places = (values - leaf.low.numpy()).reshape(-1, len(starts)) + starts
+    by_agent = legal.reshape(-1, legal.shape[-1])
+    return bool(by_agent[np.arange(len(places))[:, None], places].all())

@@ -6,23 +6,11 @@ from typing import Any
 import numpy as np
 
 from vecmarl.core.episodes import Ledger
-from vecmarl.core.errors import EnvError
+from vecmarl.core.errors import failure
 from vecmarl.pool.board import Board
 from vecmarl.pool.crew import Crew
 
 _log = logging.getLogger("vecmarl.pool")
-
-
-def failure(causes: dict[int, str], result: Any = None) -> EnvError:
-    """One error for all of `causes`, which tells each distinct cause once."""
-    by_cause: dict[str, list[str]] = {}
-    for env in sorted(causes):
-        by_cause.setdefault(causes[env], []).append(str(env))
-    lines = [
-        f"environment{'s' * (len(envs) > 1)} {', '.join(envs)} failed: {cause.rstrip()}"
-        for cause, envs in by_cause.items()
-    ]
-    return EnvError("\n".join(lines), sorted(causes), result)
 
 
 class Dispatch:

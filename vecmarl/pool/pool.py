@@ -16,7 +16,14 @@ from vecmarl.backends.table import Tables
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.episodes import Ledger
-from vecmarl.core.errors import EnvError, check_choice, check_flag, check_integer, check_number
+from vecmarl.core.errors import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    failure,
+    report,
+)
 from vecmarl.core.masks import as_mask, as_seeds
 from vecmarl.core.mdp_info import check_device
 from vecmarl.core.memory import check_fits
@@ -28,7 +35,7 @@ from vecmarl.pool.board import Board
 from vecmarl.pool.choices import Choices, episode_seed
 from vecmarl.pool.crew import Crew
 from vecmarl.pool.describe import common_spec, mdp_info
-from vecmarl.pool.dispatch import Dispatch, failure
+from vecmarl.pool.dispatch import Dispatch
 from vecmarl.pool.interpreter import Interpreter
 
 _MAX_ENVS = 1 << 16
@@ -246,11 +253,8 @@ class Pool(VectorizedEnvironment):
 
     def _report(self, dispatch: Dispatch, results: Any) -> Any:
         if dispatch.unreported:
-            error: EnvError = failure(dispatch.unreported, results)
-            dispatch.unreported = {}
-            if self._raises:
-                raise error
-            _log.warning("%s", error)
+            causes, dispatch.unreported = dispatch.unreported, {}
+            report(causes, results, self._raises, _log)
         return results
 
 

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from vecmarl.core import snapshots
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.errors import EnvError
+from vecmarl.core.environment import VectorizedEnvironment, check_env_type
+from vecmarl.core.errors import EnvError, stated
 from vecmarl.core.masks import assign
-from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.trees import Tree
 
 Step = tuple[Tree, Tensor, Tensor, Info]
@@ -21,12 +20,9 @@ Step = tuple[Tree, Tensor, Tensor, Info]
 class Wrapper(VectorizedEnvironment):
     """Passes every call on to `env`, and its results through `_after_reset` and `_after_step`."""
 
-    def __init__(self, env: VectorizedEnvironment, mdp_info: MDPInfo | None = None) -> None:
-        if not isinstance(env, VectorizedEnvironment):
-            raise TypeError(f"expected a vecmarl environment, got {type(env).__name__}")
-        super().__init__(
-            mdp_info or env.info, env.number, copy=env._copies, validate=env._validates
-        )
+    def __init__(self, env: VectorizedEnvironment) -> None:
+        check_env_type(env)
+        super().__init__(env.info, env.number, copy=env._copies, validate=env._validates)
         self.env = env
         self._ledger, self._default_env = env._ledger, env._default_env
         self._own_state: dict[str, Tensor] = {}
@@ -40,24 +36,25 @@ class Wrapper(VectorizedEnvironment):
         options: Mapping[str, Any] | None = None,
     ) -> tuple[Tree, Info]:
         mask = self._checked_mask(env_mask)
-        # Pools take plain initial states, which start an episode.
-        restores = isinstance(state, Mapping) and "version" in state
+        names = {name: self._snapshot_name(name) for name in self._own_state}
+        # Ours starts anew with a pool's initial state, or an unwrapped environment's snapshot.
+        restores = isinstance(state, Mapping) and any(name in state for name in names.values())
         saved = {
-            name: snapshots.entry(state, self._snapshot_name(name), tensor)
+            name: snapshots.entry(state, names[name], tensor)
             for name, tensor in (self._own_state if restores else {}).items()
         }
 
         def finish(result: tuple[Tree, Info]) -> tuple[Tree, Info]:
             if not restores:
                 self._begin(mask)
+                if isinstance(state, Mapping) and "running" in self._own_state:
+                    self._own_state["running"] &= ~mask | self._ledger.rows.running.to(mask.device)
             for name, tensor in saved.items():
                 assign(self._own_state[name], mask, tensor)
             return self._after_reset(mask, *result)
 
-        # A subclass in MushroomRL's style knows neither keyword.
-        choices = {k: v for k, v in (("seeds", seeds), ("options", options)) if v is not None}
         try:
-            result = self.env.reset_all(mask, state, **choices)
+            result = self.env.reset_all(mask, state, **stated(seeds=seeds, options=options))
         except EnvError as error:
             error.result = error.result and finish(error.result)
             raise
@@ -115,7 +112,7 @@ class CountingWrapper(Wrapper):
     def __init__(self, env: VectorizedEnvironment) -> None:
         super().__init__(env)
         with torch.inference_mode(False):
-            self._own_state["running"] = self._all_rows.clone()
+            self._own_state["running"] = self._ledger.rows.running.to(env.info.device, copy=True)
             self._own_state["length"] = torch.zeros_like(self._all_rows, dtype=torch.int64)
 
     def _begin(self, mask: Tensor) -> None:

@@ -10,7 +10,9 @@ from torch import Tensor
 
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.fused import FusedEngine
 from vecmarl.core.masks import on_host
+from vecmarl.core.memory import Recycler
 from vecmarl.core.spaces import is_grouped, layout
 from vecmarl.core.trees import Tree, leaves
 from vecmarl.wrappers.base import Step, Wrapper
@@ -26,6 +28,24 @@ class Flatten(Wrapper):
 
     def __init__(self, env: VectorizedEnvironment) -> None:
         super().__init__(env)
+        self._flattener = Flattener(env)
+        self._mdp_info = dataclasses.replace(env.info, observation_space=self._flattener.space)
+
+    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
+        if "final_obs" in info:
+            info = {**info, "final_obs": self._flattener.of_any(info["final_obs"])}
+        return self._flattener.of_latest(mask, obs), info
+
+    def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
+        obs, reward, absorbing, info = result
+        obs, info = self._after_reset(mask, obs, info)
+        return obs, reward, absorbing, info
+
+
+class Flattener:
+    """The conversion itself, for those who need an environment's own observations as well."""
+
+    def __init__(self, env: VectorizedEnvironment) -> None:
         info = env.info
         parts = [leaf for _, leaf in leaves(layout(info.observation_space, info))]
         with torch.inference_mode(False):
@@ -35,29 +55,26 @@ class Flatten(Wrapper):
             }
         by_group: Any = [(group, vector.space) for group, vector in self._vectors.items()]
         self._grouped = is_grouped(info.observation_space, info)
-        space = spaces.Dict(by_group) if self._grouped else self._vectors[None].space
-        self._mdp_info = dataclasses.replace(info, observation_space=space)
-        self._results_seen = -2
+        self.space: spaces.Space = spaces.Dict(by_group) if self._grouped else by_group[0][1]
+        while isinstance(env, Wrapper):
+            env = env.env
+        self._source, self._calls_seen, self._recycler = env, -2, Recycler()
 
-    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        return self._flatten(mask, obs), info
-
-    def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
-        return self._flatten(mask, result[0]), *result[1:]
-
-    def _flatten(self, mask: Tensor, obs: Tree) -> Tree:
+    def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
+        """For the result of the environment's latest call, which had this mask."""
         if not on_host(mask):
-            return self._compute(obs)
-        source = self.env
-        while isinstance(source, Wrapper):
-            source = source.env
-        # Only masked rows changed, unless someone has used the environment directly.
-        in_step = source._results_given == self._results_seen + 1
-        self._results_seen = source._results_given
-        rows = mask.numpy().nonzero()[0] if in_step else np.arange(self.number)
-        flat = self._hand_over({g: vector.update(obs, rows) for g, vector in self._vectors.items()})
+            return self.of_any(obs)
+        engine, rows = self._source._made_engine, None
+        if isinstance(engine, FusedEngine):
+            # Only masked rows changed, unless some call has gone around us.
+            if engine.calls == self._calls_seen + 1:
+                rows = mask.numpy().nonzero()[0]
+            self._calls_seen = engine.calls
+        rows = np.arange(len(mask)) if rows is None else rows
+        flat = {group: vector.update(obs, rows) for group, vector in self._vectors.items()}
+        flat = self._recycler.hand_over(flat, self._source._copies)
         return flat if self._grouped else flat[None]
 
-    def _compute(self, obs: Tree) -> Tree:
+    def of_any(self, obs: Tree) -> Tree:
         flat = {group: vector.compute(obs) for group, vector in self._vectors.items()}
         return flat if self._grouped else flat[None]

@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.core.kernels import kernel, row_at
-from vecmarl.core.vector_kernels import as_floats, filled, vector_operation
+from vecmarl.core.kernels.compiler import kernel, row_at
+from vecmarl.core.kernels.vectors import as_floats, filled, vector_operation
 
 
 def _scaled(builder: Any, values: Any, centre: Any, span: Any) -> Any:
     return builder.fdiv(builder.fsub(as_floats(builder, values), centre), span)
 
 
-def _scaled_or_padding(builder: Any, values: Any, centre: Any, span: Any, padding: Any) -> Any:
+def _scaled_or_absent(builder: Any, values: Any, centre: Any, span: Any) -> Any:
     scaled = _scaled(builder, values, centre, span)
-    return builder.select(builder.icmp_signed("==", values, padding), filled(scaled, -1.0), scaled)
+    absent = builder.fcmp_ordered("<", scaled, filled(scaled, 0.0))
+    return builder.select(absent, filled(scaled, -1.0), scaled)
 
 
 _scale_8, _scale_4, _scale_1 = (vector_operation(width, _scaled) for width in (8, 4, 1))
-_table_8, _table_1 = (vector_operation(width, _scaled_or_padding) for width in (8, 1))
+_table_8, _table_1 = (vector_operation(width, _scaled_or_absent) for width in (8, 1))
 
 
 @kernel
@@ -64,10 +65,14 @@ def scale_table(
         for agent in range(source.shape[1]):
             values, target = source[env, agent], flat[env, agent, start:]
             i = 0
-            while i < len(values) and (values[i] != padding or target[i] != -1):
+            while i < len(values) and values[i] != padding:
                 if row_size == 8:
-                    _table_8(i, target, values, centre, span, np.int32(padding))
+                    _table_8(i, target, values, centre, span)
                 else:
                     for column in range(row_size):
-                        _table_1(i + column, target, values, centre, span, np.int32(padding))
+                        _table_1(i + column, target, values, centre, span)
+                i += row_size
+            while i < len(values) and target[i] != -1:
+                for column in range(row_size):
+                    target[i + column] = -1
                 i += row_size

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -54,6 +55,7 @@ class Recorder(CountingWrapper):
             )
             self._chosen = torch.zeros_like(self._all_rows)
             self._chosen[ids] = True
+        self._pictures: dict[int, np.ndarray] = {}
         self._film: Gif | Video | None = None
         if suffix == ".csv":
             log_path = path
@@ -81,7 +83,7 @@ class Recorder(CountingWrapper):
 
     def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
         result = super()._after_reset(mask, obs, info)
-        self._shoot(mask)
+        self._shoot(mask, info)
         return result
 
     def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
@@ -91,12 +93,19 @@ class Recorder(CountingWrapper):
             counts = self._own_state["episode"], self._own_state["length"]
             taken = self._actions.check(action, moved, validate=False)
             self._log.add(logged.nonzero()[:, 0].tolist(), *counts, taken, result)
-        self._shoot(moved)
+        self._shoot(moved, result[3])
         return result
 
-    def _shoot(self, changed: Tensor) -> None:
+    def _shoot(self, changed: Tensor, info: Info) -> None:
+        if self._film is None:
+            return
         filmed = self._default_mask() if self._chosen is None else self._chosen
-        if self._film is not None and (changed & filmed).any():
-            frames = self.env.render_all(filmed, record=True)
+        # A failed environment cannot be drawn, so it keeps its last picture.
+        due = changed & filmed & ~info.get("failed", changed & False)
+        if due.any():
+            frames = self.env.render_all(due, record=True)
             assert frames is not None
-            self._film.add(tile(frames))
+            drawn = {**self._pictures, **dict(zip(due.nonzero()[:, 0].tolist(), frames))}
+            blank = np.zeros_like(frames[0])
+            self._pictures = {env: drawn.get(env, blank) for env in filmed.nonzero()[:, 0].tolist()}
+            self._film.add(tile(np.stack(list(self._pictures.values()))))

@@ -6,10 +6,9 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.memory import check_fits, host_zeros
-from vecmarl.core.spaces import Leaf, PaddedBox, bounds
+from vecmarl.core.spaces import UNBOUNDED, Leaf, PaddedBox, bounds
 from vecmarl.core.trees import Tree, at
 
-_UNBOUNDED = 1e30  # many environments write float32's maximum for "no bound"
 _GRAIN_VALUES = 2**16
 _KERNEL_DTYPES = (torch.float32, torch.int32, torch.uint8)
 
@@ -32,7 +31,7 @@ class _Part:
             self.branches = torch.tensor(np.repeat(np.arange(len(sizes)), sizes), device=device)
             return
         self.size = low.size
-        scaled = (low > -_UNBOUNDED) & (high < _UNBOUNDED) & isinstance(space, spaces.Box)
+        scaled = (low > -UNBOUNDED) & (high < UNBOUNDED) & isinstance(space, spaces.Box)
         self.low, self.high = np.where(scaled, -1.0, low), np.where(scaled, 1.0, high)
         if self.padded:
             low = space.content_low.reshape(-1)
@@ -49,7 +48,12 @@ class _Part:
         if self.one_hot:
             return (values[..., self.branches] == self.choices).float()
         scaled = (values.float() - self.centre) / self.span
-        return torch.where(values == self.padding, -1.0, scaled) if self.padded else scaled
+        if not self.padded:
+            return scaled
+        unused = (values[..., :: self.row_size] == self.padding).repeat_interleave(
+            self.row_size, -1
+        )
+        return torch.where(unused | (scaled < 0), -1.0, scaled)
 
 
 class Vector:
@@ -76,7 +80,7 @@ class Vector:
 
     def update(self, obs: Tree, rows: np.ndarray) -> Tensor:
         """`compute` on a CPU, for the rows that changed. The result is reused."""
-        from vecmarl.core.kernels import spread
+        from vecmarl.core.kernels.threads import spread
         from vecmarl.wrappers import kernels
 
         flat = self.flat.numpy()

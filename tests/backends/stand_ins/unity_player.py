@@ -5,6 +5,7 @@ Without `--script`, two walkers roam. With it, each report is the script's next 
 """
 
 import argparse
+import contextlib
 import io
 import json
 import os
@@ -134,4 +135,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with contextlib.suppress(grpc.RpcError):  # the client has gone
+        main()

@@ -2,6 +2,7 @@ import copy
 import functools
 import pickle
 import threading
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 
 import vecmarl
 from tests.helpers import assert_same, play, rows
+from vecmarl.core.trees import map_leaves
 from vecmarl.envs.rideshare import policies
 
 make = functools.partial(vecmarl.make, "rideshare")
@@ -137,7 +139,18 @@ def test_a_stored_snapshot_of_format_1_still_opens(engine):
     assert_same(torch.stack(rewards), stored["rewards"])
 
 
-@pytest.mark.parametrize("name", ["state.count", "state.passengers", "state.end", "clock"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "state.count",
+        "state.passengers",
+        "state.end",
+        "state.drivers",
+        "state.since",
+        "state.trips",
+        "clock",
+    ],
+)
 def test_a_damaged_snapshot_is_refused(name):
     env = make(2, 0)
     env.reset_all()
@@ -147,7 +160,21 @@ def test_a_damaged_snapshot_is_refused(name):
     assert_same(env.snapshot(), before)
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_sending_views_to_another_process_leaves_the_environment_whole(engine):
+    env, twin = (make(64, 0, engine=engine, copy=False) for _ in "ab")
+    for each in (env, twin):
+        each.reset_all()
+        result = each.step_all(None, each.sample_actions())
+    map_leaves(torch.Tensor.share_memory_, result)
+    assert_same(play(env, 101), play(twin, 101))
+
+
+PICKLERS = [pickle, ForkingPickler]
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, *[lambda env, p=p: p.loads(p.dumps(env)) for p in PICKLERS]]
+)
 def test_a_copied_environment_goes_on_alone(engine, clone):
     env = make(2, 0, engine=engine)
     play(env, 5)

@@ -1,7 +1,6 @@
 """Masked, vectorized collection for MushroomRL 1.10."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ import torch
 from mushroom_rl.core import Agent
 from tqdm import tqdm
 
+from vecmarl.adapters.mushroom._pacing import Quota, Turns
 from vecmarl.adapters.mushroom._spaces import IS_VECTORIZED
 from vecmarl.adapters.mushroom._streams import Samples, Streams, as_dataset, as_tuples
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.errors import EnvError, check_integer
+from vecmarl.core.errors import EnvError
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.trees import map_leaves
 
@@ -38,7 +38,9 @@ class VectorCore:
             raise ImportError("MushroomRL 2.0 has a vectorized core: give it to_mushroom(env)")
         self.agent, self.env = agent, env
         self.callbacks_fit, self.callback_step = list(callbacks_fit or []), callback_step
-        self._record_dictionary, self._recorder = dict(record_dictionary or {}), None
+        self._record_dictionary = dict(record_dictionary or {})
+        self._recorder: Any = None
+        self._has_filmed = False
         self._streams = Streams(env, self._preprocess)
 
     def learn(
@@ -51,8 +53,8 @@ class VectorCore:
         quiet: bool = False,
         record: bool = False,
     ) -> None:
-        total = _Quota(n_steps=n_steps, n_episodes=n_episodes)
-        per_fit = _Quota(1, n_steps_per_fit=n_steps_per_fit, n_episodes_per_fit=n_episodes_per_fit)
+        total = Quota(n_steps=n_steps, n_episodes=n_episodes)
+        per_fit = Quota(1, n_steps_per_fit=n_steps_per_fit, n_episodes_per_fit=n_episodes_per_fit)
         self._run(total, per_fit, None, render, quiet, record)
 
     def evaluate(
@@ -74,14 +76,14 @@ class VectorCore:
                 )
             starts = _stacked(initial_states)
             n_episodes = len(next(iter(starts.values())) if isinstance(starts, dict) else starts)
-        total = _Quota(n_steps=n_steps, n_episodes=n_episodes)
+        total = Quota(n_steps=n_steps, n_episodes=n_episodes)
         dataset, info = as_dataset(self._run(total, None, starts, render, quiet, record))
         return (dataset, info) if get_env_info else dataset
 
     def _run(
         self,
-        total: "_Quota",
-        per_fit: "_Quota | None",
+        total: Quota,
+        per_fit: Quota | None,
         starts: Any,
         render: bool,
         quiet: bool,
@@ -89,51 +91,20 @@ class VectorCore:
     ) -> list[Samples]:
         if record and not render:
             raise ValueError("to record, render must be True as well")
-        env, streams, quotas = (
-            self.env,
-            self._streams,
-            [total] if per_fit is None else [total, per_fit],
-        )
-        queue = np.roll(np.arange(env.number), -env._default_env)
-        running = np.zeros(env.number, bool)
+        quotas = [total] if per_fit is None else [total, per_fit]
+        turns = Turns(self.env.number, first=self.env._default_env)
         batch: list[Samples] = []
-        waiting: Samples = {}
-        started = barren = episodes = 0
-        filmed = False
         bar = tqdm(total=min(total.limits), dynamic_ncols=True, disable=quiet, leave=False)
+        self._has_filmed = False
         try:
-            while not total.is_met:
-                if not len(waiting.get("last", ())):
-                    room = min(quota.episodes_left for quota in quotas) - running.sum()
-                    fresh = queue[~running[queue]][: int(min(room, env.number))]
-                    if len(fresh):
-                        self._start(fresh, started, starts)
-                        running[fresh], started = True, started + len(fresh)
-                    rows = queue[running[queue]]
-                    due = np.cumsum((streams.acting | streams.open)[rows].sum(1))
-                    rows = rows[: np.searchsorted(due, min(q.steps_left for q in quotas)) + 1]
-                    if len(rows) < running.sum():  # those that were left out go first next time
-                        queue = np.roll(queue, -1 - int((queue == rows[-1]).argmax()))
-                    waiting, over = streams.step(rows, self._draw)
-                    running &= ~over
-                    episodes = int(over.sum())
-                    barren = 0 if len(waiting["last"]) else barren + bool(episodes)
-                    if barren > _BARREN_EPISODES:
-                        raise EnvError(
-                            "episode after episode failed before its first step", rows.tolist()
-                        )
-                    if render and env._default_env in rows:
-                        filmed |= self._render(record)
-                # A step of several agents may give more than is due. The rest waits its turn.
-                count = int(min(len(waiting["last"]), *[quota.steps_left for quota in quotas]))
-                batch.append({key: column[:count] for key, column in waiting.items()})
-                waiting = {key: column[count:] for key, column in waiting.items()}
-                for sample in as_tuples(batch[-1]) if self.callback_step is not None else ():
-                    self.callback_step([sample])  # type: ignore[misc]
-                completed = 0 if len(waiting["last"]) else episodes
+            for samples, episodes in self._collect(quotas, turns, starts, render, record):
+                batch.append(samples)
+                if self.callback_step is not None:
+                    for sample in as_tuples(samples):
+                        self.callback_step([sample])
                 for quota in quotas:
-                    quota.count(count, completed)
-                bar.update(count if total.counts_steps else completed)
+                    quota.count(len(samples["last"]), episodes)
+                bar.update(len(samples["last"]) if total.counts_steps else episodes)
                 if per_fit is not None and per_fit.is_met:
                     self._fit(batch)
                     batch = []
@@ -141,10 +112,37 @@ class VectorCore:
         finally:
             bar.close()
             self.agent.stop()
-            env.stop()
-            if filmed:
-                self._recorder.stop()  # type: ignore[attr-defined]
+            self.env.stop()
+            if self._has_filmed:
+                self._recorder.stop()
         return batch
+
+    def _collect(
+        self, quotas: list[Quota], turns: Turns, starts: Any, render: bool, record: bool
+    ) -> Iterator[tuple[Samples, int]]:
+        """Samples, never more than a quota has room for, and how many episodes they complete."""
+        streams, started, barren = self._streams, 0, 0
+        while not quotas[0].is_met:
+            fresh = turns.start(min(quota.episodes_left for quota in quotas))
+            if len(fresh):
+                self._start(fresh, started, starts)
+                started += len(fresh)
+            due = min(quota.steps_left for quota in quotas)
+            rows = turns.choose((streams.acting | streams.open).sum(1), due)
+            samples, over = streams.step(rows, self._draw)
+            turns.running &= ~over
+            barren = 0 if len(samples["last"]) else barren + bool(over.any())
+            if barren > _BARREN_EPISODES and starts is None:
+                raise EnvError("episode after episode failed before its first step", rows.tolist())
+            if render and self.env._default_env in rows:
+                self._render(record)
+            # A step of several agents may give more than is due. The rest waits its turn.
+            while (due := min(quota.steps_left for quota in quotas)) < len(samples["last"]):
+                yield {key: column[: int(due)] for key, column in samples.items()}, 0
+                samples = {key: column[int(due) :] for key, column in samples.items()}
+                if quotas[0].is_met:
+                    return
+            yield samples, int(over.sum())
 
     def _start(self, rows: np.ndarray, first_episode: int, starts: Any) -> None:
         state = None
@@ -180,7 +178,7 @@ class VectorCore:
             states = np.stack([preprocessor(state) for state in states])
         return states
 
-    def _render(self, record: bool) -> bool:
+    def _render(self, record: bool) -> None:
         frame = self.env.render(record)
         if record:
             if self._recorder is None:
@@ -188,32 +186,8 @@ class VectorCore:
 
                 settings = {"fps": max(1, int(1 / self.env.info.dt)), **self._record_dictionary}
                 self._recorder = (settings.pop("recorder_class", None) or VideoRecorder)(**settings)
-            self._recorder(frame)  # type: ignore[misc]
-        return record
-
-
-class _Quota:
-    """A number of steps or a number of episodes, and how much of it is left."""
-
-    def __init__(self, least: int = 0, **limits: int | None) -> None:
-        if sum(limit is not None for limit in limits.values()) != 1:
-            raise ValueError(f"give exactly one of {' and '.join(limits)}")
-        self.limits = [
-            math.inf if v is None else check_integer(k, v, least) for k, v in limits.items()
-        ]
-        self.counts_steps = self.limits[0] < math.inf
-        self.restart()
-
-    @property
-    def is_met(self) -> bool:
-        return min(self.steps_left, self.episodes_left) <= 0
-
-    def restart(self) -> None:
-        self.steps_left, self.episodes_left = self.limits
-
-    def count(self, steps: int, episodes: int) -> None:
-        self.steps_left -= steps
-        self.episodes_left -= episodes
+            self._recorder(frame)
+            self._has_filmed = True
 
 
 def _stacked(states: Any) -> Any:

@@ -125,11 +125,11 @@ class _Adapter(_Base):
         return *[array[row].copy() for array in arrays], {k: v[row] for k, v in info.items()}
 
     def _observation(self, mask: torch.Tensor, obs: Tree) -> np.ndarray:
-        flat = self._flat(mask, obs)
+        flat = self._flat.of_latest(mask, obs)
         return torch.cat([seat.pick(flat) for seat in self._seats], 1).cpu().numpy()
 
     def _metrics(self, info: Info) -> Info:
-        shared, per_agent = split_metrics(info, len(self._source.info.agents))
+        shared, per_agent = split_metrics(info, self._source.info)
         if self._learner.agent is not None:
             per_agent = {k: v[:, self._seats[0].column] for k, v in per_agent.items()}
         return to_numpy(self._source, {**shared, **per_agent})

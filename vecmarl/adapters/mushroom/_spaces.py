@@ -13,7 +13,7 @@ from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.spaces import Leaf, bounds, layout
 from vecmarl.core.trees import Tree, leaves, map_leaves
-from vecmarl.wrappers import Flatten
+from vecmarl.wrappers.flatten import Flattener
 
 IS_VECTORIZED = hasattr(mushroom_rl.core, "VectorizedEnvironment")
 MAX_CHOICES = 1_000_000
@@ -45,17 +45,15 @@ class FlatObservations:
     def __init__(self, env: VectorizedEnvironment) -> None:
         space = env.info.observation_space
         is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-        self._flatten = (
-            None if is_vector and np.issubdtype(space.dtype, np.floating) else Flatten(env)
-        )  # type: ignore[arg-type]
-        self.space = space if self._flatten is None else self._flatten.info.observation_space
+        as_it_is = is_vector and np.dtype(space.dtype).kind == "f"
+        self._flattener = None if as_it_is else Flattener(env)
+        self.space = space if self._flattener is None else self._flattener.space
 
-    def __call__(self, mask: Tensor, obs: Tree) -> Tree:
-        """For the result of the environment's latest call, which had this mask."""
-        return obs if self._flatten is None else self._flatten._flatten(mask, obs)
+    def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
+        return obs if self._flattener is None else self._flattener.of_latest(mask, obs)
 
     def of_any(self, obs: Tree) -> Tree:
-        return obs if self._flatten is None else self._flatten._compute(obs)
+        return obs if self._flattener is None else self._flattener.of_any(obs)
 
 
 class ActionCodec:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from vecmarl.adapters._agents import Seat, check_env_type, endings, split_metrics, to_numpy
+from vecmarl.adapters._agents import Seat, endings, split_metrics, to_numpy
 from vecmarl.adapters.mushroom._spaces import ActionCodec, FlatObservations, mushroom_info
 from vecmarl.core.actions import ActionLeaf
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, check_env_type
 from vecmarl.core.trees import Tree, at, map_leaves
 
 FIELDS = ("state", "action", "reward", "next_state", "absorbing", "last")
@@ -57,7 +57,11 @@ class Streams:
         numbers = (first_episode + np.arange(len(rows)))[:, None] * n_agents
         self.trajectory[rows] = numbers + np.arange(n_agents)
         self.open[rows], self.acting[rows] = False, info["agent_mask"].cpu().numpy()[rows]
-        self._see(self._array(self.flat(mask, obs)), self.acting & mask.cpu().numpy()[:, None])
+        if isinstance(state, dict):  # a snapshot's row may have ended already
+            self.acting[rows] &= self.env._ledger.rows.running.cpu().numpy()[rows, None]
+        self._see(
+            self._array(self.flat.of_latest(mask, obs)), self.acting & mask.cpu().numpy()[:, None]
+        )
 
     def step(
         self, rows: np.ndarray, draw: Callable[[np.ndarray], np.ndarray]
@@ -71,9 +75,9 @@ class Streams:
         self.reward[deciding] = 0
         self.open |= deciding
         obs, *outcome, info = self.env.step_all(mask, self._decoded())
-        seen = self._array(self.flat(mask, obs))
+        seen = self._array(self.flat.of_latest(mask, obs))
         final = self._array(self.flat.of_any(info["final_obs"])) if "final_obs" in info else None
-        shared, per_agent = split_metrics(info, self.open.shape[1])
+        shared, per_agent = split_metrics(info, self.env.info)
         flags = {name: info[name] for name in ("agent_mask", "truncated")}
         (reward, absorbing), flags, shared, per_agent = to_numpy(
             self.env, (tuple(outcome), flags, shared, per_agent)

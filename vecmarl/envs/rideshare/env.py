@@ -16,7 +16,7 @@ from vecmarl.core.errors import check_integer, check_keywords
 from vecmarl.core.fused import choose_engine
 from vecmarl.core.mdp_info import MDPInfo, check_device
 from vecmarl.core.memory import check_fits
-from vecmarl.envs.rideshare.columns import ACCEPTED_BY, PAD, RIDING_BY, Y
+from vecmarl.envs.rideshare.columns import ACCEPTED_BY, DEST_Y, PAD, RIDING_BY, Y
 from vecmarl.envs.rideshare.config import DEFAULT_TASKS_CAP, MAX_TASKS, Config
 from vecmarl.envs.rideshare.demand import make_demand
 from vecmarl.envs.rideshare.observations import Observer
@@ -147,12 +147,23 @@ class Rideshare(VectorizedEnvironment):
 
     def _sound_state(self, state: State, episode: Episode) -> dict[str, Tensor]:
         rules, count, cursor, end = self._rules, state["count"], state["cursor"], state["end"]
-        claims = state["passengers"][..., ACCEPTED_BY : RIDING_BY + 1]
-        listed = state["passengers"][..., Y] != PAD
+        passengers, since = state["passengers"], state["since"]
+        claims, listed = passengers[..., ACCEPTED_BY : RIDING_BY + 1], rules.slots < count[:, None]
+
+        def on_grid(cells: Tensor) -> Tensor:
+            return ((cells >= 0) & (cells < rules.grid)).all(-1)
+
+        def has_route(rows: Tensor) -> Tensor:
+            return on_grid(rows[..., Y:DEST_Y]) & on_grid(rows[..., DEST_Y:ACCEPTED_BY])
+
         return {
-            "state.count": listed.sum(1) == count,
-            "the order of state.passengers": listed == (rules.slots < count[:, None]),
-            "state.trips": state["trips"][..., Y] >= 0 if "trips" in state else count >= 0,
-            "state.passengers": (claims == PAD) | ((claims >= 0) & (claims < len(rules.numbers))),
+            "state.drivers": on_grid(state["drivers"]),
+            "state.count": (count >= 0) & (count <= rules.max_tasks),
+            "state.passengers": torch.where(
+                listed, has_route(passengers), (passengers == PAD).all(-1)
+            )
+            & ((claims == PAD) | ((claims >= 0) & (claims < len(rules.numbers)))).all(-1),
+            "state.since": (since >= 0) & (since <= episode.clock[:, None]),
             "state.cursor": (cursor >= 0) & (cursor <= end) & (end <= rules.demand.slots),
+            **({"state.trips": has_route(state["trips"])} if "trips" in state else {}),
         }

@@ -9,7 +9,8 @@ from torch import Tensor
 from vecmarl.core.actions import Actions
 from vecmarl.core.episodes import Ledger
 from vecmarl.core.fused import FusedEngine
-from vecmarl.core.kernels import sample_legal, spread
+from vecmarl.core.kernels.streams import sample_legal
+from vecmarl.core.kernels.threads import spread
 from vecmarl.core.memory import host_zeros
 from vecmarl.envs.rideshare.columns import NEVER, NOOP, PAD, TASK_SIZE, TRIP_SIZE
 from vecmarl.envs.rideshare.demand import HIGHEST_FARE, LISTS, LOWEST_FARE, DrawnDemand
@@ -58,7 +59,7 @@ class FusedRideshare(FusedEngine):
             self.info["action_verb"] = zeros(n_drivers, 1 + n_tasks, dtype=torch.int8).fill_(NOOP)
         self.derived = {
             "loads": zeros(n_drivers, 4),
-            "slots": zeros(n_drivers, n_tasks, dtype=torch.uint16),
+            "slots": zeros(n_drivers, n_tasks, dtype=torch.int16),
             "due": zeros(2, -(-n_tasks // 8) * 8).fill_(NEVER),
             "listed": zeros(),
             "work": zeros(n_drivers, WORK_SIZE),
@@ -82,6 +83,7 @@ class FusedRideshare(FusedEngine):
             "scales": self.observer.scales,
             "reward": self.reward,
             **self.derived,
+            "slots": self.derived["slots"].view(torch.uint16),  # kept signed, which can be pickled
         }
         if isinstance(demand, DrawnDemand):
             nothing = host_zeros((1 + demand.slots,), torch.int64)

@@ -25,6 +25,8 @@ from vecmarl.envs.urban.scenarios import Scenario, make_scenario
 _COMMON = ("n_envs", "seed", "device", "engine", "copy", "validate", "first_env", "scenario")
 # Copies of state and results that can be alive at once. The torch engine also has temporaries.
 _COPIES = {"fused": 2, "torch": 6}
+# Not one for each UAV, though they may be as long as the team by chance.
+_SHARED_METRICS = ("volume_size", "urban_params", "user_position", "user_velocity", "server")
 
 
 class UrbanUAV(VectorizedEnvironment):
@@ -76,6 +78,7 @@ class UrbanUAV(VectorizedEnvironment):
             agents=agents,
             groups={"uav": agents},
             state_space=state_space,
+            shared_metrics=_SHARED_METRICS,
         )
         common: dict[str, Any] = {"copy": copy, "validate": validate, "first_env": first_env}
         super().__init__(info, n_envs, seed=seed, options=cities.options, **common)

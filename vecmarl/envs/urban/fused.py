@@ -11,7 +11,8 @@ from vecmarl.core.actions import Actions
 from vecmarl.core.engine import Info, State
 from vecmarl.core.episodes import Ledger
 from vecmarl.core.fused import FusedEngine
-from vecmarl.core.kernels import sample_box, spread
+from vecmarl.core.kernels.streams import sample_box
+from vecmarl.core.kernels.threads import spread
 from vecmarl.core.memory import host_zeros
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban.cities.sources import DrawnCities, GivenCities

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vecmarl.core.kernels import inline
-from vecmarl.core.vector_kernels import as_floats, filled, vector_operation
+from vecmarl.core.kernels.compiler import inline
+from vecmarl.core.kernels.vectors import as_floats, filled, vector_operation
 from vecmarl.envs.rideshare.columns import ACCEPTED_BY, DRIVER_SIZE, PAD, RIDING_BY, TASK_SIZE
 
 # Columns of the scratch array `work`, which has a row for each driver.

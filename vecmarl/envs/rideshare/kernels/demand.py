@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.core.kernels import derive, inline, to_integer
+from vecmarl.core.kernels.compiler import inline
+from vecmarl.core.kernels.streams import derive, to_integer
 from vecmarl.envs.rideshare.columns import (
     ACCEPTED_BY,
     ENTERED,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.core.kernels import inline
+from vecmarl.core.kernels.compiler import inline
 from vecmarl.envs.rideshare.columns import (
     ACCEPTED,
     ACCEPTED_BY,

@@ -3,7 +3,8 @@
 import numpy as np
 
 from vecmarl.core.episodes import Rows
-from vecmarl.core.kernels import derive, inline, kernel, reset_key, row_at, to_integer
+from vecmarl.core.kernels.compiler import inline, kernel, row_at
+from vecmarl.core.kernels.streams import derive, reset_key, to_integer
 from vecmarl.envs.rideshare.kernels import demand, dynamics, views
 from vecmarl.envs.rideshare.kernels.arrays import Outputs, Settings, World, pad_task
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vecmarl.core.kernels import inline
+from vecmarl.core.kernels.compiler import inline
 from vecmarl.envs.rideshare.columns import (
     ACCEPTED,
     DRIVER_SIZE,

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vecmarl.core.kernels import derive, inline, kernel, to_integer, to_uniform
+from vecmarl.core.kernels.compiler import inline, kernel
+from vecmarl.core.kernels.streams import derive, to_integer, to_uniform
 from vecmarl.envs.urban.cities.itu import MARGIN, RANGES, ROUNDING
 from vecmarl.envs.urban.cities.sources import CLEARANCE, PICKS
 from vecmarl.envs.urban.kernels.rays import Buildings, count_up_to, unused

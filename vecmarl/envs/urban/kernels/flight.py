@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vecmarl.core.kernels import derive, inline
+from vecmarl.core.kernels.compiler import inline
+from vecmarl.core.kernels.streams import derive
 from vecmarl.envs.urban import energy
 from vecmarl.envs.urban.config import CONTACT, TRAIL, USER_HEIGHT
 from vecmarl.envs.urban.kernels.draws import Planning, draw_city, draw_street_points, uniform

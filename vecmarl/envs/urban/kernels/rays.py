@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vecmarl.core.kernels import inline, kernel
+from vecmarl.core.kernels.compiler import inline, kernel
 from vecmarl.envs.urban.cities.atlas import Atlas
 from vecmarl.envs.urban.cities.itu import MARGIN
 from vecmarl.envs.urban.cities.skyline import SLACK

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vecmarl.core.kernels import inline
+from vecmarl.core.kernels.compiler import inline
 from vecmarl.envs.urban.kernels.draws import Planning
 from vecmarl.envs.urban.kernels.flight import (
     OFFSET_SCALE,

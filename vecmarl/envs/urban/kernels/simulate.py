@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vecmarl.core.episodes import Rows
-from vecmarl.core.kernels import kernel, reset_key
+from vecmarl.core.kernels.compiler import kernel
+from vecmarl.core.kernels.streams import reset_key
 from vecmarl.envs.urban.kernels.draws import Planning
 from vecmarl.envs.urban.kernels.flight import Fleet, Setup, fly, start
 from vecmarl.envs.urban.kernels.rays import Buildings

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.episodes import Rows
-from vecmarl.core.kernels import derive, kernel, reset_key, step_key
+from vecmarl.core.kernels.compiler import kernel
+from vecmarl.core.kernels.streams import derive, reset_key, step_key
 from vecmarl.core.streams import RandomStreams, Shape
 from vecmarl.envs.urban.kernels.draws import uniform
 from vecmarl.envs.urban.rules import SCENARIO_DRAW

@@ -1,0 +1,1 @@
+"""What compiled kernels share: their decorators, threads, vectors and random streams."""
