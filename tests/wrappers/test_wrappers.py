@@ -15,6 +15,7 @@ from tests.helpers import assert_same, play
 from tests.walk import Walk
 from vecmarl.envs.rideshare import policies
 from vecmarl.wrappers import EpisodeStatistics, Flatten, Recorder
+from vecmarl.wrappers.base import Wrapper
 
 rideshare = functools.partial(vecmarl.make, "rideshare", max_steps=20)
 
@@ -54,6 +55,33 @@ def test_flattens_kernels_equal_its_tensor_code_even_if_it_is_bypassed():
         flat = env.step_all(mask, action)[0]
         engine = env.env._live_engine()
         assert_same(flat, env._flattener.of_any(engine.obs))
+
+
+@pytest.mark.parametrize("n_passengers", [30, 150])
+def test_flatten_follows_every_row_that_changes(n_passengers):
+    env = Flatten(rideshare(300, 0, max_steps=60, n_passengers=n_passengers, copy=False))
+    env.reset_all()
+    for step in range(80):
+        flat, _, _, info = env.step_all(torch.arange(300) % 5 != step % 5, env.sample_actions())
+        if info["truncated"].any():
+            flat = env.reset_all(info["truncated"] & (torch.arange(300) % 2 == 0))[0]
+        assert_same(flat, env._flattener.of_any(env.env._live_engine().obs))
+
+
+def test_flatten_follows_a_wrapper_that_alters_observations():
+    class Blinking(Wrapper):
+        blind = False
+
+        def _after_step(self, mask, action, result):
+            self.blind = not self.blind
+            self.obs = {**result[0], "tasks": result[0]["tasks"].clamp(max=1 if self.blind else 99)}
+            return self.obs, *result[1:]
+
+    env = Flatten(Blinking(rideshare(8, 0)))
+    env.reset_all()
+    for _ in range(10):
+        flat = env.step_all(None, env.sample_actions())[0]
+        assert_same(flat, env._flattener.of_any(env.env.obs))
 
 
 def test_wrappers_need_no_host_sync():

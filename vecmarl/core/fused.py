@@ -11,7 +11,9 @@ from vecmarl.core.actions import Actions
 from vecmarl.core.engine import Engine
 from vecmarl.core.episodes import Ledger
 from vecmarl.core.errors import check_choice
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Path, Tree
+
+EVERY_ROW = -1
 
 
 def choose_engine(engine: str, device: torch.device) -> str:
@@ -33,6 +35,9 @@ class FusedEngine(Engine):
         self.reward = self.terminal.new_zeros(len(self.terminal), n_agents, dtype=torch.float32)
         self._arrays: Any = None
         self.calls = 0  # lets a wrapper that keeps derived results notice a call that it missed
+        # For padded tables in `obs`, by path: `[E, A]` int64 with a bit for each row that the
+        # latest call rewrote. A negative value stands for the whole table.
+        self.changed_rows: dict[Path, Tensor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_arrays": None}  # a copied view would not follow its tensor

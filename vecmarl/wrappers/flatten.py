@@ -56,6 +56,8 @@ class Flattener:
         by_group: Any = [(group, vector.space) for group, vector in self._vectors.items()]
         self._grouped = is_grouped(info.observation_space, info)
         self.space: spaces.Space = spaces.Dict(by_group) if self._grouped else by_group[0][1]
+        # A wrapper or subclass may alter observations in ways that the engine does not report.
+        self._unaltered = type(env).step_all is VectorizedEnvironment.step_all
         while isinstance(env, Wrapper):
             env = env.env
         self._source, self._calls_seen, self._recycler = env, -2, Recycler()
@@ -64,14 +66,15 @@ class Flattener:
         """For the result of the environment's latest call, which had this mask."""
         if not on_host(mask):
             return self.of_any(obs)
-        engine, rows = self._source._made_engine, None
+        engine, rows, changed = self._source._made_engine, None, {}
         if isinstance(engine, FusedEngine):
             # Only masked rows changed, unless some call has gone around us.
             if engine.calls == self._calls_seen + 1:
                 rows = mask.numpy().nonzero()[0]
+                changed = engine.changed_rows if self._unaltered else {}
             self._calls_seen = engine.calls
         rows = np.arange(len(mask)) if rows is None else rows
-        flat = {group: vector.update(obs, rows) for group, vector in self._vectors.items()}
+        flat = {group: vector.update(obs, rows, changed) for group, vector in self._vectors.items()}
         flat = self._recycler.hand_over(flat, self._source._copies)
         return flat if self._grouped else flat[None]
 

@@ -5,9 +5,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from vecmarl.core.fused import EVERY_ROW
 from vecmarl.core.memory import check_fits, host_zeros
 from vecmarl.core.spaces import UNBOUNDED, Leaf, PaddedBox, bounds
-from vecmarl.core.trees import Tree, at
+from vecmarl.core.trees import Path, Tree, at
 
 _GRAIN_VALUES = 2**16
 _KERNEL_DTYPES = (torch.float32, torch.int32, torch.uint8)
@@ -73,13 +74,17 @@ class Vector:
         check_fits(n_envs, 4 * n_agents * size, device)
         if device.type == "cpu":
             self.flat = host_zeros((n_envs, n_agents, size), torch.float32).fill_(-1.0)
+            self.everything = torch.full((n_envs, n_agents), EVERY_ROW, device=device)
             self.grain = max(1, _GRAIN_VALUES // max(n_agents * size, 1))
 
     def compute(self, obs: Tree) -> Tensor:
         return torch.cat([part.compute(at(obs, part.path)) for part in self.parts], -1)
 
-    def update(self, obs: Tree, rows: np.ndarray) -> Tensor:
-        """`compute` on a CPU, for the rows that changed. The result is reused."""
+    def update(self, obs: Tree, rows: np.ndarray, changed: dict[Path, Tensor]) -> Tensor:
+        """`compute` on a CPU, for these rows, and in them the tables' `changed` rows if given.
+
+        The result is reused.
+        """
         from vecmarl.core.kernels.threads import spread
         from vecmarl.wrappers import kernels
 
@@ -94,7 +99,12 @@ class Vector:
             source = values.contiguous().numpy().reshape(*flat.shape[:2], part.size)
             common = (source, part.centre.numpy(), part.span.numpy(), flat, part.start)
             if part.padded:
-                spread(kernels.scale_table, self.grain, rows, *common, part.row_size, part.padding)
+                table = (
+                    part.row_size,
+                    part.padding,
+                    changed.get(part.path, self.everything).numpy(),
+                )
+                spread(kernels.scale_table, self.grain, rows, *common, *table)
             else:
                 spread(kernels.scale, self.grain, rows, *common)
         return self.flat

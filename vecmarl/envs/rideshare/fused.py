@@ -63,7 +63,9 @@ class FusedRideshare(FusedEngine):
             "due": zeros(2, -(-n_tasks // 8) * 8).fill_(NEVER),
             "listed": zeros(),
             "work": zeros(n_drivers, WORK_SIZE),
+            "changed": zeros(n_drivers, dtype=torch.int64),
         }
+        self.changed_rows = {("tasks",): self.derived["changed"]}
         self.reset_rows(np.arange(n_envs))
 
     def make_arrays(self) -> tuple[Any, ...]:

@@ -83,6 +83,7 @@ class Outputs(NamedTuple):
     reward: np.ndarray
     scales: np.ndarray
     listed: np.ndarray  # how many passengers `global_state` shows
+    changed: np.ndarray  # [E, A]: the `changed_rows` of `tasks`
 
 
 def _scaled(builder: Any, task: Any, scales: Any) -> Any:
@@ -99,6 +100,11 @@ scale_task, scale_driver = (vector_operation(n, _scaled) for n in (TASK_SIZE, DR
 def pad_task(row: np.ndarray) -> None:
     for column in range(TASK_SIZE):
         row[column] = PAD
+
+
+@inline
+def mark_changed(out: Outputs, env: int, driver: int, place: int) -> None:
+    out.changed[env, driver] |= np.int64(1) << min(place, 63)
 
 
 @inline

@@ -39,6 +39,7 @@ from vecmarl.envs.rideshare.kernels.arrays import (
     Settings,
     World,
     copy_task,
+    mark_changed,
     pad_task,
     status_of,
 )
@@ -102,6 +103,7 @@ def carry_riders(w: World, out: Outputs, env: int, work: np.ndarray) -> None:
                     row[axis] = out.tasks[env, driver, place, axis] = w.drivers[env, driver, axis]
                     cell = 1 + w.drivers.shape[1] * DRIVER_SIZE + slot * TASK_SIZE + axis
                     out.global_state[env, cell] = np.float32(row[axis]) * out.scales[1 + axis]
+                mark_changed(out, env, driver, place)
                 left -= 1
             place += 1
 

@@ -5,7 +5,7 @@ import numpy as np
 from vecmarl.core.episodes import Rows
 from vecmarl.core.kernels.compiler import inline, kernel, row_at
 from vecmarl.core.kernels.streams import derive, reset_key, to_integer
-from vecmarl.envs.rideshare.kernels import demand, dynamics, views
+from vecmarl.envs.rideshare.kernels import ahead, demand, dynamics, views
 from vecmarl.envs.rideshare.kernels.arrays import Outputs, Settings, World, pad_task
 
 NEW_EPISODE, NEW_FUTURE, AS_IT_IS = range(3)
@@ -52,8 +52,14 @@ def step(
 ) -> None:
     n_drivers = w.drivers.shape[1]
     for position in range(len(rows)):
+        if position + ahead.FAR < len(rows):
+            ahead.look_far(s, w, out, row_at(rows, position + ahead.FAR))
+            env = row_at(rows, position + ahead.NEAR)
+            ahead.look_near(s, w, out, env, action[env], ledger.clock[env])
         env = row_at(rows, position)
         work, now = w.work[rows[0]], ledger.clock[env]
+        for driver in range(n_drivers):
+            out.changed[env, driver] = 0
         accepts = dynamics.decode_and_move(s, w, env, work, action[env])
         dynamics.carry_riders(w, out, env, work)
         if accepts:

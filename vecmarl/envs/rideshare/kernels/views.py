@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vecmarl.core.fused import EVERY_ROW
 from vecmarl.core.kernels.compiler import inline
 from vecmarl.envs.rideshare.columns import (
     ACCEPTED,
@@ -30,6 +31,7 @@ from vecmarl.envs.rideshare.kernels.arrays import (
     copy_driver,
     copy_task,
     driver_of,
+    mark_changed,
     pad_task,
     scale_driver,
     scale_task,
@@ -83,6 +85,7 @@ def show_task(
     row = w.passengers[env, slot]
     has_room = (not s.standard) | (w.loads[env, driver, HOLDS] < s.pool_limit)
     copy_task(0, out.tasks[env, driver, place], row)
+    mark_changed(out, env, driver, place)
     w.slots[env, driver, place] = slot
     out.action_mask[env, driver, place + 1] = has_room | (driver_of(row) != PAD)
     if s.pairs:
@@ -114,6 +117,7 @@ def clear_views(s: Settings, w: World, out: Outputs, env: int) -> None:
             if s.pairs:
                 out.action_verb[env, driver, place + 1] = NOOP
         load[HOLDS] = load[CARRIES] = load[SHOWN] = 0
+        out.changed[env, driver] = EVERY_ROW
     rows = out.global_state[env, 1 + n_drivers * DRIVER_SIZE :]
     for slot in range(w.count[env], out.listed[env]):
         w.due[env, OVERDUE, slot] = w.due[env, STRANDED, slot] = NEVER
