@@ -1,6 +1,7 @@
 import copy
 import functools
 import pickle
+import random
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.envs.urban import support
 from tests.envs.urban.support import ENGINES, TASKS, TOWER, hover, make
 from vecmarl.core.check_shapes import difference
 from vecmarl.core.trees import leaves, map_leaves
+from vecmarl.envs.urban.scenarios import Offloading
 
 VARIANTS = [{"scenario": name} for name in TASKS] + [
     {"scenario": "uav_mobile_ue", "mobility_model": model}
@@ -56,6 +58,44 @@ def test_the_engines_agree_and_continue_each_others_snapshots(variant, world):
     assert_close(fused.reset_all(state=saved[1]), plain.reset_all(state=saved[0]))
     some = [True, False, True, True, False, False]
     assert_close(*[env.step_all(some, env.sample_actions()) for env in (fused, plain)])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_offloading_kernel_agrees_with_the_hook_under_any_options(seed):
+    pick = random.Random(seed).choice
+    choices = {
+        "n_uavs": (1, 2, 7),
+        "n_users": (1, 17, 60),
+        "dt": (0.25, 2),
+        "volume_size": ((200, 150, 100), (3000, 3000, 300)),
+        "frequency_ghz": (2.4, 60),
+        "g2a_bandwidth": (1e6, 1e8),
+        "noise_figure_db": (0, 12),
+        "ue_tx_power": (0, 0.1, 2),
+        "task_arrival_rate": (0.1, 1, 20),
+        "task_data_size_min": (1e4, 2e6),
+        "max_latency_deadline": (0.3, 5),
+        "uav_cpu_freq": (8e9, 4e10),
+        "uav_num_cores": (1, 3, 32),
+        "distance_weight": (0.1, 1),
+        "extended_mec_obs": (False, True),
+        **{f"w_{name}": (-1, 3) for name in ("tasks", "latency", "sojourn", "energy", "collision")},
+    }
+    options = {name: pick(values) for name, values in choices.items()}
+    assert_close(
+        *[rollout(make(6, engine=e, scenario="mec_offloading", **options)) for e in ENGINES]
+    )
+
+
+def test_a_subclass_of_a_scenario_with_a_kernel_runs_its_own_hook():
+    class Unpaid(Offloading):
+        def step(self, world, random):
+            changes, reward = super().step(world, random)
+            return changes, 0 * reward
+
+    paid, unpaid = (rollout(make(4, engine="fused", scenario=s))[1] for s in (Offloading, Unpaid))
+    assert paid[1].all() and not unpaid[1].any()
+    assert_close(paid[3], unpaid[3])
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -1,6 +1,7 @@
 """The fused engine: the simulation in kernels, and a scenario's hooks on the chosen rows only.
 
-`uav_navigation` has no hook to run, so its step and its reset are one kernel call each.
+`uav_navigation` has no hook to run, so its step and its reset are one kernel call each. The
+offloading task has a kernel for its `step` hook.
 """
 
 import numpy as np
@@ -16,14 +17,14 @@ from vecmarl.core.kernels.threads import spread
 from vecmarl.core.memory import host_zeros
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban.cities.sources import DrawnCities, GivenCities
-from vecmarl.envs.urban.kernels import draws, rays
+from vecmarl.envs.urban.kernels import draws, offloading, rays
 from vecmarl.envs.urban.kernels import simulate as kernels
 from vecmarl.envs.urban.kernels.flight import Fleet, Setup
 from vecmarl.envs.urban.kernels.senses import CITY_WIDTH, Results
 from vecmarl.envs.urban.kernels.simulate import FLY, OBSERVE, OBSERVE_CROWD, SENSE, START
 from vecmarl.envs.urban.kernels.streams import CompiledStreams, next_draw
 from vecmarl.envs.urban.observation import Observer
-from vecmarl.envs.urban.scenarios import Navigation, Scenario
+from vecmarl.envs.urban.scenarios import Navigation, Offloading, Scenario
 from vecmarl.envs.urban.world import World
 
 _GRAIN = 16
@@ -44,7 +45,7 @@ class UrbanEngine(FusedEngine):
     ) -> None:
         self.observer, self.rules = observer, observer.rules
         super().__init__(ledger, actions, self.rules.config.n_uavs)
-        n_envs, task = len(self.reward), type(self.rules.scenario)
+        n_envs, scenario = len(self.reward), self.rules.scenario
 
         def batch(example: Tensor) -> Tensor:
             return host_zeros((n_envs, *example.shape[1:]), example.dtype)
@@ -53,8 +54,10 @@ class UrbanEngine(FusedEngine):
         self.obs = {name: batch(example) for name, example in obs.items()}
         self.obs["lidar"] = self.state["lidar"]
         self.info = observer.info(self.state, batch(info["global_state"]))
-        self._has_hooks = task is not Navigation
-        self._users_move = task.move_users is not Scenario.move_users
+        # By exact type, since a subclass may replace any hook.
+        self._has_hooks = type(scenario) is not Navigation
+        self._service = offloading.service_of(scenario) if type(scenario) is Offloading else None
+        self._users_move = type(scenario).move_users is not Scenario.move_users
         self.reset_rows(np.arange(n_envs))
 
     def make_arrays(self) -> kernels.Arrays:
@@ -92,9 +95,12 @@ class UrbanEngine(FusedEngine):
         if self._users_move:
             world.keep("move_users", scenario.move_users(world, random))
             self._launch(rows, SENSE | OBSERVE_CROWD)
-        changes, reward = scenario.step(world, random)
-        reward = reward.clone()  # it may be an entry of the state that is about to change
-        world.keep("step", changes)
+        if self._service is None:
+            changes, reward = scenario.step(world, random)
+            reward = reward.clone()  # it may be an entry of the state that is about to change
+            world.keep("step", changes)
+        else:
+            reward = world.read(self._offload(rows))
         self._launch(rows, OBSERVE)
         world.write("the reward", self.reward.numpy(), reward)
         if (over := scenario.is_over(world)) is not None:
@@ -114,6 +120,15 @@ class UrbanEngine(FusedEngine):
 
     def _launch(self, rows: np.ndarray, phases: int, action: np.ndarray = _NO_ACTION) -> None:
         spread(kernels.simulate, _GRAIN, rows, phases, action, *self.arrays)
+
+    def _offload(self, rows: np.ndarray) -> Tensor:
+        """Returns the reward of all rows, which is undefined outside `rows`."""
+        state = _views([self.state[name] for name in offloading.Servers._fields])
+        reward = torch.empty_like(self.reward)
+        world = (self.arrays.ledger, self.arrays.setup, self.arrays.fleet)
+        task = (self._service, offloading.Servers(*state))
+        spread(offloading.offload, _GRAIN, rows, *world, *task, reward.numpy())
+        return reward
 
     def _add_features(self, world: "_ChosenRows") -> None:
         features, global_features = self.observer.scenario_features(world)

@@ -13,6 +13,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from vecmarl.core.kernels.compiler import inline
+
 WIDTH = 8
 Lanes = Any
 Flags = Any
@@ -102,6 +104,11 @@ def absolute(typing: Any, value: Lanes) -> Lanes:
 
 
 @intrinsic
+def square_root(typing: Any, value: Lanes) -> Lanes:
+    return _LANES(_LANES), _builtin("llvm.sqrt")
+
+
+@intrinsic
 def broadcast(typing: Any, number: Any) -> Lanes:
     return _LANES(number), _lowered(lambda builder, vector: vector)
 
@@ -143,6 +150,14 @@ def lane_of(typing: Any, vector: Lanes, lane: Any) -> Any:
         return builder.extract_element(*values)
 
     return types.float32(_LANES, types.int64), lower
+
+
+@inline
+def total_of(vector: Lanes) -> Any:
+    total = lane_of(vector, 0)
+    for lane in range(1, WIDTH):
+        total += lane_of(vector, lane)
+    return total
 
 
 @intrinsic

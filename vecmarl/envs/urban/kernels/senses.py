@@ -14,7 +14,7 @@ from vecmarl.envs.urban.kernels.flight import (
     Setup,
     clamp,
 )
-from vecmarl.envs.urban.kernels.lanes import WIDTH, lane_of, ramp, store, where
+from vecmarl.envs.urban.kernels.lanes import WIDTH, ramp, store, total_of, where
 from vecmarl.envs.urban.kernels.rays import (
     Buildings,
     are_clear,
@@ -71,10 +71,7 @@ def _observe_users(setup: Setup, fleet: Fleet, results: Results, env: int, uav: 
         x, y, z = (x - here[0]) * scale_x, (y - here[1]) * scale_y, (z - here[2]) * scale_z
         store(results.users, 4 * pair, count, (x, y, z, seen))
         tally = tally + where(ramp() < count, seen, 0)
-    total = f32(0)
-    for lane in range(WIDTH):
-        total += lane_of(tally, lane)
-    return total
+    return total_of(tally)
 
 
 @inline

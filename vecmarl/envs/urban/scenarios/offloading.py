@@ -16,7 +16,7 @@ from vecmarl.envs.urban.vectors import as_float
 from vecmarl.envs.urban.world import World
 
 _PER_UAV = ("utilization", "system_time", "completed_tasks", "link_rate", "served_share")
-_ENERGY_UNIT = 1000.0  # watts that cost `w_energy` a step
+ENERGY_UNIT = 1000.0  # watts that cost `w_energy` a step
 
 
 class _Terms(NamedTuple):
@@ -64,6 +64,12 @@ class _EdgeComputing(Scenario):
         check_integer("uav_num_cores", self.uav_num_cores, 1, computing._MAX_CORES)
         check_weights(self)
 
+    @property
+    def service_rate(self) -> float:
+        """The tasks a second that one core completes."""
+        terms = self._terms()
+        return terms.core_frequency / (sum(terms.task_bits) / 2 * self.cpu_cycles_per_bit)
+
     def reset(self, world: World, random: RandomStreams) -> State:
         zeros = torch.zeros_like(world["battery"])
         nobody = zeros.new_full((len(zeros), world.config.n_users), -1, dtype=torch.int64)
@@ -72,8 +78,7 @@ class _EdgeComputing(Scenario):
 
     def step(self, world: World, random: RandomStreams) -> tuple[State, Tensor]:
         config, terms, cores = world.config, self._terms(), self.uav_num_cores
-        service_rate = terms.core_frequency / (sum(terms.task_bits) / 2 * self.cpu_cycles_per_bit)
-        server, served = self._assign(world, service_rate * cores)
+        server, served = self._assign(world, self.service_rate * cores)
 
         uavs = torch.arange(config.n_uavs, device=server.device)[:, None]
         clients = as_float(world["los"] & (server[:, None] == uavs))
@@ -82,7 +87,7 @@ class _EdgeComputing(Scenario):
             return (per_user[:, None] * clients).sum(-1)
 
         count = clients.sum(-1)
-        queue = computing.mmc_queue(count * self.task_arrival_rate, service_rate, cores)
+        queue = computing.mmc_queue(count * self.task_arrival_rate, self.service_rate, cores)
         sharers = count.clamp(min=1)
         uav = world["position"].mT.gather(2, server[:, None].expand(-1, 3, -1)).mT
         links = _Links((uav, world["users"]), served, sharers.gather(1, server))
@@ -107,7 +112,7 @@ class _EdgeComputing(Scenario):
         }
         reward = (self.w_tasks * completed - terms.w_latency * lateness) / config.n_users
         reward = reward + self.w_sojourn * sight.steadiness(state["sojourn_time"])
-        reward = reward - self.w_energy / _ENERGY_UNIT * state["power"]
+        reward = reward - self.w_energy / ENERGY_UNIT * state["power"]
         return state, reward - self.w_collision * world["collided"].float()
 
     def features(self, world: World) -> Tensor | None:
