@@ -17,13 +17,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ROUNDS = 5
-SECONDS = 1.5
+# A battle's steps get cheaper as units die, so a round must span several battles.
+SECONDS = {"smaclite": 12.0, "unity": 3.0}
+STAGGERING_STEPS = 60
 
 
-def rate(step: Callable[[], int]) -> float:
+def rate(step: Callable[[], int], game: str) -> float:
     step()
     steps, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SECONDS:
+    while (elapsed := time.perf_counter() - start) < SECONDS[game]:
         steps += step()
     return steps / elapsed
 
@@ -43,7 +45,7 @@ def raw_smaclite() -> float:
 
     env, random = gymnasium.make("smaclite/2s3z-v0").unwrapped, np.random.default_rng(0)
     env.reset(seed=0)
-    return rate(step)
+    return rate(step, "smaclite")
 
 
 def raw_unity(player: str, *arguments: str) -> float:
@@ -65,7 +67,7 @@ def raw_unity(player: str, *arguments: str) -> float:
     ((name, spec),) = client.behavior_specs.items()
     action = spec.action_spec.random_action(2)
     try:
-        return rate(step)
+        return rate(step, "unity")
     finally:
         launched.close()
 
@@ -73,7 +75,9 @@ def raw_unity(player: str, *arguments: str) -> float:
 def beside(python: str, raw: list[str], step: Callable[[], int]) -> list[float]:
     from harness import run_script
 
-    rounds = [(run_script(python, __file__, "--raw", *raw), rate(step)) for _ in range(ROUNDS)]
+    rounds = [
+        (run_script(python, __file__, "--raw", *raw), rate(step, raw[0])) for _ in range(ROUNDS)
+    ]
     plain, pooled = map(statistics.median, zip(*rounds))
     return [plain, pooled, pooled / plain]
 
@@ -88,6 +92,8 @@ def smaclite_rows(python: str) -> list[list[object]]:
 
     with vecmarl.make("smaclite", 16, seed=0, n_workers=2, python=python) as pool:
         pool.reset_all()
+        for _ in range(STAGGERING_STEPS):
+            step()
         return [["SMAClite 2s3z, 16 on two workers", *beside(python, ["smaclite"], step)]]
 
 
