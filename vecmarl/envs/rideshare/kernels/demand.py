@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from vecmarl.core.kernels.compiler import inline
+from vecmarl.core.kernels.search import count_up_to
 from vecmarl.core.kernels.streams import derive, to_integer
 from vecmarl.envs.rideshare.columns import (
     ACCEPTED_BY,
@@ -37,8 +38,8 @@ def begin(s: Settings, w: World, env: int, index: int, key: int) -> None:
         schedule = to_integer(derive(derive(key, 1), 0), s.n_schedules)
     for own in range(2):
         name = schedule * s.lists_per_schedule + own * (min(index, s.lists_per_schedule - 2) + 1)
-        w.cursor[env, own] = _first_above(w.lists, 0, len(w.lists), name - 1)
-        w.end[env, own] = _first_above(w.lists, 0, len(w.lists), name)
+        w.cursor[env, own] = count_up_to(w.lists, 0, len(w.lists), name - 1)
+        w.end[env, own] = count_up_to(w.lists, 0, len(w.lists), name)
 
 
 @inline
@@ -76,17 +77,6 @@ def _sort(values: np.ndarray) -> None:
 
 
 @inline
-def _first_above(values: np.ndarray, low: int, high: int, limit: int) -> Any:
-    while low < high:
-        middle = (low + high) >> 1
-        if values[middle] <= limit:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@inline
 def _is_due(s: Settings, w: World, env: int, own: int, time: int) -> Any:
     cursor = w.cursor[env, own]
     return cursor < w.end[env, own] and w.trips[env * s.stride + cursor, TRIP_TIME] <= time
@@ -119,5 +109,5 @@ def queued(s: Settings, w: World, env: int, time: int) -> Any:
         times = w.trips[env * s.stride :, TRIP_TIME]
         for own in range(2):
             cursor = w.cursor[env, own]
-            total += _first_above(times, cursor, w.end[env, own], time) - cursor
+            total += count_up_to(times, cursor, w.end[env, own] - cursor, time)
     return total

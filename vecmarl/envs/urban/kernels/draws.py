@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vecmarl.core.kernels.compiler import inline, kernel
+from vecmarl.core.kernels.search import count_up_to
 from vecmarl.core.kernels.streams import derive, to_integer, to_uniform
 from vecmarl.envs.urban.cities.itu import MARGIN, RANGES, ROUNDING
 from vecmarl.envs.urban.cities.sources import CLEARANCE, PICKS
-from vecmarl.envs.urban.kernels.rays import Buildings, count_up_to, unused
+from vecmarl.envs.urban.kernels.rays import Buildings, unused
 
 f32 = np.float32
 _ALPHA, _BETA, _GAMMA = RANGES.values()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.kernels.compiler import inline, kernel
+from vecmarl.core.kernels.search import count_up_to
 from vecmarl.envs.urban.cities.atlas import Atlas
 from vecmarl.envs.urban.cities.itu import MARGIN
 from vecmarl.envs.urban.cities.skyline import SLACK
@@ -140,19 +141,6 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
         # A running sum would drift by centimetres across a large city.
         share_x, share_y = to_first_x + pace_x * walls, to_first_y + pace_y * walls
     return first
-
-
-@inline
-def count_up_to(values: np.ndarray, first: int, count: int, limit: Any) -> int:
-    """How many of the sorted `values[first : first + count]` are at most `limit`."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) >> 1
-        if values[first + middle] <= limit:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @inline
