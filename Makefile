@@ -8,8 +8,9 @@ BIN := .venv/bin
 demo: .venv/.package
 	$(BIN)/vecmarl demo
 
+# Idle OpenMP threads would spin on the core that the other test process needs.
 test: .venv/.dev .venv-numpy1/.ready .venv-unity028/.ready .venv-unity110/.ready
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 notebooks: .venv/.dev
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
