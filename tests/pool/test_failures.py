@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -172,11 +173,10 @@ def test_a_killed_parent_leaves_nothing(tmp_path):
         fork = psutil.Process(int(process.stdout.readline()))
         assert eventually((tmp_path / "gate.reached").exists)
         members = family(process.pid) - {fork}
-        maps = {area.path for member in members for area in member.memory_maps()}
+        maps = "".join(Path(f"/proc/{member.pid}/maps").read_text() for member in members)
+        shared = [area for area in maps.splitlines() if " rw-s " in area]
         assert len(members) == 6
-        assert {path.split()[0] for path in maps if "memfd" in path or "/shm/" in path} == {
-            "/memfd:vecmarl"
-        }
+        assert shared and all(area.endswith("(deleted)") for area in shared)  # so it has no name
         process.kill()
         assert eventually(lambda: not alive(members), 5)
         assert alive([fork])
