@@ -61,8 +61,8 @@ class Learner:
         if len(env.info.agents) == 1 or self._latest is None:
             everyone = env._actions.idle()
         else:
-            everyone = env.sample_actions() if self.others is None else self.others(*self._latest)
-        everyone = map_leaves(torch.clone, env._actions.check(everyone, env._all_rows, False))
+            theirs = env.sample_actions() if self.others is None else self.others(*self._latest)
+            everyone = map_leaves(torch.clone, env._actions.check(theirs, env._all_rows, False))
 
         def seat_learner(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
             own, target = as_tensor(leaf.name, own), batch[:, seat.place]

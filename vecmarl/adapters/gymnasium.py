@@ -110,7 +110,7 @@ class _Vector(VectorEnv):
         if restart.any():
             if self._mode == "SAME_STEP":
                 finals = self._finals(obs, info, ended)
-            stepped = map_leaves(torch.clone, info)
+            stepped = info if self._env._copies else map_leaves(torch.clone, info)
             obs, info = self._learner.reset(restart)
             # A reset clears the flags that describe one step, in the other rows too.
             fresh = self._env._checked_mask(restart)
