@@ -15,17 +15,16 @@ from vecmarl.envs.urban.kernels.draws import uniform
 from vecmarl.envs.urban.kernels.flight import Fleet, Setup, clamp
 from vecmarl.envs.urban.kernels.lanes import (
     WIDTH,
-    Lanes,
     broadcast,
     lane_of,
     minimum,
-    ramp,
     square_root,
     store,
     total_of,
     where,
 )
 from vecmarl.envs.urban.kernels.rays import load, load_points
+from vecmarl.envs.urban.kernels.senses import sight_of
 from vecmarl.envs.urban.scenarios.offloading import ENERGY_UNIT, Offloading
 
 f32 = np.float32
@@ -55,7 +54,7 @@ def service_of(task: Offloading) -> Service:
     one, cores = torch.ones((), dtype=torch.float64, device="cpu"), task.uav_num_cores
     loss = float(radio.path_loss(one, one.bool(), task.frequency_ghz))
     snr = task.ue_tx_power / loss / radio.noise_power(task.g2a_bandwidth, task.noise_figure_db)
-    busy_power = float(energy.computing_power(one, task.uav_cpu_freq / cores, cores))
+    busy_power = float(energy.computing_power(one, task._terms().core_frequency, cores))
     options = [getattr(task, name) for name in Service._fields[4:]]
     return Service(cores, task.service_rate, snr, busy_power, *options)
 
@@ -75,14 +74,6 @@ class Servers(NamedTuple):
 
 
 @inline
-def _sight(fleet: Fleet, env: int, uav: int, first: int, count: int) -> Lanes:
-    """1 for each of `count` users that the UAV sees, and 0 in the other lanes."""
-    _, n_uavs, n_users = fleet.los.shape
-    seen = load(fleet.los, (env * n_uavs + uav) * n_users + first, 1, count)
-    return where(ramp() < count, seen, 0)
-
-
-@inline
 def _expect_load(service: Service, fleet: Fleet, env: int, expected: np.ndarray) -> None:
     _, n_uavs, n_users = fleet.los.shape
     for uav in range(n_uavs):
@@ -90,10 +81,10 @@ def _expect_load(service: Service, fleet: Fleet, env: int, expected: np.ndarray)
     for first in range(0, n_users, WIDTH):
         count, choices = min(WIDTH, n_users - first), broadcast(0)
         for uav in range(n_uavs):
-            choices = choices + _sight(fleet, env, uav, first, count)
+            choices = choices + sight_of(fleet, env, uav, first, count)
         part = minimum(1 / choices, 1)
         for uav in range(n_uavs):
-            expected[uav] += total_of(part * _sight(fleet, env, uav, first, count))
+            expected[uav] += total_of(part * sight_of(fleet, env, uav, first, count))
     per_user = f32(service.task_arrival_rate / (service.service_rate * service.cores))
     for uav in range(n_uavs):
         expected[uav] = min(expected[uav] * per_user, f32(1))
@@ -110,7 +101,7 @@ def _assign(service: Service, fleet: Fleet, servers: Servers, env: int) -> None:
         for uav in range(n_uavs):
             east, north = x - fleet.position[env, uav, 0], y - fleet.position[env, uav, 1]
             distance = minimum(square_root(east * east + north * north), 1000)
-            score = 2 * _sight(fleet, env, uav, first, count)
+            score = 2 * sight_of(fleet, env, uav, first, count)
             score = score - distance * (service.distance_weight / 1000) - f32(0.1) * expected[uav]
             better = score > best_score  # only a UAV in sight scores above 0
             best, best_score = where(better, uav, best), where(better, score, best_score)
@@ -171,7 +162,8 @@ def _count_sojourn(fleet: Fleet, servers: Servers, env: int, uav: int) -> float:
     (_, n_uavs, n_users), tally = fleet.los.shape, broadcast(0)
     for first in range(0, n_users, WIDTH):
         count, pair = min(WIDTH, n_users - first), (env * n_uavs + uav) * n_users + first
-        steps = (load(servers.sojourn, pair, 1, count) + 1) * _sight(fleet, env, uav, first, count)
+        seen = sight_of(fleet, env, uav, first, count)
+        steps = (load(servers.sojourn, pair, 1, count) + 1) * seen
         store(servers.sojourn, pair, count, (steps,))
         tally = tally + steps
     servers.sojourn_time[env, uav] = mean = total_of(tally) / n_users

@@ -14,7 +14,7 @@ from vecmarl.envs.urban.kernels.flight import (
     Setup,
     clamp,
 )
-from vecmarl.envs.urban.kernels.lanes import WIDTH, ramp, store, total_of, where
+from vecmarl.envs.urban.kernels.lanes import WIDTH, Lanes, ramp, store, total_of, where
 from vecmarl.envs.urban.kernels.rays import (
     Buildings,
     are_clear,
@@ -57,6 +57,14 @@ def sense(setup: Setup, fleet: Fleet, buildings: Buildings, env: int) -> None:
 
 
 @inline
+def sight_of(fleet: Fleet, env: int, uav: int, first: int, count: int) -> Lanes:
+    """1 for each of `count` users that the UAV sees, and 0 in the other lanes."""
+    _, n_uavs, n_users = fleet.los.shape
+    seen = load(fleet.los, (env * n_uavs + uav) * n_users + first, 1, count)
+    return where(ramp() < count, seen, 0)
+
+
+@inline
 def _observe_users(setup: Setup, fleet: Fleet, results: Results, env: int, uav: int) -> np.float32:
     """Returns how many the UAV sees."""
     _, n_uavs, n_users = fleet.los.shape
@@ -64,13 +72,11 @@ def _observe_users(setup: Setup, fleet: Fleet, results: Results, env: int, uav: 
     scale_x, scale_y, scale_z, tally = scale[0], scale[1], scale[2], ramp() * 0
     for first in range(0, n_users, WIDTH):
         count, pair = min(WIDTH, n_users - first), (env * n_uavs + uav) * n_users + first
-        (x, y, z), seen = (
-            load_points(fleet.users, env, first, count),
-            load(fleet.los, pair, 1, count),
-        )
+        x, y, z = load_points(fleet.users, env, first, count)
+        seen = sight_of(fleet, env, uav, first, count)
         x, y, z = (x - here[0]) * scale_x, (y - here[1]) * scale_y, (z - here[2]) * scale_z
         store(results.users, 4 * pair, count, (x, y, z, seen))
-        tally = tally + where(ramp() < count, seen, 0)
+        tally = tally + seen
     return total_of(tally)
 
 
