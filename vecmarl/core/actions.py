@@ -111,18 +111,17 @@ class ActionLeaf:
             bits = random._bits((shape[0], len(self.branches))).unbind(-1)
             parts = map(sample_legal, bits, legal.split(self.branches, -1))
             return torch.stack(list(parts), -1).reshape(self.shape) + self.low
-        if self._narrow and not self.continuous:
-            return random.integers(shape, self.low, self.high + 1)
-        if not self.continuous:  # the bounds are halved, because their difference may overflow
-            half = (random._bits(shape) & (2**63 - 1)) % ((self.high >> 1) - (self.low >> 1)).clamp(
-                min=1
-            )
-            inside = self.low + half + half + random.integers(shape)
-        else:
+        if self.continuous:
             inside = random.uniform(shape, self.low, self.high).to(self.dtype)
-        if self.continuous and not self._narrow:  # there is no uniform law on an unbounded range
-            bounded = self.high - self.low < UNBOUNDED
-            inside = torch.where(bounded, inside, random.normal(shape) + self.idle)
+            if not self._narrow:  # there is no uniform law on an unbounded range
+                bounded = self.high - self.low < UNBOUNDED
+                inside = torch.where(bounded, inside, random.normal(shape) + self.idle)
+        elif self._narrow:
+            return random.integers(shape, self.low, self.high + 1)
+        else:  # the bounds are halved, because their difference may overflow
+            half_width = ((self.high >> 1) - (self.low >> 1)).clamp(min=1)
+            half = (random._bits(shape) & (2**63 - 1)) % half_width
+            inside = self.low + half + half + random.integers(shape)
         return inside.clamp(self.low, self.high)
 
 

@@ -47,8 +47,8 @@ class Wrapper(VectorizedEnvironment):
         def finish(result: tuple[Tree, Info]) -> tuple[Tree, Info]:
             if not restores:
                 self._begin(mask)
-                if isinstance(state, Mapping) and "running" in self._own_state:
-                    self._own_state["running"] &= ~mask | self._ledger.rows.running.to(mask.device)
+                if isinstance(state, Mapping):
+                    self._join(mask)
             for name, tensor in saved.items():
                 assign(self._own_state[name], mask, tensor)
             return self._after_reset(mask, *result)
@@ -102,6 +102,9 @@ class Wrapper(VectorizedEnvironment):
     def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
         return result
 
+    def _join(self, mask: Tensor) -> None:
+        """Follows `_begin` if the rows may come from a snapshot that has no state of ours."""
+
     def _snapshot_name(self, name: str) -> str:
         return f"{type(self).__name__}.{name}"
 
@@ -118,6 +121,9 @@ class CountingWrapper(Wrapper):
     def _begin(self, mask: Tensor) -> None:
         self._own_state["running"] |= mask
         self._own_state["length"].masked_fill_(mask, 0)
+
+    def _join(self, mask: Tensor) -> None:
+        self._own_state["running"] &= ~mask | self._ledger.rows.running.to(mask.device)
 
     def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
         self._own_state["running"] &= ~info["truncated"]  # a reset can fail
