@@ -177,6 +177,11 @@ def test_a_killed_parent_leaves_nothing(tmp_path):
         shared = [area for area in maps.splitlines() if " rw-s " in area]
         assert len(members) == 6
         assert shared and all(area.endswith("(deleted)") for area in shared)  # so it has no name
+        if hasattr(os, "memfd_create"):
+            paths = [
+                area.split()[5] for area in maps.splitlines() if "memfd" in area or "/shm/" in area
+            ]
+            assert set(paths) == {"/memfd:vecmarl"}
         process.kill()
         assert eventually(lambda: not alive(members), 5)
         assert alive([fork])
