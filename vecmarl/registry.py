@@ -14,10 +14,10 @@ Factory = Callable[..., "VectorizedEnvironment"]
 _BUILT_IN = {
     "rideshare": "vecmarl.envs.rideshare:Rideshare",
     "urban_uav": "vecmarl.envs.urban:UrbanUAV",
-    "unity": "vecmarl.pool.games:unity",
-    "smac": "vecmarl.pool.games:smac",
-    "smacv2": "vecmarl.pool.games:smacv2",
-    "smaclite": "vecmarl.pool.games:smaclite",
+    "unity": "vecmarl.pool.games.unity:unity",
+    "smac": "vecmarl.pool.games.starcraft:smac",
+    "smacv2": "vecmarl.pool.games.starcraft:smacv2",
+    "smaclite": "vecmarl.pool.games.starcraft:smaclite",
 }
 _NATIVE = ("rideshare", "urban_uav")
 _registered: dict[str, Factory | str] = {}

@@ -1,6 +1,8 @@
 """What a worker asks of an environment, whatever library it comes from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +24,8 @@ class Backend(ABC):
     """After an exception in `launch`, `reset` or `step`, only `close` is called."""
 
     env: Any = None
+    # Set by the host. Inside `with self.time_limit(seconds)`, those replace the pool's timeout.
+    time_limit: Callable[[float], AbstractContextManager[None]]
 
     @abstractmethod
     def launch(self, seed: int) -> Spec:

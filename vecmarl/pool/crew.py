@@ -122,7 +122,8 @@ class Crew:
                 process.let_go()
 
     def _start(self, worker: _Worker) -> bool:
-        worker.progress[wire.ENV], worker.progress[wire.BEGAN] = wire.NO_ENV, 0
+        worker.progress[wire.ENV] = wire.NO_ENV
+        worker.progress[wire.BEGAN] = worker.progress[wire.ALLOWED] = 0
         try:
             worker.process = process = Process(self._interpreter, self._memory.fileno())
         except OSError as error:
@@ -164,13 +165,14 @@ class Crew:
     def _check_deadlines(self) -> None:
         """The timeout holds for each environment's turn, however many a worker hosts."""
         now = monotonic()
-        self._next_check = now + self.timeout
+        self._next_check = now + min(self.timeout, 1.0)
         waiting = {descriptor for descriptor, _ in self._poll.poll(0)}
         for descriptor, worker in list(self._by_descriptor.items()):
             if not worker.n_owed:
                 continue
             began = worker.progress[wire.BEGAN]
             allowed = self.timeout if began else max(self.timeout, _START_SECONDS)
+            allowed = worker.progress[wire.ALLOWED] or allowed
             deadline = max(worker.heard, began) + allowed
             if now < deadline or descriptor in waiting:
                 self._next_check = min(self._next_check, deadline)
@@ -182,7 +184,7 @@ class Crew:
         self._poll.unregister(process.descriptor)
         del self._by_descriptor[process.descriptor]
         worker.process = None
-        env, began, _ = worker.progress
+        env, began, *_ = worker.progress
         ending = process.end(patience=0 if silence else 1)
         place = "" if began else " while starting (its standard error may say why)"
         place = place if env == wire.NO_ENV else f" while busy with environment {env:.0f}"

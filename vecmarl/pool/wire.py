@@ -20,7 +20,7 @@ _PROTOCOL = 5
 _LENGTH = struct.Struct("<Q")
 _PROGRESS_BYTES = 64
 
-ENV, BEGAN, ASKED = range(3)
+ENV, BEGAN, ASKED, ALLOWED = range(4)
 RUNNING, ABSORBING, TRUNCATED = range(3)
 
 RawArray = tuple[str, tuple[int, ...], bytes]
@@ -89,4 +89,4 @@ def header_size(n_workers: int) -> int:
 
 def progress_of(header: mmap.mmap, worker: int) -> Any:
     """Floats: the `ENV` that a worker is busy with, when it `BEGAN`, and when it was `ASKED`."""
-    return memoryview(header)[worker * _PROGRESS_BYTES :][:24].cast("d")
+    return memoryview(header)[worker * _PROGRESS_BYTES :][:32].cast("d")

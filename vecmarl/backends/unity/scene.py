@@ -17,7 +17,7 @@ _SCOUTING_STEPS = 1000
 
 
 class Scene(Backend):
-    """The arguments are those of `vecmarl.pool.games.unity`."""
+    """The arguments are those of `make("unity")`."""
 
     def __init__(
         self,

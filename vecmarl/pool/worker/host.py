@@ -9,8 +9,8 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any
 
@@ -34,8 +34,10 @@ class Slot:
 
     row: Row
 
-    def __init__(self, recipe: bytes, shared: bool, pack: Callable[[Any], bytes]) -> None:
-        self._recipe, self._pack = recipe, pack
+    def __init__(
+        self, recipe: bytes, shared: bool, pack: Callable[[Any], bytes], time_limit: Any
+    ) -> None:
+        self._recipe, self._pack, self._time_limit = recipe, pack, time_limit
         self._generators = Generators(shared)
         self._backend: Any = None
         self._is_sound = False
@@ -51,6 +53,7 @@ class Slot:
             factory, keywords = pickle.loads(self._recipe)
             factory = pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
             self._backend = adapt(factory(**keywords))
+            self._backend.time_limit = self._time_limit
             spec = self._backend.launch(seed)
         finally:
             self._generators.leave()
@@ -144,7 +147,18 @@ class Host:
             self._core = cores[worker]
         self._progress = wire.progress_of(mmap.mmap(self._memory, header), worker)
         pack = pickle.loads(packer)
-        self.slots = {env: Slot(recipe, len(recipes) > 1, pack) for env, recipe in recipes.items()}
+        self.slots = {
+            env: Slot(recipe, len(recipes) > 1, pack, self.time_limit)
+            for env, recipe in recipes.items()
+        }
+
+    @contextmanager
+    def time_limit(self, seconds: float) -> Iterator[None]:
+        self._progress[wire.ALLOWED], self._progress[wire.BEGAN] = seconds, monotonic()
+        try:
+            yield
+        finally:
+            self._progress[wire.BEGAN], self._progress[wire.ALLOWED] = monotonic(), 0
 
     def receive(self) -> bytes:
         """Sleeps until the parent sends something.

@@ -1,4 +1,4 @@
-"""The factories behind `make("unity")`, `"smac"`, `"smacv2"` and `"smaclite"`."""
+"""`make("unity")`."""
 
 import inspect
 import os
@@ -12,9 +12,9 @@ from vecmarl.core.errors import (
     check_keywords,
     check_number,
 )
+from vecmarl.pool.games import POOL_OPTIONS, game_pool
 from vecmarl.pool.pool import Pool
 
-_POOL_OPTIONS = ("n_workers", "timeout", "on_failure", "python", "device", "copy")
 _MAX_AGENTS = 10_000
 
 
@@ -39,7 +39,7 @@ def unity(
     **pool: Any,
 ) -> Pool:
     """One Unity player for each environment. `docs/unity.md` explains the options."""
-    check_keywords(pool, [*_POOL_OPTIONS, *inspect.getfullargspec(unity).kwonlyargs])
+    check_keywords(pool, [*POOL_OPTIONS, *inspect.getfullargspec(unity).kwonlyargs])
     if file_name is not None and registered_name is not None:
         raise ValueError("give file_name or registered_name, not both")
     if file_name is None and registered_name is None and n_envs != 1:
@@ -73,43 +73,7 @@ def unity(
         "ends": check_choice("ends", ends, ("all", "never")),
         "horizon": None if horizon is None else check_integer("horizon", horizon, 1),
     }
-    return _pool("unity.scene:Scene", n_envs, seed, {"n_workers": n_envs, **pool}, scene)
-
-
-def smac(n_envs: int = 1, seed: int | None = None, *, map_name: str = "8m", **options: Any) -> Pool:
-    """One StarCraft II for each environment. Other options go to the pool or `StarCraft2Env`."""
-    return _battles("Smac", n_envs, seed, {"n_workers": n_envs, "map_name": map_name, **options})
-
-
-def smacv2(
-    n_envs: int = 1, seed: int | None = None, *, map_name: str = "10gen_terran", **options: Any
-) -> Pool:
-    """As `smac`. Without a `capability_config`, five meet five in the paper's mix of units."""
-    return _battles("SmacV2", n_envs, seed, {"n_workers": n_envs, "map_name": map_name, **options})
-
-
-def smaclite(
-    n_envs: int = 1,
-    seed: int | None = None,
-    *,
-    map_name: str = "2s3z",
-    episode_limit: int = 150,
-    **options: Any,
-) -> Pool:
-    """SMAClite, which has no time limit of its own. `map_name="custom"` takes a `map_file`."""
-    own = ("map_name", "episode_limit", "map_file", "use_cpp_rvo2")
-    check_keywords(options, [*_POOL_OPTIONS, *own])
-    limit = check_integer("episode_limit", episode_limit, 1)
-    return _battles("SmacLite", n_envs, seed, dict(options, map_name=map_name, episode_limit=limit))
-
-
-def _battles(backend: str, n_envs: int, seed: int | None, options: dict[str, Any]) -> Pool:
-    pool = {name: options.pop(name) for name in _POOL_OPTIONS if name in options}
-    return _pool(f"smac:{backend}", n_envs, seed, pool, options)
-
-
-def _pool(backend: str, n_envs: int, seed: int | None, pool: Any, keywords: Any) -> Pool:
-    return Pool(f"vecmarl.backends.{backend}", n_envs, seed=seed, env_kwargs=keywords, **pool)
+    return game_pool("unity.scene:Scene", n_envs, seed, {"n_workers": n_envs, **pool}, scene)
 
 
 def _texts(name: str, value: Any) -> list[str]:
