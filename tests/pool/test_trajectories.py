@@ -256,7 +256,7 @@ def test_workers_under_an_interpreter_with_another_numpy(monkeypatch):
         ({"env_fn": [toys.Dice, toys.Counter]}, ValueError, "0 and 1 differ in observation"),
         ({"env_fn": dict}, vecmarl.EnvError, "must return one Gymnasium"),
         ({"n_envs": 10**9}, ValueError, "n_envs"),
-        ({"n_workers": 0}, ValueError, "n_workers"),
+        ({"n_workers": -1}, ValueError, "n_workers"),
         ({"timeout": 0}, ValueError, "timeout"),
         ({"on_failure": "truncated"}, ValueError, "did you mean 'truncate'"),
         ({"python": "/no/python"}, FileNotFoundError, "/no/python"),

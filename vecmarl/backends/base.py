@@ -1,20 +1,24 @@
 """What a worker asks of an environment, whatever library it comes from."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 from vecmarl.backends.row import Row
-from vecmarl.backends.spec import Spec
+from vecmarl.backends.spec import Spec, describe
 
 
 @dataclass
 class Start:
-    """How to begin an episode. `restarts` is true for episode 0 of a random stream."""
+    """How to begin an episode. `restarts` is true for episode 0 of a random stream.
 
-    seed: int
+    `seed` is `None` where the environment is to go on with the generators that it has.
+    """
+
+    seed: int | None
     restarts: bool
     options: dict[str, Any]
     state: Any
@@ -39,8 +43,12 @@ class Backend(ABC):
     def step(self, row: Row) -> tuple[bool, bool]:
         """Plays the row's actions, writes what follows, and returns `(terminal, cut short)`.
 
-        The worker also cuts an episode short at the spec's horizon.
+        The worker also cuts an episode short at the horizon.
         """
+
+    def current_horizon(self) -> float | None:
+        """The time limit, if it can have changed since `launch`."""
+        return None
 
     def render(self) -> Any:
         """uint8 `[H, W, 3]`."""
@@ -53,9 +61,43 @@ class Backend(ABC):
         """What `Pool.call` reaches, through any wrappers."""
         if hasattr(self.env, "get_wrapper_attr"):
             return self.env.get_wrapper_attr(name)
-        holder = self.env if hasattr(self.env, name) else getattr(self.env, "unwrapped", self.env)
-        return getattr(holder, name)
+        holders = (layer for layer in layers(self.env) if hasattr(layer, name))
+        return getattr(next(holders, getattr(self.env, "unwrapped", self.env)), name)
+
+    def assign(self, name: str, value: Any) -> None:
+        """Sets an attribute where it lives: on a wrapper, it would only hide the real one."""
+        if self.env is None:
+            raise AttributeError(f"this game has no attributes to set, so no {name!r}")
+        if hasattr(self.env, "set_wrapper_attr"):
+            self.env.set_wrapper_attr(name, value)
+            return
+        nested = list(layers(self.env))
+        owners = [layer for layer in nested if name in vars(layer) or hasattr(type(layer), name)]
+        for owner in owners or nested[-1:]:  # PettingZoo's wrappers keep copies of some
+            setattr(owner, name, value)
 
     def close(self) -> None:
         if self.env is not None:
             self.env.close()
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """The wrappers from the outside in, and then the environment."""
+    while env is not None:
+        yield env
+        if getattr(env, "unwrapped", None) is env:
+            return
+        env = vars(env).get("aec_env", vars(env).get("env"))
+
+
+class FixedActions:
+    """Warns of an action space that has changed, since actions are held to the first one."""
+
+    def __init__(self, space: Any) -> None:
+        self._seen, self._first = space, describe(space)
+
+    def check(self, space: Any) -> None:
+        if space is not self._seen and describe(space) != self._first:
+            message = f"the action space has become {space}, but a pool keeps to the first one"
+            warnings.warn(message, stacklevel=1)
+        self._seen = space

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from vecmarl.backends.base import Backend, Start
-from vecmarl.backends.row import Row, as_reward
+from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Space, Spec, choice
+from vecmarl.backends.values import as_reward
 
 
 class Mushroom(Backend):
@@ -23,17 +24,24 @@ class Mushroom(Backend):
             _describe(info.observation_space),
             _describe(info.action_space),
             masks={},
+            open_info=True,
             initial_states=True,
-            horizon=int(info.horizon) if info.horizon < math.inf else math.inf,
+            horizon=self.current_horizon(),
             gamma=float(info.gamma),
             dt=float(info.dt),
         )
         return self._spec
 
+    def current_horizon(self) -> float:
+        horizon = self.env.info.horizon
+        return int(horizon) if horizon < math.inf else math.inf
+
     def reset(self, row: Row, start: Start) -> None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # most have no seed, and draw from numpy's generator
-            self.env.seed(start.seed)
+        self._steps = 0
+        if start.seed is not None:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # most have no seed, and use numpy's generator
+                self.env.seed(start.seed)
         first = self.env.reset(None if start.state is None else np.atleast_1d(start.state))
         self._report(row, *(first if isinstance(first, tuple) else (first, {})))
 
@@ -41,7 +49,8 @@ class Mushroom(Backend):
         obs, reward, absorbing, info = self.env.step(np.atleast_1d(row.action[0]()))
         self._report(row, obs, info)
         row.reward[0] = as_reward(reward)
-        return absorbing, False
+        self._steps += 1
+        return absorbing, self._steps >= self.current_horizon()
 
     def render(self) -> Any:
         return self.env.render(record=True)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from vecmarl.backends.spec import Space, Spec
-from vecmarl.backends.table import EVENTS
-from vecmarl.core.trees import Path, Tree, label, leaves, map_leaves
+from vecmarl.backends.values import as_numbers, widened, writer
+from vecmarl.backends.values import put as put
+from vecmarl.core.reports import EVENTS
+from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 
 # Names in `info` that mean something to the interface, which an environment's own must not take.
 _RESERVED = {"action_mask", "agent_mask", "invalid_action", "truncated", "failed", *EVENTS}
@@ -21,6 +23,8 @@ class Row:
     action: for each agent, a function that returns a copy of its action.
     info: views of the entries that are always there.
     extras: the other numbers to report from this call, by their path in `info`.
+    other_obs, other_info: what is no tensor. The first is by agent.
+    verbatim: the fields of a `Verbatim`, where the spec has one.
     has_masks: whether `allow` was ever called.
     """
 
@@ -30,17 +34,21 @@ class Row:
         self.reward: np.ndarray = results["reward"]
         self.info: dict[str, Tree] = results["info"]
         self.extras: dict[Path, np.ndarray] = {}
+        self.other_obs: dict[Any, Any] = {}
+        self.other_info: dict[Any, Any] = {}
+        self.verbatim: Any = None
         self.has_masks = False
+        self._ignores_masks = False
         self._events = [self.reward, *(self.info[name] for name in EVENTS if name in self.info)]
         self._action_spaces = self._by_agent(spec.action, index=False)
         self._masks = self._by_agent(self.info.get("action_mask", {}))
-        self.observe = self.writers(results["obs"])
+        self.observe = list(map(self._observer, spec.agents, self._by_agent(results["obs"])))
         self.action = list(map(_reader, self._by_agent(actions), self._action_spaces))
 
     def writers(self, observations: Tree) -> list[Callable[[Any], None]]:
         """Each agent's function that writes to `observations`."""
         return [
-            _writer(views, (), f"{agent}'s obs")
+            writer(views, f"{agent}'s obs")
             for agent, views in zip(self._spec.agents, self._by_agent(observations))
         ]
 
@@ -56,30 +64,52 @@ class Row:
             for _, view in leaves(self._masks[agent]):
                 view.fill(True)
 
-    def report(self, info: Mapping[Any, Any], agent: int | None = None, path: Path = ()) -> None:
-        """Notes the numbers and numeric arrays in `info`, along an agent axis if one is given."""
-        for key, value in info.items():
-            if not path and (key in _RESERVED or key in self.info):
-                continue
-            if isinstance(value, Mapping):
-                self.report(value, agent, (*path, str(key)))
-            elif isinstance(value, (int, float, np.generic, np.ndarray)):
-                array = np.asarray(value)
-                if array.dtype.kind in "biuf":
-                    self._note((*path, str(key)), array, agent)
+    def report(self, info: Mapping[Any, Any], agent: int | None = None) -> None:
+        """Notes all of `info`, and its numbers along an agent axis if an agent is given."""
+        if rest := self._sort(info, agent, ()):
+            self.other_info.update(rest if agent is None else {self._spec.agents[agent]: rest})
 
-    def _note(self, path: Path, array: np.ndarray, agent: int | None) -> None:
-        if agent is not None:
-            team = self.extras.get(path)
-            if team is None:
-                team = np.zeros((len(self.reward), *array.shape), array.dtype)
-            elif team.shape[1:] != array.shape:
-                warnings.warn(f"agents differ in the shape of {label('info', path)}", stacklevel=1)
-                return
-            team = team.astype(np.promote_types(team.dtype, array.dtype), copy=False)
-            team[agent] = array
-            array = team
-        self.extras[path] = array
+    def _sort(self, info: Mapping[Any, Any], agent: int | None, path: Path) -> dict[Any, Any]:
+        """Notes the numbers, and returns the rest."""
+        rest = {}
+        for key, value in info.items():
+            if not path and key == "action_mask" and self.has_masks and not self._ignores_masks:
+                continue
+            is_taken = not path and (key in _RESERVED or key in self.info)
+            if is_taken or (type(key) is not str and str(key) != key and str(key) in info):
+                rest[key] = value
+            elif isinstance(value, Mapping) and value:
+                if inner := self._sort(value, agent, (*path, str(key))):
+                    rest[key] = inner
+            elif not self._note((*path, str(key)), as_numbers(value), agent):
+                rest[key] = value
+        return rest
+
+    def _note(self, path: Path, array: np.ndarray | None, agent: int | None) -> bool:
+        if array is None:
+            return False
+        team = self.extras.get(path)
+        if agent is None:
+            return self.extras.setdefault(path, array) is array
+        if team is None:
+            team = np.zeros((len(self.reward), *array.shape), array.dtype)
+        if team.shape[1:] != array.shape or (team := widened(team, array)) is None:
+            return False
+        team[agent], self.extras[path] = array, team
+        return True
+
+    def _observer(self, agent: str, views: Tree) -> Callable[[Any], None]:
+        write = writer(views, f"{agent}'s obs")
+        if isinstance(views, np.ndarray):
+            return write
+
+        def observe(obs: Any) -> None:
+            if (rest := write(obs)) is None:
+                self.other_obs.pop(agent, None)
+            else:
+                self.other_obs[agent] = rest
+
+        return observe
 
     def _allow(self, views: Tree, action: Tree, mask: Any) -> None:
         if isinstance(views, (dict, tuple)):
@@ -94,6 +124,7 @@ class Row:
         if flat.shape != views.shape:
             message = f"an action mask of {flat.size} entries is ignored: expected {views.size}"
             warnings.warn(message, stacklevel=1)
+            self._ignores_masks = True
             return
         self.has_masks = True
         views[...] = flat
@@ -115,46 +146,11 @@ class Row:
         return [parts[agent] for agent in spec.agents]
 
 
-def put(view: np.ndarray, value: Any, name: str) -> None:
-    """Writes `value`, which numpy would otherwise broadcast or round without a word."""
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be numbers, got {value!r:.80}")
-    if array.shape != view.shape:
-        raise ValueError(f"{name} has shape {array.shape}, but its space declares {view.shape}")
-    view[...] = array
-    if array.dtype != view.dtype and view.dtype.kind != "f" and not (view == array).all():
-        raise ValueError(f"{name} does not fit the {view.dtype} of its space: {value!r:.80}")
-
-
-def as_reward(value: Any) -> float:
-    return float(value.item() if isinstance(value, np.ndarray) else value)
-
-
-def _writer(views: Tree, path: Path, root: str) -> Callable[[Any], None]:
-    name = label(root, path)
-    if isinstance(views, np.ndarray):
-        shape, dtype, ndarray = views.shape, views.dtype, np.ndarray
-
-        def write_array(value: Any) -> None:
-            if type(value) is ndarray and value.dtype is dtype and value.shape == shape:
-                views[...] = value
-            else:
-                put(views, value, name)
-
-        return write_array
-    keys = list(views) if isinstance(views, dict) else range(len(views))
-    parts = [(key, _writer(views[key], (*path, key), root)) for key in keys]
-
-    def write_parts(value: Any) -> None:
-        for key, write in parts:
-            try:
-                part = value[key]
-            except (LookupError, TypeError):
-                raise ValueError(f"{name} lacks the part {key!r} of its space") from None
-            write(part)
-
-    return write_parts
+def action_mask_in(obs: Any, info: Mapping[str, Any]) -> Any:
+    """An agent's mask, from either of the places where Gymnasium and PettingZoo put it."""
+    if isinstance(obs, Mapping) and "action_mask" in obs:
+        return obs["action_mask"]
+    return info.get("action_mask")
 
 
 def _reader(views: Tree, space: Tree) -> Callable[[], Any]:

@@ -79,8 +79,12 @@ class Spec:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"agent": ("agent_0",)})
     by_group: bool = False
     # Entries of `info` that are always there, with the shape of one row.
-    info: Mapping[str, Space] = field(default_factory=dict)
+    info: Mapping[str, Tree] = field(default_factory=dict)
     final_obs: bool = False
+    # Whether other entries, and whether there are masks, show only as the environment plays.
+    open_info: bool = False
+    # Whether it is a Gymnasium environment of one agent, whose rows have a `verbatim`.
+    is_verbatim: bool = False
     # What `reset_all` may be given.
     options: Literal["any", "numbers", "none"] = "none"
     initial_states: bool = False
@@ -90,23 +94,43 @@ class Spec:
     dt: float = field(default=1.0, compare=False)
 
 
+def kinds(space: Any) -> set[str]:
+    """Going by the names of a space's classes serves every release of Gymnasium."""
+    return {base.__name__ for base in type(space).__mro__}
+
+
 def describe(space: Any) -> Tree:
-    """A Gymnasium space as a tree of `Space`s. Going by name serves every release of it."""
-    kinds = {base.__name__ for base in type(space).__mro__}
-    if "Dict" in kinds:
+    """An action space as a tree of `Space`s."""
+    if "Dict" in kinds(space):
         return {key: describe(part) for key, part in space.spaces.items()}
-    if "Tuple" in kinds:
+    if "Tuple" in kinds(space):
         return tuple(map(describe, space.spaces))
-    if "Box" in kinds:
-        return Space.of("Box", space.shape, space.dtype, space.low, space.high)
-    if "MultiBinary" in kinds:
-        return Space.of("MultiBinary", space.shape, space.dtype, 0, 1)
-    start = getattr(space, "start", 0)
-    if "Discrete" in kinds:
-        return Space.of("Discrete", (), np.int64, start, start + space.n - 1)
-    if "MultiDiscrete" in kinds:
-        return Space.of("MultiDiscrete", space.shape, space.dtype, start, start + space.nvec - 1)
+    if leaf := _describe_leaf(space):
+        return leaf
     raise TypeError(
-        f"the space {space} has no fixed shape, so a pool cannot batch it. "
+        f"the action space {space} has no fixed shape, so a pool cannot batch it. "
         "Wrap the environment to use Box, Discrete, MultiDiscrete or MultiBinary, in Dict or Tuple"
     )
+
+
+def describe_tensors(space: Any) -> Tree:
+    """The parts of a space that are tensors. `{}` stands for none, and holds a tuple's place."""
+    if "Dict" in kinds(space):
+        return {key: kept for key, part in space.spaces.items() if (kept := describe_tensors(part))}
+    if "Tuple" in kinds(space):
+        parts = tuple(map(describe_tensors, space.spaces))
+        return parts if any(parts) else {}
+    return _describe_leaf(space) or {}
+
+
+def _describe_leaf(space: Any) -> Space | None:
+    names, start = kinds(space), getattr(space, "start", 0)
+    if "Box" in names:
+        return Space.of("Box", space.shape, space.dtype, space.low, space.high)
+    if "MultiBinary" in names:
+        return Space.of("MultiBinary", space.shape, space.dtype, 0, 1)
+    if "Discrete" in names:
+        return Space.of("Discrete", (), np.int64, start, start + space.n - 1)
+    if "MultiDiscrete" in names:
+        return Space.of("MultiDiscrete", space.shape, space.dtype, start, start + space.nvec - 1)
+    return None

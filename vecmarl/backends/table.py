@@ -9,8 +9,6 @@ from vecmarl.backends.spec import Space, Spec, flags, reals
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
 _CACHE_LINE = 64
-# These describe one step, like the reward.
-EVENTS = ("group_reward", "agent_absorbing", "agent_truncated")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +64,7 @@ class Tables:
             return {group: batch(part, len(spec.groups[group])) for group, part in spaces.items()}
 
         team = len(spec.agents)
-        info = {name: _inside(space) for name, space in spec.info.items()}
+        info = map_leaves(_inside, dict(spec.info))
         info["agent_mask"] = _true(flags(), team)
         if spec.masks:
             info["action_mask"] = of_agents(spec.masks, _true)

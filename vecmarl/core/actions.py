@@ -46,7 +46,9 @@ class ActionLeaf:
         if tensor.dtype == self.dtype and tensor.device == self.device:
             return tensor
         self.check_type(tensor)
-        return tensor.to(self.device, self.dtype)
+        if not tensor.is_cpu:  # the type is changed on the CPU if either side is, for MPS's sake
+            tensor = tensor.to(self.device)
+        return tensor.to(self.dtype).to(self.device)
 
     def check_type(self, tensor: Tensor) -> None:
         switches = tensor.dtype == torch.bool and isinstance(self.leaf.space, spaces.MultiBinary)

@@ -15,12 +15,11 @@ from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.check_shapes import check_result, difference, require
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.masks import select
+from vecmarl.core.reports import EVENTS
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
 _ROWS = 4
 _SHORT = 6
-# These describe one step, like the reward, so a row that did not move may report none.
-_EVENTS = ("group_reward", "agent_absorbing", "agent_truncated")
 
 
 def check_env(factory: Callable[..., VectorizedEnvironment], *, max_steps: int = 300) -> None:
@@ -95,12 +94,12 @@ def _same(first: Tree, second: Tree, fault: str) -> None:
 
 def _reset(env: VectorizedEnvironment, mask: Any = None, **choices: Any) -> dict[str, Tree]:
     obs, info = _copy(env.reset_all(mask, **choices))
-    return {"obs": obs, "info": {k: v for k, v in info.items() if k not in _EVENTS}}
+    return {"obs": obs, "info": {k: v for k, v in info.items() if k not in EVENTS}}
 
 
 def _step(env: VectorizedEnvironment, mask: Any, action: Tree) -> dict[str, Tree]:
     obs, reward, absorbing, info = _copy(env.step_all(mask, action))
-    info = {k: v for k, v in info.items() if k not in _EVENTS}
+    info = {k: v for k, v in info.items() if k not in EVENTS}
     return {"obs": obs, "reward": reward, "absorbing": absorbing, "info": info}
 
 
@@ -205,7 +204,7 @@ def _finished_rows_rest(env: VectorizedEnvironment, max_steps: int) -> None:
         require(done.all() or steps < env.info.horizon, "an episode went on past the horizon")
         obs, reward, absorbing, info = env.step_all(None, env.sample_actions())
         check_result(env, obs, info, reward, absorbing)
-        info = {k: v for k, v in info.items() if k not in _EVENTS}
+        info = {k: v for k, v in info.items() if k not in EVENTS}
         result = _copy({"obs": obs, "reward": reward, "absorbing": absorbing, "info": info})
         last["reward"] = torch.zeros_like(reward)
         _same(_rows(last, done), _rows(result, done), "a finished row changed or was paid")

@@ -1,6 +1,6 @@
 """The masked interface."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from vecmarl.core.masks import as_mask, as_seeds, as_tensor, assign
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.memory import Recycler, check_fits
 from vecmarl.core.options import Option, check_options
+from vecmarl.core.reports import Report
 from vecmarl.core.spaces import observation_bytes
 from vecmarl.core.trees import Tree, map_leaves
 from vecmarl.core.viewer import Viewer
@@ -79,6 +80,16 @@ class VectorizedEnvironment:
     @property
     def info(self) -> MDPInfo:
         return self._mdp_info
+
+    @property
+    def unwrapped(self) -> "VectorizedEnvironment":
+        """The innermost environment."""
+        return self
+
+    @property
+    def unbatched(self) -> list[dict[str, Any]]:
+        """For each row, what its latest `obs` and `info` held that is no tensor."""
+        return [{"obs": {}, "info": {}} for _ in range(self._n_envs)]
 
     def reset_all(
         self,
@@ -234,6 +245,21 @@ class VectorizedEnvironment:
         for position, env in enumerate(rows):
             frames[position] = draw(env) if position else first
         return frames
+
+    # For adapters, which ask the innermost environment. Only a pool has anything to say.
+
+    def _start_reports(self) -> bool:
+        """Makes later calls keep `_reports`, and returns whether those have a `verbatim`."""
+        return False
+
+    def _reports(self, rows: Iterable[int]) -> list[Report]:
+        return []
+
+    def _has_unbatched(self) -> bool:
+        return False
+
+    def _survey(self) -> None:
+        """Makes `info` show from now on the entries that would otherwise appear later."""
 
     def _check_open(self) -> None:
         if self._is_closed:

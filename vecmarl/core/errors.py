@@ -20,6 +20,12 @@ class EnvError(RuntimeError):
         self.result = result
 
 
+class Cause(str):
+    """Why a row failed, with the exception where that was raised in this process."""
+
+    error: BaseException | None = None
+
+
 def failure(causes: dict[int, str], result: Any = None) -> EnvError:
     """One error for all of `causes`, which tells each distinct cause once."""
     by_cause: dict[str, list[str]] = {}
@@ -29,7 +35,9 @@ def failure(causes: dict[int, str], result: Any = None) -> EnvError:
     for cause, envs in by_cause.items():
         named = ", ".join(envs[:16]) + (f" and {len(envs) - 16} more" if len(envs) > 16 else "")
         lines.append(f"environment{'s' * (len(envs) > 1)} {named} failed: {cause.rstrip()}")
-    return EnvError("\n".join(lines), sorted(causes), result)
+    error = EnvError("\n".join(lines), sorted(causes), result)
+    error.__cause__ = getattr(causes[min(causes)], "error", None)
+    return error
 
 
 def report(causes: dict[int, str], result: Any, raises: bool, log: logging.Logger) -> Any:

@@ -51,7 +51,7 @@ class PoolActions(Actions):
     """Works on the CPU, whatever device the pool serves."""
 
     def __init__(self, spec: Spec, n_envs: int) -> None:
-        super().__init__(mdp_info(spec, "cpu"), n_envs)
+        super().__init__(mdp_info(spec, torch.device("cpu")), n_envs)
 
         def refine(leaf: ActionLeaf) -> ActionLeaf:
             branches = at(spec.action, leaf.leaf.path).one_hot

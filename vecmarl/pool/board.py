@@ -10,19 +10,28 @@ from typing import Any
 import numpy as np
 import torch
 
-from vecmarl.backends.table import EVENTS, Tables
+from vecmarl.backends.table import Tables
 from vecmarl.core.episodes import Rows
 from vecmarl.core.memory import Recycler
+from vecmarl.core.reports import EVENTS
 from vecmarl.core.trees import Tree, map_leaves
 from vecmarl.pool import wire
+from vecmarl.pool.describe import to_device
 from vecmarl.pool.extras import Extras
+from vecmarl.pool.leftovers import Leftovers
 
 _SMALL_BYTES = 1 << 17
 
 
 class Board:
     def __init__(
-        self, tables: Tables, memory: memoryview, rows: Rows, device: torch.device, copy: bool
+        self,
+        tables: Tables,
+        memory: memoryview,
+        rows: Rows,
+        device: torch.device,
+        copy: bool,
+        unpack: Callable[[Any], Any],
     ) -> None:
         self._n_envs = n_envs = len(rows.key)
         self._rows, self._device, self._copies = rows, device, copy
@@ -38,6 +47,7 @@ class Board:
         info = self.shown["info"]
         self._events = [self.shown["reward"], *(info[name] for name in EVENTS if name in info)]
         self._extras = Extras(n_envs)
+        self.leftovers = Leftovers(self._extras, unpack)
         self._recycler = Recycler()
         self._plan()
 
@@ -53,21 +63,35 @@ class Board:
                 record = slice(env * self._size, (env + 1) * self._size)
                 self._shown[record] = self._staged[record]
         self._extras.clear(envs)
+        self.leftovers.clear(envs)
         changed = False
         for env in notes and envs:
             if env not in notes:
                 continue
-            ending, has_masks, entries = notes.pop(env)
+            ending, has_masks, entries, report = notes.pop(env)
             if ending:
                 rows.running[env] = False
                 (rows.absorbing if ending == wire.ABSORBING else rows.truncated)[env] = True
             if entries:
                 changed |= self._extras.write(env, entries)
+            if report is True:
+                self.leftovers.untold.add(env)
+            elif report:
+                self.leftovers.told[env] = report
             if has_masks and self.action_mask is None:
-                self.action_mask = map_leaves(torch.from_numpy, self.shown["info"]["action_mask"])
-                changed = True
+                self.show_masks()
         if changed:
             self._plan()
+
+    def show_masks(self) -> None:
+        self.action_mask = map_leaves(torch.from_numpy, self.shown["info"]["action_mask"])
+        self._plan()
+
+    def learn_from(self, other: "Board") -> None:
+        """Shows from now on every entry that `other` does."""
+        for path, array in other._extras.arrays.items():
+            self._extras.make_room(path, np.zeros_like(array[0, ...]))
+        self.show_masks() if other.action_mask is not None else self._plan()
 
     def clear_events(self, envs: list[int]) -> None:
         for array in self._events:
@@ -93,7 +117,7 @@ class Board:
             return lambda: tuple(make() for make in parts)
         view, device, from_numpy = torch.from_numpy(tree), self._device, torch.from_numpy
         if device.type != "cpu":
-            return lambda: view.contiguous().to(device)
+            return lambda: to_device(view.contiguous(), device)
         if not self._copies:
             return lambda: view
         if tree.nbytes < _SMALL_BYTES:

@@ -12,6 +12,7 @@ import torch
 from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import check_number, unknown_name
 from vecmarl.core.masks import as_tensor
+from vecmarl.core.reports import WholeOptions
 
 
 def episode_seed(key: int, episode: int) -> int:
@@ -23,12 +24,12 @@ def episode_seed(key: int, episode: int) -> int:
 class Choices:
     """Each row's options, which hold until they are changed."""
 
-    def __init__(self, spec: Spec, n_envs: int, pack: Callable[[Any], bytes]) -> None:
+    def __init__(self, spec: Spec, n_envs: int, pack: Callable[[Any], Any]) -> None:
         self._spec, self._n_envs, self._pack = spec, n_envs, pack
         self._options: dict[int, dict[str, Any]] = {}
-        self._packed: dict[int, bytes] = {}
+        self._packed: dict[int, Any] = {}
 
-    def update(self, envs: list[int], options: Any, state: Any) -> Mapping[int, bytes]:
+    def update(self, envs: list[int], options: Any, state: Any) -> Mapping[int, Any]:
         """The packed `(options, state)` of those rows that have any. Bad input changes nothing."""
         if options is None and state is None:
             return self._packed
@@ -36,15 +37,18 @@ class Choices:
         states = None if state is None else self._states(state)
         held = {env: {**self._options.get(env, {}), **self._pick(given, env)} for env in envs}
         packed = {env: self._pack((held[env], None)) for env in envs if held[env]}
-        self._options.update(held)
-        self._packed.update(packed)
+        if not isinstance(options, WholeOptions) or options.holds:
+            self._options.update(held)
+            self._packed.update(packed)
         if states is None:
-            return self._packed
+            return packed
         return {env: self._pack((held[env], np.array(states[env]))) for env in envs}
 
     def _per_row(self, options: Any) -> dict[str, Any]:
         if not isinstance(options, Mapping):
             raise TypeError(f"options must be a dict of names to values, got {options!r:.80}")
+        if isinstance(options, WholeOptions) and self._spec.options == "any":
+            return {name: [value] * self._n_envs for name, value in options.items()}
         columns = {}
         for name, value in options.items():
             if self._spec.options == "none" or not isinstance(name, str):

@@ -4,6 +4,7 @@ import mmap
 import os
 import pickle
 import select
+import sys
 import tempfile
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,9 +12,10 @@ from time import monotonic
 from typing import Any
 
 from vecmarl.backends.spec import Spec
-from vecmarl.pool import wire
+from vecmarl.pool import echo, wire
 from vecmarl.pool.interpreter import Interpreter
 from vecmarl.pool.interrupts import Shield
+from vecmarl.pool.legacy import Legacy
 from vecmarl.pool.process import Process
 
 _START_SECONDS = 30.0  # for the interpreter itself, however short the timeout
@@ -47,6 +49,7 @@ class Crew:
         self.faults: dict[int, str] = {}
         self.lost: dict[int, str] = {}
         self._interpreter, self._recipes = interpreter, recipes
+        self._legacy = Legacy(shares_packages=not interpreter.is_foreign)
         self._owner = os.getpid()
         self._spec: Spec | None = None
         self._poll = select.poll()
@@ -68,26 +71,28 @@ class Crew:
         self._memory.truncate(self._header + size)
         self._spec = spec
         for worker in self._by_descriptor.values():
-            self._send(worker, "attach", spec, len(self._recipes))
-        return memoryview(mmap.mmap(self._memory.fileno(), size, offset=self._header))
+            self._send(worker, "attach", spec, len(self._recipes), self._header)
+        return memoryview(mmap.mmap(self._memory.fileno(), 0))[self._header :]
 
     def request(
         self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
     ) -> None:
         """Wakes the hosts of `envs`, which are sorted. `arguments[env]` go to `Slot.<verb>`."""
         self.owed.update(envs)
+        # Until `recv` nobody listens, so output goes straight out where that leads to the same place.
+        relays = not one_by_one or (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__)
         start = 0
         while start < len(envs):
             worker = self._host_of[envs[start]]
             stop = bisect_left(envs, worker.envs.stop, start)
             part, start = envs[start:stop], stop
             if not worker.n_owed:
-                worker.heard = worker.progress[wire.ASKED] = monotonic()
+                worker.heard = monotonic()
             worker.n_owed += len(part)
             if worker.process is None and not self._start(worker):
                 continue
             given = arguments and {env: arguments[env] for env in part}
-            self._send(worker, "run", verb, part, given, one_by_one)
+            self._send(worker, "run_each" if one_by_one else "run", verb, part, given, relays)
 
     def wait_for(self, envs: Sequence[int]) -> None:
         while not self.owed.isdisjoint(envs):
@@ -112,9 +117,12 @@ class Crew:
         self._memory.close()
         processes = [(worker.process, worker.n_owed) for worker in workers if worker.process]
         for process, is_busy in processes:
-            process.let_go() if is_busy else process.dismiss()
+            process.dismiss()
+            if is_busy:
+                process.abandon()
         deadline = monotonic() + min(self.timeout, _CLOSE_SECONDS)
         try:
+            _hear_out([process for process, _ in processes], deadline)
             for process, _ in processes:
                 process.end(max(deadline - monotonic(), 0))
         finally:
@@ -133,10 +141,10 @@ class Crew:
         self._poll.register(process.descriptor, select.POLLIN)
         packer = pickle.dumps(self._interpreter.pack)
         recipes = {env: self._recipes[env] for env in worker.envs}
-        path = self._interpreter.path
-        self._send(worker, "set_up", worker.number, len(self._workers), path, packer, recipes)
+        path, settings = self._interpreter.path, self._legacy.settings
+        self._send(worker, "set_up", worker.number, path, settings, packer, recipes)
         if self._spec is not None:
-            self._send(worker, "attach", self._spec, len(self._recipes))
+            self._send(worker, "attach", self._spec, len(self._recipes), self._header)
         return True
 
     def _send(self, worker: _Worker, request: str, *arguments: Any) -> None:
@@ -147,20 +155,30 @@ class Crew:
 
     def _attend(self, worker: _Worker, event: int) -> None:
         process: Any = worker.process
-        worker.heard = monotonic()
+        if worker.progress[wire.ENV] == wire.NO_ENV:  # an environment may chatter as it hangs
+            worker.heard = monotonic()
         if event & select.POLLOUT:
             process.flush()
             if not process.unsent:
                 self._poll.modify(process.descriptor, select.POLLIN)
-        answers = process.receive()
-        if answers is None:
+        messages = process.receive()
+        if messages is None:
             self._bury(worker)
             return
-        for envs, notes, faults in answers:
-            self.owed.difference_update(envs)
-            worker.n_owed -= len(envs)
-            self.notes |= notes
-            self.faults |= faults
+        said = []
+        for kind, content in messages:
+            if kind == "answer":
+                envs, notes, faults = content
+                self.owed.difference_update(envs)
+                worker.n_owed -= len(envs)
+                self.notes |= notes
+                self.faults |= faults
+            elif kind == "question":
+                self._send(worker, "reply", self._legacy.answer(*content))
+                worker.heard = monotonic()
+            else:
+                said.append((kind, content))
+        _echo(said)
 
     def _check_deadlines(self) -> None:
         """The timeout holds for each environment's turn, however many a worker hosts."""
@@ -174,7 +192,8 @@ class Crew:
             allowed = self.timeout if began else max(self.timeout, _START_SECONDS)
             allowed = worker.progress[wire.ALLOWED] or allowed
             deadline = max(worker.heard, began) + allowed
-            if now < deadline or descriptor in waiting:
+            is_answering = descriptor in waiting and worker.progress[wire.ENV] == wire.NO_ENV
+            if now < deadline or is_answering:
                 self._next_check = min(self._next_check, deadline)
             else:
                 self._bury(worker, f"gave no answer within the timeout of {allowed:g} s")
@@ -197,6 +216,25 @@ class Crew:
                 self.faults[env] = cause
         self.owed.difference_update(worker.envs)
         worker.n_owed = 0
+
+
+def _echo(messages: list[tuple[str, Any]]) -> None:
+    for kind, content in messages:
+        if kind not in ("answer", "question"):
+            getattr(echo, kind)(*content)
+
+
+def _hear_out(processes: list[Process], deadline: float) -> None:
+    """Passes on what the workers say as they close."""
+    poll, by_descriptor = select.poll(), {process.descriptor: process for process in processes}
+    for descriptor in by_descriptor:
+        poll.register(descriptor, select.POLLIN)
+    while by_descriptor and (left := deadline - monotonic()) > 0:
+        for descriptor, _ in poll.poll(1000 * left):
+            if (messages := by_descriptor[descriptor].receive()) is None:
+                poll.unregister(descriptor)
+                del by_descriptor[descriptor]
+            _echo(messages or [])
 
 
 def _nameless_file() -> Any:

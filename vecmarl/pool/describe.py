@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecmarl.backends.spec import Spec
+from vecmarl.backends.spec import Space, Spec
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Tree, map_leaves
 
 
 def common_spec(specs: list[Spec]) -> Spec:
@@ -28,19 +28,39 @@ def common_spec(specs: list[Spec]) -> Spec:
     return dataclasses.replace(first, horizon=max(spec.horizon for spec in specs))
 
 
-def mdp_info(spec: Spec, device: torch.device | str) -> MDPInfo:
+def mdp_info(spec: Spec, device: torch.device) -> MDPInfo:
+    def space(tree: Tree) -> Any:
+        return _gymnasium_space(tree if _has_float64(device) else map_leaves(_narrowed, tree))
+
     state = spec.info.get("global_state")
     return MDPInfo(
-        _gymnasium_space(spec.observation),
-        _gymnasium_space(spec.action),
+        space(spec.observation),
+        space(spec.action),
         spec.gamma,
         spec.horizon,
         spec.dt,
         device=device,
         agents=spec.agents,
         groups=spec.groups,
-        state_space=None if state is None else _gymnasium_space(state),
+        state_space=None if state is None else space(state),
     )
+
+
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    if tensor.dtype == torch.float64 and not _has_float64(device):
+        tensor = tensor.float()
+    return tensor.to(device)
+
+
+def _has_float64(device: torch.device) -> bool:
+    return device.type != "mps"
+
+
+def _narrowed(space: Space) -> Space:
+    if space.dtype != "float64":
+        return space
+    with np.errstate(over="ignore"):
+        return Space.of(space.kind, space.shape, np.float32, *space.bounds)
 
 
 def _gymnasium_space(space: Tree) -> Any:

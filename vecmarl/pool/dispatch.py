@@ -9,6 +9,7 @@ from vecmarl.core.episodes import Ledger
 from vecmarl.core.errors import failure
 from vecmarl.pool.board import Board
 from vecmarl.pool.crew import Crew
+from vecmarl.pool.local import LocalCrew
 
 _log = logging.getLogger("vecmarl.pool")
 
@@ -17,12 +18,14 @@ class Dispatch:
     """A call is noted before it is waited for, so the next one completes it after an interrupt.
 
     sent: the rows between `send` and `recv`, and whether each really steps.
+    tells: whether steps and resets send their report along.
     unreported: why rows have failed since the caller was last told.
     """
 
-    def __init__(self, crew: Crew, board: Board, ledger: Ledger) -> None:
+    def __init__(self, crew: Crew | LocalCrew, board: Board, ledger: Ledger) -> None:
         self.board = board
         self.sent: dict[int, bool] = {}
+        self.tells = False
         self.unreported: dict[int, str] = {}
         self._crew, self._ledger = crew, ledger
         self._open: tuple[str, list[int]] | None = None
@@ -46,11 +49,13 @@ class Dispatch:
         self._run("reset", envs, arguments)
 
     def step(self, active: np.ndarray) -> None:
-        self._run("step", active.nonzero()[0].tolist())
+        envs = active.nonzero()[0].tolist()
+        self._run("step", envs, self._step_arguments(envs))
 
     def send(self, mask: np.ndarray, active: np.ndarray) -> None:
         self.sent.update(zip(mask.nonzero()[0].tolist(), active[mask].tolist()))
-        self._crew.request("step", active.nonzero()[0].tolist(), one_by_one=True)
+        envs = active.nonzero()[0].tolist()
+        self._crew.request("step", envs, self._step_arguments(envs), one_by_one=True)
 
     def receive(self, min_ready: int) -> np.ndarray:
         crew, sent = self._crew, self.sent
@@ -67,11 +72,11 @@ class Dispatch:
         return mask
 
     def ask(
-        self, verb: str, envs: list[int], arguments: tuple[Any, ...]
+        self, verb: str, envs: list[int], arguments: Any
     ) -> tuple[dict[int, Any], dict[int, str]]:
         """The answers and the faults. These fail no row, unless its worker is lost."""
         self._open = verb, envs
-        self._crew.request(verb, envs, dict.fromkeys(envs, arguments))
+        self._crew.request(verb, envs, arguments)
         self._crew.wait_for(envs)
         self._open = None
         notes, faults = _pop_all(self._crew.notes, envs), _pop_all(self._crew.faults, envs)
@@ -92,6 +97,9 @@ class Dispatch:
                 _pop_all(self._crew.faults, envs)
         if self._crew.lost:
             self._fail_lost()
+
+    def _step_arguments(self, envs: list[int]) -> Any:
+        return dict.fromkeys(envs, (True,)) if self.tells else None
 
     def _run(self, verb: str, envs: list[int], arguments: Any = None) -> None:
         self._open = verb, envs
@@ -120,6 +128,7 @@ class Dispatch:
         rows.running[envs], rows.truncated[envs] = False, True
         self.board.failed[envs] = True
         self.board.clear_events(envs)
+        self.board.leftovers.clear(envs)
         self.unreported.update(causes)
 
 

@@ -1,10 +1,12 @@
 """The environments' own numeric `info`, whose keys are known only once they have appeared."""
 
 import logging
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 
+from vecmarl.backends.values import widened
 from vecmarl.core.trees import Path, label
 from vecmarl.pool import wire
 
@@ -13,50 +15,69 @@ _log = logging.getLogger("vecmarl.pool")
 
 
 class Extras:
-    """`[E, ...]` arrays, zero in the rows whose latest `info` did not have them."""
+    """`[E, ...]` arrays, zero in the rows whose latest `info` did not have them.
+
+    misfits: by row, the values that their entry's array cannot take.
+    """
 
     def __init__(self, n_envs: int) -> None:
         self.tree: dict[Any, Any] = {}
+        self.arrays: dict[Path, np.ndarray] = {}
+        self.misfits: dict[int, dict[Path, np.ndarray]] = {}
         self._n_envs = n_envs
-        self._arrays: dict[Path, np.ndarray] = {}
+        self._reported: dict[int, Set[Path]] = {}
         self._warned: set[Path] = set()
 
     def clear(self, envs: list[int]) -> None:
-        for array in self._arrays.values():
-            array[envs] = 0
+        if self._reported:
+            rows = ... if len(envs) == self._n_envs else envs
+            for array in self.arrays.values():
+                array[rows] = 0
+            for env in envs:
+                self._reported.pop(env, None)
+                self.misfits.pop(env, None)
 
     def write(self, env: int, entries: dict[Path, wire.RawArray]) -> bool:
         """Returns whether an array was added or replaced."""
-        changed = False
+        changed, self._reported[env] = False, entries.keys()
         for path, (dtype, shape, content) in entries.items():
-            value = np.ndarray(shape, dtype, content)
-            array = self._arrays.get(path)
-            if array is None:
-                array = np.zeros((self._n_envs, *shape), value.dtype.newbyteorder("="))
-            elif array.shape[1:] != shape:
-                self._leave_out(path, f"its shape changed from {array.shape[1:]} to {shape}")
-                continue
-            elif array.dtype != value.dtype:
-                array = array.astype(np.promote_types(array.dtype, value.dtype), copy=False)
-            array[env] = value
-            if array is not self._arrays.get(path):
-                changed |= self._place(path, array)
+            value, before = np.ndarray(shape, dtype, content), self.arrays.get(path)
+            if fault := self.make_room(path, value):
+                self.misfits.setdefault(env, {})[path] = value
+                self._warn(path, fault)
+            else:
+                self.arrays[path][env] = value
+                changed |= self.arrays[path] is not before
         return changed
 
-    def _place(self, path: Path, array: np.ndarray) -> bool:
-        if path not in self._arrays and len(self._arrays) >= _MAX_ENTRIES:
-            self._leave_out((), f"it has more than {_MAX_ENTRIES} entries")
-            return False
+    def absent(self, env: int) -> Set[Path]:
+        fitted = self._reported.get(env, frozenset()) - self.misfits.get(env, {}).keys()
+        return self.arrays.keys() - fitted
+
+    def make_room(self, path: Path, value: np.ndarray) -> str:
+        """Sees that the entry can take one row's `value`, or says why it cannot."""
+        kept = self.arrays.get(path)
+        if kept is None:
+            if len(self.arrays) >= _MAX_ENTRIES:
+                return f"info has more than {_MAX_ENTRIES} entries"
+            return self._place(path, np.zeros((self._n_envs, *value.shape), value.dtype.name))
+        if kept.shape[1:] != value.shape:
+            return f"its shape changed from {kept.shape[1:]} to {value.shape}"
+        array = widened(kept, value)
+        if array is None:
+            return f"no type holds its {kept.dtype} and its {value.dtype} exactly"
+        return "" if array is kept else self._place(path, array)
+
+    def _place(self, path: Path, array: np.ndarray) -> str:
         node: Any = self.tree
         for key in path[:-1]:
             node = node.setdefault(key, {}) if isinstance(node, dict) else node
         if not isinstance(node, dict) or isinstance(node.get(path[-1]), dict):
-            self._leave_out(path, "it is a number at one time and a dict at another")
-            return False
-        node[path[-1]] = self._arrays[path] = array
-        return True
+            return "it is a number at one time and a dict at another"
+        node[path[-1]] = self.arrays[path] = array
+        return ""
 
-    def _leave_out(self, path: Path, reason: str) -> None:
-        if path not in self._warned and len(self._warned) < _MAX_ENTRIES:
+    def _warn(self, path: Path, reason: str) -> None:
+        if path not in self._warned and len(self._warned) < 16:
             self._warned.add(path)
-            _log.warning("Values of %s are left out, because %s", label("info", path), reason)
+            _log.warning("Values of %s go to env.unbatched, as %s", label("info", path), reason)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ class Interpreter:
     """
 
     def __init__(self, python: str | os.PathLike[str] | None) -> None:
-        self._is_foreign = python is not None
+        self.is_foreign = python is not None
         self.variables = {**_DEFAULTS, **os.environ}
         self.folder = os.getcwd()
         self.pack: Callable[[Any], bytes] = cloudpickle.dumps
@@ -42,34 +42,14 @@ class Interpreter:
             own = [self.folder, *([os.path.dirname(os.path.abspath(script))] if script else [])]
             inherited = self.variables.pop("PYTHONPATH", "").split(os.pathsep)
             self.variables.pop("PYTHONHOME", None)
-            self.path = [*filter(_is_own_code, inherited), None, *filter(_is_own_code, own)]
-        self.command = [executable, str(_BOOT)]
+            self.path = [*filter(is_own_code, inherited), None, *filter(is_own_code, own)]
+        self._executable = executable
 
-    def recipes(self, env_fn: Any, n_envs: int, keywords: Any) -> list[bytes]:
-        """For each environment, its factory and that factory's keywords."""
-        if not isinstance(keywords, (Mapping, type(None))):
-            raise TypeError(f"env_kwargs must be a dict, got {keywords!r:.80}")
-        if not isinstance(env_fn, (list, tuple)):
-            return [self._recipe(env_fn, keywords)] * n_envs
-        if len(env_fn) != n_envs:
-            raise ValueError(f"env_fn lists {len(env_fn)} factories, but n_envs is {n_envs}")
-        return [self._recipe(factory, keywords) for factory in env_fn]
-
-    def _recipe(self, factory: Any, keywords: Any) -> bytes:
-        if isinstance(factory, str):
-            if not all(factory.partition(":")):
-                raise ValueError(f"env_fn as text must be 'module:callable', got {factory!r}")
-        elif self._is_foreign:
-            raise TypeError(
-                "with python=, env_fn must be 'module:callable', since code cannot be sent to "
-                f"another interpreter. Got {factory!r:.80}"
-            )
-        elif not callable(factory):
-            raise TypeError(
-                "env_fn must be a callable that makes an environment, a list of them or "
-                f"'module:callable', got {factory!r:.80}"
-            )
-        return self.pack((factory, dict(keywords or {})))
+    def command(self, scratch: str, *descriptors: int) -> list[str]:
+        """Starts a guardian, and under it a worker whose C libraries hold back no output."""
+        flags = ["-u", *["-O"] * sys.flags.optimize]
+        worker = [self._executable, *flags, str(_BOOT), "work", *map(str, descriptors)]
+        return [self._executable, "-S", str(_BOOT), "guard", scratch, *worker]
 
 
 def _find(python: Any) -> str:
@@ -81,5 +61,5 @@ def _find(python: Any) -> str:
     return os.path.abspath(found)  # not resolved: a virtual environment's is a link
 
 
-def _is_own_code(folder: str) -> bool:
+def is_own_code(folder: str) -> bool:
     return bool(folder) and not {"site-packages", "dist-packages"} & set(Path(folder).parts)

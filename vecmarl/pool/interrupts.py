@@ -1,18 +1,28 @@
 """Ctrl-C, held back except while waiting, so that it never tears the book-keeping."""
 
-# `signal` wraps these in enum conversions that would cost a tenth of a fast step.
-from _signal import SIGINT, getsignal, signal  # type: ignore[import-not-found]
+import threading
+
+# `signal` wraps these in enum conversions that would cost a tenth of a step of cheap environments.
+from _signal import SIGINT, getsignal, pthread_kill, signal  # type: ignore[import-not-found]
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+_GRACE_SECONDS = 0.5
+
 
 class Shield:
-    """Inside `with`, SIGINT reaches its handler only during `wait`, or at the end."""
+    """Inside `with`, SIGINT reaches its handler only during `wait`, at `deliver` or at the end.
+
+    is_working: an environment of this process has its turn. It gets a moment to finish, and is
+        then interrupted where it stands.
+    """
 
     def __init__(self) -> None:
+        self.is_pending = self.is_working = False
         self._handler: Any = None
-        self._is_waiting = self._is_pending = False
+        self._is_waiting = False
+        self._reminder: threading.Timer | None = None
 
     def __enter__(self) -> None:
         handler = getsignal(SIGINT)
@@ -26,23 +36,45 @@ class Shield:
     def __exit__(self, *exception: object) -> None:
         handler = self._handler
         if handler is not None:
+            if self._reminder is not None:
+                self._forget_reminder()
             signal(SIGINT, handler)
             self._handler = None
-            if self._is_pending:
-                self._is_pending = False
+            if self.is_pending:
+                self.is_pending = False
                 handler(SIGINT, None)
+
+    def deliver(self) -> None:
+        """Lets through what has been held back."""
+        if self.is_pending:
+            self._forget_reminder()
+            self.is_pending = False
+            self._handler(SIGINT, None)
 
     def wait(self, function: Callable[[float], Any], timeout: float) -> Any:
         """Calls a function that may be abandoned at any point."""
         try:
             self._is_waiting = True
-            if self._is_pending:
-                self._receive(SIGINT, None)
+            self.deliver()
             return function(timeout)
         finally:
             self._is_waiting = False
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        self._is_pending = not self._is_waiting
-        if self._is_waiting:
+        if self._is_waiting or (self.is_working and self.is_pending):
+            self.is_pending = False
             self._handler(number, frame)
+            return
+        self.is_pending = True
+        if self.is_working:
+            self._reminder = threading.Timer(_GRACE_SECONDS, self._remind, (threading.get_ident(),))
+            self._reminder.start()
+
+    def _remind(self, thread: int) -> None:
+        if self.is_working and self.is_pending:
+            pthread_kill(thread, SIGINT)
+
+    def _forget_reminder(self) -> None:
+        reminder, self._reminder = self._reminder, None
+        if reminder is not None:
+            reminder.cancel()

@@ -1,11 +1,12 @@
-"""Environments of other libraries, in worker processes, behind the masked interface."""
+"""Environments of other libraries behind the masked interface, in workers or in this process."""
 
 import logging
 import os
 import pickle
 import secrets
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +28,7 @@ from vecmarl.core.errors import (
 from vecmarl.core.masks import as_mask, as_seeds
 from vecmarl.core.mdp_info import check_device
 from vecmarl.core.memory import check_fits
+from vecmarl.core.reports import Report
 from vecmarl.core.streams import row_keys
 from vecmarl.core.trees import Tree, map_leaves
 from vecmarl.pool import wire
@@ -34,9 +36,12 @@ from vecmarl.pool.actions import PoolActions
 from vecmarl.pool.board import Board
 from vecmarl.pool.choices import Choices, episode_seed
 from vecmarl.pool.crew import Crew
-from vecmarl.pool.describe import common_spec, mdp_info
+from vecmarl.pool.describe import common_spec, mdp_info, to_device
 from vecmarl.pool.dispatch import Dispatch
 from vecmarl.pool.interpreter import Interpreter
+from vecmarl.pool.local import LocalCrew, copied
+from vecmarl.pool.recipes import recipes
+from vecmarl.pool.survey import play_spares
 
 _MAX_ENVS = 1 << 16
 _MAX_WORKERS = 1024
@@ -48,16 +53,19 @@ EnvFactory = Callable[..., Any] | str
 
 
 class Pool(VectorizedEnvironment):
-    """Gymnasium, PettingZoo parallel or MushroomRL environments, several to a worker process.
+    """Gymnasium, PettingZoo or MushroomRL environments, several to a worker process.
 
     Args:
         env_fn: makes one environment: a callable or "module:callable", or a list of `n_envs`.
-        n_workers: by default one for each core, and never more than `n_envs`.
+        n_workers: by default one for each core, and never more than `n_envs`. With 0 the
+            environments live in this process, and there is no timeout.
         timeout: the seconds that one environment may take to be built, reset or stepped.
         on_failure: "raise" an `EnvError` once the others have completed the call, or "truncate":
             log a warning. Either way a failed row is truncated, and its next reset rebuilds it.
         python: another interpreter for the workers. `env_fn` must then be a string.
         env_kwargs: keywords for `env_fn`.
+        multi_agent: a Gymnasium environment's `Tuple` spaces hold one entry for each agent.
+        reseed: with `False`, only a row's first reset, and one with `seeds=`, passes a seed.
     """
 
     def __init__(
@@ -72,6 +80,9 @@ class Pool(VectorizedEnvironment):
         env_kwargs: Mapping[str, Any] | None = None,
         device: torch.device | str = "cpu",
         copy: bool = True,
+        *,
+        multi_agent: bool = False,
+        reseed: bool = True,
     ) -> None:
         if os.name != "posix":
             raise NotImplementedError("a pool needs Linux or macOS. On Windows, use WSL")
@@ -83,11 +94,17 @@ class Pool(VectorizedEnvironment):
         seed = secrets.randbits(64) if seed is None else seed
         keys = row_keys(seed, torch.arange(n_envs, device=_CPU)).tolist()
         self._first_seeds = [episode_seed(key, 0) for key in keys]
-        interpreter = Interpreter(python)
-        self._pack = interpreter.pack
-        crew = Crew(
-            interpreter, interpreter.recipes(env_fn, n_envs, env_kwargs), n_workers, timeout
-        )
+        self._reseeds = check_flag("reseed", reseed)
+        crew: Crew | LocalCrew
+        if n_workers:
+            interpreter = Interpreter(python)
+            self._pack, self._unpack = interpreter.pack, pickle.loads
+        elif python is None:
+            self._pack = self._unpack = copied  # type: ignore[assignment]
+        else:
+            raise ValueError("python= is for workers, and with n_workers=0 there are none")
+        packed = recipes(env_fn, n_envs, env_kwargs, multi_agent, self._pack, python is None)
+        crew = Crew(interpreter, packed, n_workers, timeout) if n_workers else LocalCrew(packed)
         self._crew = crew
         self._close_crew = weakref.finalize(self, crew.close)
         try:
@@ -101,7 +118,9 @@ class Pool(VectorizedEnvironment):
                 self._ledger.seed(seed)
                 self._host_actions = PoolActions(spec, n_envs)
                 memory = crew.share(spec, tables.size)
-                board = Board(tables, memory, self._ledger.views, device, copy)
+                board = Board(tables, memory, self._ledger.views, device, copy, self._unpack)
+            if spec.masks and not spec.open_info:
+                board.show_masks()
             self._choices = Choices(spec, n_envs, self._pack)
             self._dispatch: Dispatch | None = Dispatch(crew, board, self._ledger)
         except BaseException:
@@ -110,6 +129,30 @@ class Pool(VectorizedEnvironment):
         self._everyone = np.ones(n_envs, bool)
         self._all_active = torch.from_numpy(self._everyone)
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
+        self._is_verbatim = spec.is_verbatim
+        self._make_spares: Callable[[], Pool] | None = None
+        if spec.open_info:
+            listed = env_fn if isinstance(env_fn, (list, tuple)) else [env_fn]
+            kinds: Any = list({id(factory): factory for factory in listed}.values())
+            self._make_spares = partial(
+                Pool,
+                *(kinds, len(kinds), n_workers, seed, timeout, "raise", python, env_kwargs),
+                multi_agent=multi_agent,
+            )
+
+    @property
+    def unbatched(self) -> list[dict[str, Any]]:
+        with self._crew.shield:
+            dispatch = self._settled()
+            leftovers = dispatch.board.leftovers
+            envs = sorted(leftovers.untold - dispatch.sent.keys())
+            told, faults = dispatch.ask("report", envs, None)
+            leftovers.told.update(told)
+            leftovers.untold.difference_update(envs)
+        if faults:
+            report(faults, None, self._raises, _log)
+        reports = map(leftovers.read, range(self._n_envs))
+        return [{"obs": each.obs, "info": each.info} for each in reports]
 
     def reset_all(
         self,
@@ -140,7 +183,8 @@ class Pool(VectorizedEnvironment):
                 seed = -1 if given is None else int(given[env])
                 if not 0 <= seed < 2**31:
                     seed = episode_seed(rows.key.item(env), episode)
-                arguments[env] = (self._first_seeds[env], seed, episode == 0, choices.get(env))
+                how = (self._reseeds, episode == 0, choices.get(env), dispatch.tells)
+                arguments[env] = (self._first_seeds[env], seed, *how)
             dispatch.reset(envs, arguments)
             return self._report(dispatch, (dispatch.board.obs(), dispatch.board.info()))
 
@@ -172,20 +216,38 @@ class Pool(VectorizedEnvironment):
             results = (ready, board.obs(), board.reward(), board.absorbing(), board.info())
             return self._report(dispatch, results)
 
-    def call(self, name: str, *args: Any, env_mask: Any = None) -> list[Any]:
+    def call(self, name: Any = None, /, *args: Any, env_mask: Any = None, **kwargs: Any) -> list:
         """Calls a method, or reads an attribute, of each masked environment.
 
         An exception there raises `EnvError` here, and leaves the episodes running.
         """
-        if not isinstance(name, str):
-            raise TypeError(f"name must be a string, got {name!r:.80}")
-        return self._ask("call", self._host_mask(env_mask), (name, self._pack(args)), pickle.loads)
+        name = _checked_name(kwargs.pop("name", None) if name is None else name)
+        arguments = [(name, self._pack((args, kwargs)))] * self._n_envs
+        return self._ask("call", self._host_mask(env_mask), arguments, self._unpack)
+
+    def get_attr(self, name: str, *, env_mask: Any = None) -> list[Any]:
+        """`call` without arguments."""
+        return self.call(name, env_mask=env_mask)
+
+    def set_attr(self, name: str, values: Any, *, env_mask: Any = None) -> None:
+        """A list or tuple has a value for each of the `E` rows. Anything else is one for all."""
+        if not isinstance(values, (list, tuple)):
+            packed = [self._pack(values)] * self._n_envs
+        elif len(values) == self._n_envs:
+            packed = list(map(self._pack, values))
+        else:
+            raise ValueError(
+                f"a list or tuple needs a value for each of {self._n_envs} environments, "
+                f"got {len(values)}"
+            )
+        arguments = [(_checked_name(name), value) for value in packed]
+        self._ask("assign", self._host_mask(env_mask), arguments, self._unpack)
 
     def sample_actions(self) -> Tree:
         with self._crew.shield:
             action_mask = self._settled().board.action_mask
             action = self._host_actions.sample(self._ledger.sample_streams(), action_mask)
-        return map_leaves(lambda tensor: tensor.to(self.info.device), action)
+        return map_leaves(lambda tensor: to_device(tensor, self.info.device), action)
 
     def snapshot(self) -> dict[str, Tensor]:
         raise NotImplementedError("a pool has no snapshots: repeat an episode with seeds=")
@@ -198,9 +260,25 @@ class Pool(VectorizedEnvironment):
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
 
+    def _start_reports(self) -> bool:
+        self._settled().tells = True
+        return self._is_verbatim
+
+    def _reports(self, rows: Iterable[int]) -> list[Report]:
+        return list(map(self._settled().board.leftovers.read, rows))
+
+    def _has_unbatched(self) -> bool:
+        return self._settled().board.leftovers.any()
+
+    def _survey(self) -> None:
+        board, make, self._make_spares = self._settled().board, self._make_spares, None
+        if make is not None and (spare := play_spares(make)) is not None:
+            with torch.inference_mode(False):
+                board.learn_from(spare)
+
     def _render_rows(self, rows: list[int]) -> np.ndarray:
         mask = np.isin(np.arange(self._n_envs), rows)
-        frames = self._ask("render", mask, (), lambda raw: wire.from_raw(*raw))
+        frames = self._ask("render", mask, None, lambda raw: wire.from_raw(*raw))
         shapes = sorted({frame.shape for frame in frames})
         if len(shapes) > 1:
             raise ValueError(f"the frames differ in size, {shapes}: render them one at a time")
@@ -258,12 +336,18 @@ class Pool(VectorizedEnvironment):
         return results
 
 
+def _checked_name(name: Any) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, got {name!r:.80}")
+    return name
+
+
 def _count_workers(n_workers: int | None, n_envs: int) -> int:
     if n_workers is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         n_workers = min(cores or 1, _MAX_WORKERS)
     n_workers = check_integer(
-        "n_workers", min(check_integer("n_workers", n_workers), n_envs), 1, _MAX_WORKERS
+        "n_workers", min(check_integer("n_workers", n_workers), n_envs), 0, _MAX_WORKERS
     )
     check_fits(n_envs, n_workers * _WORKER_BYTES // n_envs, _CPU)
     return n_workers

@@ -1,9 +1,12 @@
 """The parent's handle on one worker. Nothing here blocks, except ending it."""
 
 import os
+import secrets
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import weakref
 from contextlib import suppress
 from typing import Any
@@ -19,11 +22,12 @@ class Process:
     """A worker under its guardian, in a session that the terminal's Ctrl-C does not reach."""
 
     def __init__(self, interpreter: Interpreter, memory: int) -> None:
+        self._scratch = os.path.join(tempfile.gettempdir(), f"vecmarl-{secrets.token_hex(8)}")
         self._channel, theirs = socket.socketpair()
         with theirs:
             try:
                 self._guardian = subprocess.Popen(
-                    [*interpreter.command, str(theirs.fileno()), str(memory)],
+                    interpreter.command(self._scratch, theirs.fileno(), memory),
                     stdin=subprocess.PIPE,
                     pass_fds=(theirs.fileno(), memory),
                     env=interpreter.variables,
@@ -52,7 +56,7 @@ class Process:
             self.unsent.clear()
 
     def receive(self) -> list[Any] | None:
-        """The answers that have come in whole, or `None` if the worker is gone."""
+        """The messages that have come in whole, or `None` if the worker is gone."""
         try:
             chunk = self._channel.recv(wire.CHUNK)
         except BlockingIOError:
@@ -63,14 +67,19 @@ class Process:
         return wire.take_messages(self._received) if chunk else None
 
     def dismiss(self) -> None:
-        """Tells the worker to close its environments and exit."""
-        self._channel.close()
+        """Tells the worker to close its environments and exit. It can still be heard."""
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
 
-    def let_go(self) -> None:
-        """Closes our ends of everything. From then on the guardian's patience is short."""
-        self._channel.close()
+    def abandon(self) -> None:
+        """From now on the guardian's patience is short."""
         if self._guardian.stdin is not None:
             self._guardian.stdin.close()
+
+    def let_go(self) -> None:
+        """Closes our ends of everything."""
+        self._channel.close()
+        self.abandon()
 
     def end(self, patience: float) -> str:
         """Kills what is left after `patience` seconds, and says how the worker ended."""
@@ -85,6 +94,7 @@ class Process:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(guardian.pid, signal.SIGKILL)  # in case the guardian was itself killed
             self.let_go()
+            shutil.rmtree(self._scratch, ignore_errors=True)
         code = guardian.wait()
         if code >= 0:
             return f"died with exit code {code}"

@@ -1,16 +1,19 @@
 """What passes between the parent and a worker, which may run under different interpreters.
 
-A request is `(verb, arguments)`, and an answer `(envs, notes, faults)`. Both hold only built-in
-values and our own classes. Whatever comes from the user travels inside them as packed bytes.
+A message is `(kind, content)`. A worker's is an answer `(envs, notes, faults)`, a question for
+`Legacy`, or something for `echo`. Messages hold only built-in values and our own classes.
+Whatever comes from the user travels inside them as packed bytes.
 """
 
 import io
+import logging
 import mmap
 import os
 import pickle
 import struct
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence, Set
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +23,55 @@ _PROTOCOL = 5
 _LENGTH = struct.Struct("<Q")
 _PROGRESS_BYTES = 64
 
-ENV, BEGAN, ASKED, ALLOWED = range(4)
+ENV, BEGAN, ALLOWED = range(3)
 RUNNING, ABSORBING, TRUNCATED = range(3)
 
 RawArray = tuple[str, tuple[int, ...], bytes]
-# What a reset or step says beside its record: the ending, whether there are masks, extra info.
-Note = tuple[int, bool, dict[Any, RawArray]]
+# What a reset or step says beside its record: the ending, whether there are masks, numeric info,
+# and its report if that was asked for, or else whether there is one to be had.
+Note = tuple[int, bool, dict[Any, RawArray], Any]
+WarningFilter = tuple[Any, str, tuple[str, str], str, int]  # as `warnings.filterwarnings` takes it
+LoggerSettings = tuple[int, bool, bool]  # level, whether it propagates, whether it has handlers
+Call = tuple[str, str, bytes]  # a module, its function, and the packed arguments and keywords
+
+
+class Settings(NamedTuple):
+    """What a worker learns of the script at its start.
+
+    calls: to be made once their module has been imported.
+    own_modules, packages: whose state to ask for. The first has the user's files by module.
+    aliases: modules that the script put under another name.
+    shims: `(module, name, class)` for classes that it may have added to a module.
+    """
+
+    warning_filters: list[WarningFilter]
+    loggers: dict[str, LoggerSettings]
+    calls: list[Call]
+    argv: Sequence[str] = ()
+    own_modules: Mapping[str, str] = {}
+    packages: Set[str] = frozenset()
+    aliases: Mapping[str, str] = {}
+    shims: Sequence[tuple[str, str, tuple[str, str]]] = ()
+
+
+def name_of(kind: type) -> tuple[str, str]:
+    return kind.__module__, kind.__qualname__
+
+
+def file_of(module: Any) -> str:
+    """Read past `__getattribute__`, which would load a lazy module."""
+    is_module = issubclass(type(module), ModuleType)
+    return (is_module and object.__getattribute__(module, "__dict__").get("__file__")) or ""
+
+
+def handlers_of(name: str) -> list[logging.Handler]:
+    """Those that a logger's records reach."""
+    logger: Any = logging.getLogger(name)
+    handlers = []
+    while logger:
+        handlers += logger.handlers
+        logger = logger.propagate and logger.parent
+    return handlers
 
 
 def frame(message: Any) -> bytes:
@@ -82,11 +128,9 @@ def pack_plain(value: Any) -> bytes:
 
 def header_size(n_workers: int) -> int:
     """The bytes of shared memory that come before the tables."""
-    return (
-        -(-n_workers * _PROGRESS_BYTES // mmap.ALLOCATIONGRANULARITY) * mmap.ALLOCATIONGRANULARITY
-    )
+    return n_workers * _PROGRESS_BYTES
 
 
 def progress_of(header: mmap.mmap, worker: int) -> Any:
-    """Floats: the `ENV` that a worker is busy with, when it `BEGAN`, and when it was `ASKED`."""
-    return memoryview(header)[worker * _PROGRESS_BYTES :][:32].cast("d")
+    """Floats: the `ENV` that a worker is busy with, when it `BEGAN`, and any seconds `ALLOWED`."""
+    return memoryview(header)[worker * _PROGRESS_BYTES :][:24].cast("d")

@@ -27,6 +27,14 @@ class Wrapper(VectorizedEnvironment):
         self._ledger, self._default_env = env._ledger, env._default_env
         self._own_state: dict[str, Tensor] = {}
 
+    @property
+    def unwrapped(self) -> VectorizedEnvironment:
+        return self.env.unwrapped
+
+    @property
+    def unbatched(self) -> list[dict[str, Any]]:
+        return self.env.unbatched
+
     def reset_all(
         self,
         env_mask: Any = None,

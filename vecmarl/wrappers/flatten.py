@@ -48,6 +48,8 @@ class Flattener:
     def __init__(self, env: VectorizedEnvironment) -> None:
         info = env.info
         parts = [leaf for _, leaf in leaves(layout(info.observation_space, info))]
+        if not parts:
+            raise ValueError("the observation has no numbers to flatten: it is in env.unbatched")
         with torch.inference_mode(False):
             self._vectors = {
                 group: Vector([p for p in parts if p.group == group], env.number, info.device)
@@ -58,9 +60,7 @@ class Flattener:
         self.space: spaces.Space = spaces.Dict(by_group) if self._grouped else by_group[0][1]
         # A wrapper or subclass may alter observations in ways that the engine does not report.
         self._unaltered = type(env).step_all is VectorizedEnvironment.step_all
-        while isinstance(env, Wrapper):
-            env = env.env
-        self._source, self._calls_seen, self._recycler = env, -2, Recycler()
+        self._source, self._calls_seen, self._recycler = env.unwrapped, -2, Recycler()
 
     def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
         """For the result of the environment's latest call, which had this mask."""

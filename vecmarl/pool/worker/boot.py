@@ -1,4 +1,4 @@
-"""The script that a worker's interpreter runs: `python boot.py SOCKET_FD MEMORY_FD`."""
+"""The script of both processes: `boot.py guard SCRATCH COMMAND...` starts `boot.py work FDS...`."""
 
 import os
 import sys
@@ -19,12 +19,15 @@ if __name__ == "__main__":
     sys.modules["vecmarl"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["vecmarl"])
 
-    from vecmarl.pool.worker.guardian import fork_under_guard
+    from vecmarl.pool.worker import guardian
 
-    fork_under_guard()  # before numpy is loaded, so that the guardian stays small
+    role, *arguments = sys.argv[1:]
+    if role == "guard":
+        guardian.guard(arguments[0], arguments[1:])
+    channel, memory, lifeline = map(int, arguments)
+    guardian.follow(lifeline)
 
     from vecmarl.pool.worker.host import serve
 
-    descriptors = int(sys.argv[1]), int(sys.argv[2])
     del sys.argv[1:]  # some simulators parse the command line
-    serve(*descriptors)
+    serve(channel, memory)

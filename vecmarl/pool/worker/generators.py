@@ -1,8 +1,8 @@
-"""Gives each environment of a worker its own state of numpy's and Python's global generators.
+"""Gives each environment its own state of numpy's and Python's global generators.
 
-Swapping those through `get_state` and `set_state` costs many times a CartPole step. So until an
-environment first draws, only the words of the two Mersenne Twisters are copied into place, and
-compared afterwards. From its first draw on it gets the full swap, cached normal deviates included.
+Going through `get_state` and `set_state` at every step more than doubles the time of an environment
+of 100 µs, and `random.setstate` alone adds over 5% (`benchmarks/pool_tricks.py`). So the words of
+the two Mersenne Twisters are copied into place, where they are found to lie as expected.
 """
 
 import ctypes
@@ -14,20 +14,24 @@ from typing import Any
 import numpy as np
 
 _TWISTER_BYTES = 625 * 4  # 624 words and a position
+_NUMPY_GLOBAL: Any = np.random.mtrand._rand
+_PYTHON_GLOBAL: Any = random._inst  # type: ignore[attr-defined]
+_TWISTER = _NUMPY_GLOBAL._bit_generator
 
 
-def _numpy_twister() -> Any:
-    generator = np.random.mtrand._rand._bit_generator  # type: ignore[attr-defined]
+def _numpy_words() -> Any:
+    if not isinstance(_TWISTER, np.random.MT19937):
+        return None
     _, words, position, *_ = np.random.get_state()
     expected = np.asarray(words).tobytes() + struct.pack("i", position)
-    return _verified(generator.ctypes.state_address, expected), generator
+    return _verified(_TWISTER.ctypes.state_address, expected)
 
 
-def _python_twister() -> Any:
+def _python_words() -> Any:
     if sys.implementation.name != "cpython":
         return None
     *words, position = random.getstate()[1]
-    address = id(random._inst) + object.__basicsize__  # type: ignore[attr-defined]
+    address = id(_PYTHON_GLOBAL) + object.__basicsize__
     return _verified(address, struct.pack("i624I", position, *words))
 
 
@@ -37,42 +41,68 @@ def _verified(address: int, expected: bytes) -> Any:
     return memory if memory.raw == expected else None
 
 
-_NUMPY, _KEEP_ALIVE = _numpy_twister()
-_PYTHON = _python_twister()
+_NUMPY, _PYTHON = _numpy_words(), _python_words()
 
 
 class Generators:
-    """One environment's. Every call into it lies between `seed` or `enter`, and `leave`."""
+    """Those of a worker's only environment, which need no swapping.
 
-    def __init__(self, shared: bool) -> None:
-        self._shared = shared
-        self._numpy_words = self._python_words = b""
-        self._full: tuple[Any, Any] | None = None
+    Every call into an environment lies between `seed` or `enter`, and `leave`.
+    """
 
     def seed(self, seed: int) -> None:
         np.random.seed(seed)
         random.seed(seed)
-        if not self._shared:
-            return
-        if _NUMPY is None or _PYTHON is None:
-            self._full = np.random.get_state(), random.getstate()
-        else:
-            self._numpy_words, self._python_words, self._full = _NUMPY.raw, _PYTHON.raw, None
-            self._heads = _NUMPY[:12], _PYTHON[:12]
 
     def enter(self) -> None:
-        if self._full is not None:
-            np.random.set_state(self._full[0])
-            random.setstate(self._full[1])
-        elif self._shared:
-            _NUMPY.raw, _PYTHON.raw = self._numpy_words, self._python_words
+        pass
 
     def leave(self) -> None:
-        # The first draw after a seed renews every word, so a few of them tell.
-        if self._shared and (self._full is not None or (_NUMPY[:12], _PYTHON[:12]) != self._heads):
-            self._full = numpy_state, python_state = np.random.get_state(), random.getstate()
-            # A cached deviate is not in the words, and must not reach the next environment.
-            if numpy_state[3]:  # type: ignore[index]
-                np.random.seed(0)
-            if python_state[2] is not None:
-                random.seed(0)
+        pass
+
+
+class SwappedGenerators(Generators):
+    """Through the public interface."""
+
+    def enter(self) -> None:
+        np.random.set_state(self._numpy)
+        random.setstate(self._python)
+
+    def leave(self) -> None:
+        self._numpy, self._python = np.random.get_state(legacy=False), random.getstate()
+
+
+class CopiedGenerators(Generators):
+    """Each generator may also hold back the second of a pair of normal deviates."""
+
+    def __init__(self) -> None:
+        self._numpy_words = b""
+        self._normal: float | None = None
+
+    def seed(self, seed: int) -> None:
+        super().seed(seed)
+        self._numpy_words, self._normal = _NUMPY.raw, None
+
+    def enter(self) -> None:
+        _PYTHON.raw, _PYTHON_GLOBAL.gauss_next = self._python_words, self._gauss
+        if self._normal is None:
+            _NUMPY.raw = self._numpy_words
+        else:
+            *words, position = struct.unpack("624Ii", self._numpy_words)
+            np.random.set_state(("MT19937", words, position, 1, self._normal))
+
+    def leave(self) -> None:
+        self._python_words, self._gauss = _PYTHON.raw, _PYTHON_GLOBAL.gauss_next
+        words = _NUMPY.raw
+        if words != self._numpy_words or self._normal is not None:
+            # Takes out a deviate that is held back: it alone comes without moving the words.
+            self._numpy_words, self._normal = words, np.random.standard_normal()
+            if _NUMPY.raw != words:
+                self._normal = None
+                np.random.standard_normal()
+
+
+def shared_generators() -> Generators:
+    """For one of several users of this process's generators."""
+    is_known = _NUMPY and _PYTHON and _NUMPY_GLOBAL._bit_generator is _TWISTER
+    return CopiedGenerators() if is_known else SwappedGenerators()

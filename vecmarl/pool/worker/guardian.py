@@ -9,6 +9,7 @@ import ctypes
 import os
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,37 +20,55 @@ from typing import NoReturn
 
 _GRACE_SECONDS = 2.0
 _PR_SET_CHILD_SUBREAPER = 36
+_SCRATCH = "VECMARL_SCRATCH"
 _SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
-def fork_under_guard() -> None:
-    """Returns in the worker alone."""
+def guard(scratch: str, command: list[str]) -> NoReturn:
+    """Runs the worker, with a temporary folder that goes when it does.
+
+    The worker is a new program and no bare fork, in which macOS forbids many system calls.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    guardian_gone, guardian_alive = os.pipe()
-    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-    if worker := os.fork():
-        _guard(worker)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-    os.close(guardian_alive)
-    with open(os.devnull) as nothing:
-        os.dup2(nothing.fileno(), 0)
-    threading.Thread(target=_follow_guardian, args=(guardian_gone,), daemon=True).start()
-
-
-def _follow_guardian(gone: int) -> None:
-    os.read(gone, 1)
-    _kill(descendants(os.getpid()))
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
-def _guard(worker: int) -> NoReturn:
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
     for number in _SIGNALS:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+    os.mkdir(scratch, 0o700)
+    try:
+        lifeline, _ = os.pipe()  # our end stays open for as long as we live
+        os.set_inheritable(lifeline, True)
+        worker = os.posix_spawn(
+            command[0],
+            [*command, str(lifeline)],
+            {**os.environ, _SCRATCH: scratch},
+            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
+        )
+        code = _outlive(worker, signals)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    _end_like(code)
+
+
+def follow(lifeline: int) -> None:
+    """In the worker: does the guardian's work if that is killed."""
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        _kill(descendants(os.getpid()))
+        shutil.rmtree(scratch, ignore_errors=True)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    scratch = os.environ[_SCRATCH]
+    os.set_inheritable(lifeline, False)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _outlive(worker: int, signals: int) -> int:
+    """The worker's exit code, once nothing of it is left."""
     watched, deadline = [0, signals], None
     while (status := _reap().get(worker)) is None:
         left = None if deadline is None else max(deadline - time.monotonic(), 0)
@@ -63,7 +82,7 @@ def _guard(worker: int) -> NoReturn:
             break
         time.sleep(0.002)
         _reap()
-    _end_like(-signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status))
+    return -signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status)
 
 
 def _reap() -> dict[int, int]:

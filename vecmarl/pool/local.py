@@ -1,0 +1,99 @@
+"""Environments in the caller's own process, behind the requests that a crew of workers takes."""
+
+import os
+from bdb import BdbQuit
+from collections import deque
+from collections.abc import Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from typing import Any
+
+from vecmarl.backends.spec import Spec
+from vecmarl.core.errors import Cause
+from vecmarl.pool.interrupts import Shield
+from vecmarl.pool.worker.generators import shared_generators
+from vecmarl.pool.worker.slot import Hosting, Slot, attach, fault
+
+
+def copied(value: Any) -> Any:
+    """A copy, as a worker would get, or else the thing itself."""
+    try:
+        return deepcopy(value)
+    except Exception:
+        return value
+
+
+class LocalCrew:
+    """As `Crew`. Requests are carried out while the caller listens."""
+
+    def __init__(self, recipes: list[Any]) -> None:
+        self.shield = Shield()
+        self.owed: set[int] = set()
+        self.notes: dict[int, Any] = {}
+        self.faults: dict[int, str] = {}
+        self.lost: dict[int, str] = {}
+        hosting = Hosting(copied, copied, lambda seconds: nullcontext())
+        self._slots = [Slot(recipe, shared_generators(), hosting) for recipe in recipes]
+        self._requests: deque[tuple[str, list[int], Any]] = deque()
+        self._owner = os.getpid()
+
+    def share(self, spec: Spec, size: int) -> memoryview:
+        memory = memoryview(bytearray(size))
+        attach(dict(enumerate(self._slots)), spec, len(self._slots), memory)
+        return memory
+
+    def request(
+        self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
+    ) -> None:
+        if envs:
+            self.owed.update(envs)
+            self._requests.append((verb, envs, arguments))
+
+    def wait_for(self, envs: Sequence[int]) -> None:
+        while not self.owed.isdisjoint(envs):
+            self.listen()
+
+    def listen(self, block: bool = True) -> bool:
+        if not self._requests:
+            return False
+        self.shield.deliver()
+        callers = shared_generators()
+        callers.leave()
+        try:
+            self._serve(*self._requests.popleft())
+        finally:
+            callers.enter()
+        return True
+
+    def close(self) -> None:
+        slots, self._slots = self._slots, []
+        for slot in slots if os.getpid() == self._owner else ():
+            slot.close()
+
+    def _serve(self, verb: str, envs: list[int], arguments: Any) -> None:
+        method, slots, shield, served = getattr(Slot, verb), self._slots, self.shield, 0
+        try:
+            for env in envs:
+                served += 1
+                try:
+                    shield.is_working = True
+                    note = method(slots[env], *arguments[env]) if arguments else method(slots[env])
+                    shield.is_working = False
+                except BaseException as error:
+                    shield.is_working = False
+                    self.faults[env] = cause = Cause(fault(verb))
+                    cause.error = error
+                    slots[env].close_if_failed()
+                    if isinstance(error, (KeyboardInterrupt, BdbQuit)):
+                        raise
+                    if verb == "build":
+                        return
+                else:
+                    if note is not None:
+                        self.notes[env] = note
+                if shield.is_pending:
+                    return
+        finally:
+            self.owed.difference_update(envs[:served])
+            if served < len(envs):
+                self._requests.appendleft((verb, envs[served:], arguments))

@@ -1,0 +1,43 @@
+"""How each environment is made: its factory, that factory's keywords, and `multi_agent`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from vecmarl.core.errors import check_flag
+
+
+def recipes(
+    env_fn: Any,
+    n_envs: int,
+    keywords: Any,
+    multi_agent: bool,
+    pack: Callable[[Any], Any],
+    takes_code: bool,
+) -> list[Any]:
+    """Packed. Environments that have the same factory get the same object."""
+    if not isinstance(keywords, (Mapping, type(None))):
+        raise TypeError(f"env_kwargs must be a dict, got {keywords!r:.80}")
+    rest = dict(keywords or {}), check_flag("multi_agent", multi_agent)
+    factories = env_fn if isinstance(env_fn, (list, tuple)) else [env_fn] * n_envs
+    if len(factories) != n_envs:
+        raise ValueError(f"env_fn lists {len(factories)} factories, but n_envs is {n_envs}")
+    distinct = {id(factory): factory for factory in factories}
+    packed = {key: pack((_checked(f, takes_code), *rest)) for key, f in distinct.items()}
+    return [packed[id(factory)] for factory in factories]
+
+
+def _checked(factory: Any, takes_code: bool) -> Any:
+    if isinstance(factory, str):
+        if not all(factory.partition(":")):
+            raise ValueError(f"env_fn as text must be 'module:callable', got {factory!r}")
+    elif not takes_code:
+        raise TypeError(
+            "with python=, env_fn must be 'module:callable', since code cannot be sent to "
+            f"another interpreter. Got {factory!r:.80}"
+        )
+    elif not callable(factory):
+        raise TypeError(
+            "env_fn must be a callable that makes an environment, a list of them or "
+            f"'module:callable', got {factory!r:.80}"
+        )
+    return factory

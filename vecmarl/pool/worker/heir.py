@@ -1,0 +1,170 @@
+"""Brings each module, as the worker imports it, to the state that the script gave it."""
+
+import dataclasses
+import importlib
+import importlib.util
+import pickle
+import pkgutil
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from vecmarl.pool import wire
+from vecmarl.pool.members import MAX_BYTES, REGISTRIES, Place, digest, members
+from vecmarl.pool.worker.link import Link
+
+_IDENTITY = ("id", "namespace", "name", "version")
+
+
+class Heir:
+    """An import finder. It lets the others find, and acts once a module has run.
+
+    The script made its changes after its imports, so they wait here until the outermost import of
+    their package is over. All of the user's own modules count as one package.
+    """
+
+    def __init__(self, link: Link, settings: wire.Settings) -> None:
+        self._link, self._settings = link, settings
+        self._calls = list(settings.calls)
+        self._depth: Counter[str] = Counter()
+        self._waiting: dict[str, list[tuple[ModuleType, dict[Place, Any]]]] = {}
+        self._registries: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def install(self) -> None:
+        sys.argv[:] = self._settings.argv or sys.argv
+        for module, name, kind in self._settings.shims:
+            if name not in vars(sys.modules[module]):
+                setattr(sys.modules[module], name, pkgutil.resolve_name(":".join(kind)))
+        self._make_calls()
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        settings, package = self._settings, name.partition(".")[0]
+        if name in settings.aliases:
+            return ModuleSpec(name, _Alias(settings.aliases[name]))  # type: ignore[arg-type]
+        is_own = name in settings.own_modules
+        is_awaited = any(name == call[0] for call in self._calls)
+        if not (is_own or is_awaited or package in settings.packages):
+            return None
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is None and is_own:  # the script loaded it by its path
+            spec = importlib.util.spec_from_file_location(name, settings.own_modules[name])
+        if spec is not None and isinstance(spec.loader, SourceFileLoader):
+            run = partial(self._run, spec.loader.exec_module, "" if is_own else package)
+            spec.loader.exec_module = run  # type: ignore[method-assign]
+        return spec
+
+    def _run(self, execute: Callable[[ModuleType], None], package: str, module: ModuleType) -> None:
+        if not self._link.can_ask:
+            execute(module)
+            return
+        self._depth[package] += 1
+        try:
+            execute(module)
+            if not package or package in self._settings.packages:
+                self._waiting.setdefault(package, []).append((module, self._changes(module)))
+        finally:
+            self._depth[package] -= 1
+        if not self._depth[package]:
+            self._make_calls()
+            for changed, changes in self._waiting.pop(package, ()):
+                for place, packed in changes.items():
+                    _assign(changed, place, packed)
+            self._register()
+
+    def _changes(self, module: ModuleType) -> dict[Place, Any]:
+        own = dict(members(module))
+        fresh = {place: digest(value) for place, value in own.items()}
+        changes = self._link.ask("changes", module.__name__, fresh)
+        if lost := [".".join(place) for place, packed in changes.items() if packed is None]:
+            # The rest may say that those are ready, so it must not come without them.
+            _warn(
+                f"workers have the module {module.__name__} as it is imported, without the "
+                f"script's changes: {', '.join(lost)} cannot be pickled in {MAX_BYTES >> 20} MiB"
+            )
+            return {}
+        for place, packed in changes.items():
+            # Constants come at once, for the modules that copy them as they are imported.
+            if type(own.get(place)) in (bool, int, float, str) and len(packed) < 256:
+                _assign(module, place, packed, quietly=True)
+        return changes
+
+    def _make_calls(self) -> None:
+        for call in list(self._calls):
+            if hasattr(sys.modules.get(call[0]), call[1]) and not self._depth[call[0]]:
+                self._calls.remove(call)
+                arguments, keywords = pickle.loads(call[2])
+                getattr(sys.modules[call[0]], call[1])(*arguments, **keywords)
+
+    def _register(self) -> None:
+        """Also after later imports, which may have registered their own entries again."""
+        for registry in REGISTRIES:
+            module, name = sys.modules.get(registry[0]), registry[1]
+            if module is None or self._depth[registry[0].partition(".")[0]]:
+                continue
+            if registry not in self._registries:
+                lazy = _lazy_spec(module.EnvSpec, partial(self._entry, registry))
+                self._registries[registry] = specs = {}
+                for key, *identity in self._link.ask("ids", registry):
+                    specs[key] = object.__new__(lazy)
+                    vars(specs[key]).update(zip(_IDENTITY, identity))
+            getattr(module, name).update(self._registries[registry])
+
+    def _entry(self, registry: tuple[str, str], key: str) -> Any:
+        packed = self._link.ask("entry", (registry, key)) if self._link.can_ask else None
+        if packed is None:
+            raise TypeError(
+                f"the script's registration of {key!r} cannot be sent here: register it in env_fn"
+            )
+        return pickle.loads(packed)
+
+
+def _lazy_spec(kind: Any, fetch: Callable[[str], Any]) -> type:
+    """Specs that are fetched when first used, since loading one may import a whole package."""
+
+    class Field:
+        def __set_name__(self, owner: type, name: str) -> None:
+            self.name = name
+
+        def __get__(self, spec: Any, owner: type) -> Any:
+            vars(spec).update({**vars(fetch(spec.id)), **vars(spec)})
+            object.__setattr__(spec, "__class__", kind)
+            return getattr(spec, self.name)
+
+    fields = {f.name: Field() for f in dataclasses.fields(kind) if f.name not in _IDENTITY}
+    return type(kind.__name__, (kind,), fields)
+
+
+class _Alias:
+    def __init__(self, real: str) -> None:
+        self._real = real
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(self._real)
+
+
+def _assign(module: ModuleType, place: Place, packed: bytes, quietly: bool = False) -> None:
+    try:
+        holder = module if len(place) == 1 else vars(module)[place[0]]
+        old, new = vars(holder).get(place[-1]), pickle.loads(packed)
+        if type(old) is not type(new) or type(new) not in (dict, list, set):
+            setattr(holder, place[-1], new)
+        else:  # other modules may hold the same object
+            old.clear()  # type: ignore[union-attr]
+            old.extend(new) if isinstance(old, list) else old.update(new)  # type: ignore[union-attr]
+    except Exception as error:
+        if not quietly:
+            _warn(f"workers lack the script's {module.__name__}.{'.'.join(place)}: {error!r}")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=1)

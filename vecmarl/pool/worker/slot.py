@@ -1,0 +1,195 @@
+"""One hosted environment, in a worker or in the caller's own process."""
+
+import pkgutil
+import traceback
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vecmarl.backends.adapt import adapt
+from vecmarl.backends.base import Start
+from vecmarl.backends.row import Row
+from vecmarl.backends.spec import Spec
+from vecmarl.backends.table import Tables
+from vecmarl.pool import wire
+from vecmarl.pool.worker.generators import Generators
+
+_HOSTED: set[int] = set()  # the ids of this process's environments
+
+
+class Hosting(NamedTuple):
+    """What differs between a worker and the caller's process.
+
+    pack, unpack: how the user's values travel.
+    """
+
+    pack: Callable[[Any], Any]
+    unpack: Callable[[Any], Any]
+    time_limit: Callable[[float], AbstractContextManager[None]]
+
+
+class Slot:
+    """A method that is a verb returns a note for the parent, or `None`."""
+
+    def __init__(self, recipe: Any, generators: Generators, hosting: Hosting) -> None:
+        self._recipe, self._generators, self._hosting = recipe, generators, hosting
+        self._env: Any = None
+        self._backend: Any = None
+        self._is_sound = False
+
+    def attach(self, spec: Spec, row: Row, record: memoryview, blank: bytearray) -> None:
+        self._spec, self._row, self._record, self._blank = spec, row, record, blank
+
+    def build(self, first_seed: int, seed: int) -> Spec:
+        """The factory always meets `first_seed`, so a rebuilt environment is the same one."""
+        self.close()
+        self._generators.seed(first_seed)
+        try:
+            factory, keywords, multi_agent = self._hosting.unpack(self._recipe)
+            env = (pkgutil.resolve_name(factory) if isinstance(factory, str) else factory)(
+                **keywords
+            )
+            if id(env) in _HOSTED:
+                raise ValueError("env_fn must make a new environment each time it is called")
+            self._backend, self._env = adapt(env, multi_agent), env
+            _HOSTED.add(id(env))
+            self._backend.time_limit = self._hosting.time_limit
+            spec = self._backend.launch(seed)
+        finally:
+            self._generators.leave()
+        self._horizon, self._is_sound = spec.horizon, True
+        return spec
+
+    def reset(
+        self, first_seed: int, seed: int, reseeds: bool, restarts: bool, choices: Any, tells: bool
+    ) -> wire.Note:
+        reseeds |= restarts or not self._is_sound
+        is_same = self._is_sound or self.build(first_seed, seed) == self._spec
+        self._is_sound, row = False, self._row
+        if not is_same:
+            raise ValueError("the rebuilt environment has other agents or spaces than the first")
+        options, state = self._hosting.unpack(choices) if choices else ({}, None)
+        self._record[:] = self._blank
+        row.extras, row.other_obs, row.other_info = {}, {}, {}
+        self._generators.seed(seed) if reseeds else self._generators.enter()
+        try:
+            self._backend.reset(row, Start(seed if reseeds else None, restarts, options, state))
+        finally:
+            self._generators.leave()
+        self._steps, self._is_sound = 0, True
+        return self._note(wire.RUNNING, tells)
+
+    def step(self, tells: bool = False) -> wire.Note | None:
+        row, generators = self._row, self._generators
+        self._is_sound = False
+        if row.other_info:
+            row.other_info = {}
+        generators.enter()
+        try:
+            terminal, cut = self._backend.step(row)
+        finally:
+            generators.leave()
+        self._steps += 1
+        if self._steps >= self._horizon:
+            self._horizon = self._backend.current_horizon() or self._horizon
+            cut = cut or self._steps >= self._horizon
+        self._is_sound = True
+        if terminal or cut:
+            return self._note(wire.ABSORBING if terminal else wire.TRUNCATED, tells)
+        if tells or row.extras or row.has_masks or row.other_info or row.other_obs:
+            return self._note(wire.RUNNING, tells)
+        return None
+
+    def call(self, name: str, packed: Any) -> Any:
+        def reach() -> Any:
+            member, (arguments, keywords) = self._backend.member(name), self._hosting.unpack(packed)
+            is_called = arguments or keywords or callable(member)
+            return member(*arguments, **keywords) if is_called else member
+
+        return self._hosting.pack(self._visit(reach))
+
+    def assign(self, name: str, packed: Any) -> None:
+        self._visit(lambda: self._backend.assign(name, self._hosting.unpack(packed)))
+
+    def render(self) -> wire.RawArray:
+        frame = np.asarray(self._visit(lambda: self._backend.render()))
+        if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] not in (3, 4):
+            raise ValueError(f"a frame must be uint8 [H, W, 3], got {frame.dtype} {frame.shape}")
+        return wire.to_raw(frame[..., :3])
+
+    def report(self, is_verbatim: bool = False) -> tuple[bool, Any, Any]:
+        """Of the latest step or reset, as `Leftovers` keeps it."""
+        row, pack = self._row, self._hosting.pack
+        has_more, obs = bool(row.other_obs or row.other_info), row.other_obs
+        if self._spec.is_verbatim:
+            obs = obs.get(self._spec.agents[0], {})
+        outcome, info = None, {}
+        if is_verbatim and self._spec.is_verbatim:
+            outcome, info = row.verbatim[:2], row.verbatim[2]
+        if not (has_more or info):
+            return False, outcome, None
+        try:
+            packed = pack((obs, row.other_info, info))
+        except Exception:
+            packed = pack(tuple(_sendable(part, pack) for part in (obs, row.other_info, info)))
+        return has_more, outcome, packed
+
+    def close_if_failed(self) -> None:
+        if not self._is_sound:
+            self.close()
+
+    def close(self) -> None:
+        _HOSTED.discard(id(self._env))
+        backend, self._backend, self._env, self._is_sound = self._backend, None, None, False
+        try:
+            if backend is not None:
+                backend.close()
+        except Exception:
+            traceback.print_exc()
+
+    def _visit(self, function: Callable[[], Any]) -> Any:
+        if not self._is_sound:
+            raise RuntimeError("it has failed, and is rebuilt by its next reset")
+        self._generators.enter()
+        try:
+            return function()
+        finally:
+            self._generators.leave()
+
+    def _note(self, ending: int, tells: bool) -> wire.Note:
+        row, extras = self._row, {}
+        if row.extras:
+            extras = {path: wire.to_raw(array) for path, array in row.extras.items()}
+            row.extras.clear()
+        report = self.report(is_verbatim=True) if tells else bool(row.other_obs or row.other_info)
+        return ending, row.has_masks, extras, report
+
+
+def attach(slots: Mapping[int, Slot], spec: Spec, n_envs: int, memory: memoryview) -> None:
+    """Gives each slot its row of the tables in `memory`."""
+    tables = Tables(spec, n_envs)
+    records, actions = tables.split(memory)
+    arrays = tables.results.arrays(records), tables.actions.arrays(actions)
+    size, blank = tables.results.size, tables.results.blank()
+    for env, slot in slots.items():
+        slot.attach(spec, Row(spec, *arrays, env), records[env * size :][:size], blank)
+
+
+def fault(verb: str) -> str:
+    """Describes the exception that is being handled."""
+    return f"{verb} raised:\n{traceback.format_exc()}"
+
+
+def _sendable(value: Any, pack: Callable[[Any], Any]) -> Any:
+    """`value`, with text in place of the parts that cannot leave this process."""
+    try:
+        pack(value)
+    except Exception as error:
+        if isinstance(value, Mapping):
+            return {_sendable(key, pack): _sendable(part, pack) for key, part in value.items()}
+        warnings.warn(f"a {type(value).__name__} is reported as its repr: {error}", stacklevel=1)
+        return repr(value)
+    return value
