@@ -1,5 +1,6 @@
 """Finding one agent's part of spaces, values and `info`."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from torch import Tensor
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_choice
+from vecmarl.core.masks import select
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.spaces import is_grouped
-from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.core.reports import Report
+from vecmarl.core.spaces import Leaf, is_grouped, layout
+from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 
 # Entries that each library has a place of its own for.
 _STRUCTURAL = ("truncated", "agent_mask", "action_mask", "global_state", "final_obs")
@@ -46,15 +49,45 @@ def to_numpy(env: VectorizedEnvironment, tree: Tree) -> Tree:
     return map_leaves(convert, tree)
 
 
+def is_per_agent(path: Path, values: Any, mdp: MDPInfo) -> bool:
+    is_metric = path[0] not in _STRUCTURAL and path[0] not in mdp.shared_metrics
+    return is_metric and values.shape[1:2] == (len(mdp.agents),)
+
+
 def split_metrics(info: Info, mdp: MDPInfo) -> tuple[Info, Info]:
     """The metrics of whole environments, and those with an agent axis. Nested names join by "/"."""
     shared: Info = {}
     per_agent: Info = {}
     for path, values in leaves(info):
         if path[0] not in _STRUCTURAL:
-            by_agent = values.shape[1:2] == (len(mdp.agents),) and path[0] not in mdp.shared_metrics
-            (per_agent if by_agent else shared)["/".join(map(str, path))] = values
+            metrics = per_agent if is_per_agent(path, values, mdp) else shared
+            metrics["/".join(map(str, path))] = values
     return shared, per_agent
+
+
+def unbatched_info(report: Report, mdp: MDPInfo, agent: str | None) -> Info:
+    """What a row said that is no tensor: all of it, or what concerns one agent."""
+    info, obs = dict(report.info), report.obs
+    if agent is not None:
+        by_agent = {name: info.pop(name) for name in mdp.agents if isinstance(info.get(name), dict)}
+        info.update(by_agent.get(agent, {}))
+        if isinstance(obs, dict) and not obs.keys().isdisjoint(mdp.agents):
+            obs = obs.get(agent, {})
+    return info if isinstance(obs, dict) and not obs else {**info, "unbatched_obs": obs}
+
+
+def warn_of_unbatched(library: str) -> None:
+    message = f"{library} gets only tensors: read the rest of obs and info from env.unbatched"
+    warnings.warn(message, stacklevel=3)
+
+
+def last_observations(mdp: MDPInfo, obs: Tree, info: Info, ended: Tensor) -> Tree:
+    """`obs`, with `final_obs` for the `[E, A]` agents that `ended` and went straight on."""
+
+    def last(leaf: Leaf, current: Tensor, final: Tensor) -> Tensor:
+        return select(ended[:, list(map(mdp.agents.index, leaf.agents))], final, current)
+
+    return map_leaves(last, layout(mdp.observation_space, mdp), obs, info["final_obs"])
 
 
 def endings(absorbing: Any, info: Info) -> tuple[Any, Any]:

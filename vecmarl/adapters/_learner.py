@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import Seat, endings
+from vecmarl.adapters._agents import Seat, endings, last_observations
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, check_env_type
@@ -49,10 +49,17 @@ class Learner:
         obs, reward, absorbing, info = self.env.step_all(mask, self._complete(action))
         self._latest = obs, info
         if self._action_seat is None:
-            return obs, reward.mean(1), absorbing, info["truncated"], info
-        column = self._action_seat.column
-        terminated, truncated = endings(absorbing, info)
-        return obs, reward[:, column], terminated[:, column], truncated[:, column], info
+            reward, terminated, truncated = reward.mean(1), absorbing, info["truncated"]
+        else:
+            column = self._action_seat.column
+            reward, terminated, truncated = (
+                values[:, column] for values in (reward, *endings(absorbing, info))
+            )
+        if "final_obs" in info:  # the learner's last step must not show the next episode
+            ended = info["agent_absorbing"] | info["agent_truncated"]
+            ended = ended & (terminated | truncated)[:, None]
+            obs = last_observations(self.env.info, obs, info, ended)
+        return obs, reward, terminated, truncated, info
 
     def _complete(self, action: Tree) -> Tree:
         seat, env = self._action_seat, self.env

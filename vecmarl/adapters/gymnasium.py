@@ -1,22 +1,25 @@
 """A vecmarl environment as a Gymnasium `VectorEnv`."""
 
-from functools import partial
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_space, iterate
 
-from vecmarl.adapters._agents import split_metrics, to_numpy
+from vecmarl.adapters._agents import is_per_agent, last_observations, to_numpy, unbatched_info
+from vecmarl.adapters._infos import gathered, marked, objects
 from vecmarl.adapters._learner import Learner, Policy
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.errors import check_choice, check_integer, stated
-from vecmarl.core.masks import as_mask, select
+from vecmarl.core.errors import EnvError, check_choice, check_integer, stated
+from vecmarl.core.masks import as_mask, as_seeds, select
 from vecmarl.core.options import check_options
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.reports import EVENTS, Report, WholeOptions
+from vecmarl.core.trees import Tree, at, leaves, put_at
 
 __all__ = ["to_vector"]
 
@@ -52,18 +55,25 @@ def _plain(name: str) -> str:
 class _Vector(VectorEnv):
     def __init__(self, learner: Learner, mode: Any, render_mode: str | None) -> None:
         self._learner, self._env, self._mode = learner, learner.env, mode.name
+        self._source: Any = self._env.unwrapped
+        self._is_verbatim = self._source._start_reports()
         space = self._env.info.observation_space
         self._seat = learner.seat(space)
         self.num_envs = self._env.number
-        self.single_observation_space = learner.space(space)
+        is_unaltered = space is self._source.info.observation_space
+        self._own_space = self._own("observation_space") if is_unaltered else None
+        self.single_observation_space = (
+            learner.space(space) if self._own_space is None else self._own_space
+        )
         self.single_action_space = learner.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.render_mode = render_mode
         self.metadata = {
+            "render_fps": 10,
+            **(self._own("metadata") or {}),
             "autoreset_mode": mode,
             "render_modes": ["rgb_array", "human"],
-            "render_fps": 10,
         }
         self._ended = np.zeros(self.num_envs, bool)
 
@@ -71,29 +81,28 @@ class _Vector(VectorEnv):
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Tree, Info]:
         """An integer seed restarts the streams as `env.seed` does. A list is `seeds`."""
-        choices = dict(options or {})
+        choices = WholeOptions(options or {})
+        choices.holds = not self._is_verbatim
         mask = as_mask(choices.pop("reset_mask", None), self.num_envs, self._env.info.device)
         chosen, seeds = mask.cpu().numpy().copy(), None
         if isinstance(seed, (list, tuple, np.ndarray)):
-            if any(s is None and wanted for s, wanted in zip(seed, chosen)):
-                raise ValueError(
-                    "a list of seeds needs an integer for each environment that is reset"
-                )
-            seeds = [0 if s is None else s for s in seed]
+            seeds = list(seed)
         elif seed is not None:
-            seed = check_integer("seed", seed, 0, 2**64 - 1)
-            if choices:  # refused options must not leave the streams restarted
-                self._learner.reset(torch.zeros_like(mask), options=choices)
-                if self._env._ledger.declared:
-                    check_options(choices, self._env._ledger.declared, mask, self._env._validates)
-            super().reset(seed=seed)
-            if chosen.all():
-                self._env.seed(seed)
-            else:  # the other rows keep their streams
-                seeds = np.random.SeedSequence(seed).generate_state(self.num_envs, np.uint64)  # type: ignore[assignment]
-        obs, info = self._learner.reset(mask, **stated(seeds=seeds, options=choices or None))
+            seeds = self._spread(check_integer("seed", seed, 0, 2**64 - 1), mask, choices)
+        given = stated(options=choices or None)
+        if seeds is None:
+            obs, info = self._learner.reset(mask, **given)
+        else:
+            numbers = as_seeds([0 if s is None else s for s in seeds], self.num_envs, mask.device)
+            unseeded = chosen & [s is None for s in seeds]
+            if unseeded.any() and choices:
+                self._check_options(choices, mask)
+            obs, info = self._learner.reset(chosen & ~unseeded, seeds=numbers, **given)
+            if unseeded.any():
+                obs, info = self._learner.reset(unseeded, **given)
         self._ended &= ~chosen
-        return self._obs(obs), _marked(self._info(info), chosen)
+        reports = self._reports()
+        return self._obs(obs, reports), self._infos(info, reports, chosen)
 
     def step(self, actions: Any) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, Info]:
         if self._mode == "DISABLED" and self._ended.any():
@@ -104,23 +113,37 @@ class _Vector(VectorEnv):
         moving = ~self._ended
         obs, *outcome, info = self._learner.step(moving, actions)
         reward, terminated, truncated = to_numpy(self._env, tuple(outcome))
+        reward, reports = reward.astype(np.float64), self._reports()
+        for env, report in enumerate(reports):
+            # A batch rounds rewards to float32, and calls no terminal state truncated.
+            if report.verbatim and np.float32(report.verbatim.reward) == reward[env]:
+                reward[env] = report.verbatim.reward
+            if report.verbatim and terminated[env]:
+                truncated[env] = report.verbatim.truncated
         terminated, truncated = terminated & moving, truncated & moving
-        ended, finals = terminated | truncated, {}
+        ended = terminated | truncated
+        finals = self._finals(obs, info, reports, ended, moving)
         restart = ended if self._mode == "SAME_STEP" else self._ended
         if restart.any():
-            if self._mode == "SAME_STEP":
-                finals = self._finals(obs, info, ended)
-            stepped = info if self._env._copies else map_leaves(torch.clone, info)
+            # A reset clears these in the other rows too.
+            events = {name: info[name].clone() for name in EVENTS if name in info}
             obs, info = self._learner.reset(restart)
-            # A reset clears the flags that describe one step, in the other rows too.
-            fresh = self._env._checked_mask(restart)
-            kept = {k: map_leaves(partial(select, fresh), info[k], v) for k, v in stepped.items()}
-            info = {**info, **kept}
+            fresh, reports = self._env._checked_mask(restart), self._reports()
+            info = {**info, **{k: select(fresh, info[k], v) for k, v in events.items()}}
         self._ended = ended & ~restart
-        infos = {**_marked(self._info(info), np.ones_like(ended)), **finals}
+        infos = {**self._infos(info, reports, np.ones_like(ended)), **finals}
         if self.render_mode == "human":
             self.render()
-        return self._obs(obs), reward.astype(np.float64), terminated, truncated, infos
+        return self._obs(obs, reports), reward, terminated, truncated, infos
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        return tuple(self._pool().call(name, *args, **kwargs))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        self._pool().set_attr(name, values)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -134,33 +157,112 @@ class _Vector(VectorEnv):
     def __del__(self) -> None:
         """Dropping the adapter leaves the environment, which the caller made, open."""
 
-    def _obs(self, obs: Tree) -> Tree:
-        return to_numpy(self._env, obs if self._seat is None else self._seat.pick(obs))
+    def _pool(self) -> Any:
+        if not hasattr(self._source, "set_attr"):
+            raise AttributeError(
+                f"{type(self._source).__name__} is one batch: only a pool has environments to reach"
+            )
+        return self._source
 
-    def _info(self, info: Info) -> Info:
+    def _own(self, name: str) -> Any:
+        """An attribute of the first Gymnasium environment, if it can be had."""
+        with suppress(EnvError):  # as from another interpreter
+            first = np.arange(self.num_envs) == 0
+            return self._source.get_attr(name, env_mask=first)[0] if self._is_verbatim else None
+
+    def _spread(self, seed: int, mask: torch.Tensor, choices: WholeOptions) -> Any:
+        """The seeds of the rows, or `None` after restarting all of their streams."""
+        if choices:  # refused options must not leave the streams restarted
+            self._check_options(choices, mask)
+        super().reset(seed=seed)
+        if not getattr(self._source, "_reseeds", True):
+            return [(seed + env) % 2**64 for env in range(self.num_envs)]
+        if mask.all():
+            return self._env.seed(seed)
+        return np.random.SeedSequence(seed).generate_state(self.num_envs, np.uint64).tolist()
+
+    def _check_options(self, choices: WholeOptions, mask: torch.Tensor) -> None:
+        self._learner.reset(torch.zeros_like(mask), options=choices)
+        if self._env._ledger.declared:
+            check_options(choices, self._env._ledger.declared, mask, self._env._validates)
+
+    def _reports(self) -> list[Report]:
+        return self._source._reports(range(self.num_envs))
+
+    def _obs(self, obs: Tree, reports: list[Report]) -> Tree:
+        arrays = to_numpy(self._env, obs if self._seat is None else self._seat.pick(obs))
+        if self._own_space is None:
+            return arrays
+        return _whole(self._own_space, arrays, [report.obs for report in reports])
+
+    def _infos(self, info: Info, reports: list[Report], rows: np.ndarray) -> Info:
+        batched, own = self._learners_part(info), {}
+        for env in rows.nonzero()[0].tolist() if reports else ():
+            report, agent = reports[env], self._learner.agent
+            if batched["failed"][env]:
+                continue
+            if self._own_space is not None:  # which has room for all of the observation
+                report = report._replace(obs={})
+            if report.verbatim:
+                report = report._replace(info=report.verbatim.info, present=frozenset())
+            own[env] = unbatched_info(report, self._env.info, agent)
+            for path in report.present:
+                value = at(batched, path)[env]
+                put_at(own[env], path, bool(value) if isinstance(value, np.bool_) else value)
+        learnt = {path[0] for report in reports[:1] for path in (*report.present, *report.absent)}
+        common = {key: value for key, value in batched.items() if key not in learnt}
+        return {**marked(common, rows), **gathered(own, self.num_envs)}
+
+    def _learners_part(self, info: Info) -> Info:
         info = {k: v for k, v in info.items() if k not in ("truncated", "final_obs")}
         seat = self._learner.seat(self._env.info.action_space)
         if seat is not None:
-            per_agent = [*split_metrics(info, self._env.info)[1], "agent_mask"]
-            info.update({name: info[name][:, seat.column] for name in per_agent if name in info})
-            masks = info.pop("action_mask", None)
+            masks, mdp = info.pop("action_mask", None), self._env.info
+            entries, info = list(leaves(info)), {}
+            for path, values in entries:
+                is_own = path == ("agent_mask",) or is_per_agent(path, values, mdp)
+                put_at(info, path, values[:, seat.column] if is_own else values)
             if masks is not None and (seat.group is None or seat.group in masks):
                 info["action_mask"] = seat.pick(masks)
         return to_numpy(self._env, info)
 
-    def _finals(self, obs: Tree, info: Info, ended: np.ndarray) -> Info:
-        last, rows = self._obs(obs), np.full(self.num_envs, None, object)
-        for env in ended.nonzero()[0]:
-            rows[env] = map_leaves(lambda batch, env=env: batch[env].copy(), last)
-        return {
-            "final_obs": rows,
-            "_final_obs": ended.copy(),
-            "final_info": _marked(self._info(info), ended),
-            "_final_info": ended.copy(),
-        }
+    def _finals(
+        self, obs: Tree, info: Info, reports: list[Report], ended: np.ndarray, moving: np.ndarray
+    ) -> Info:
+        """The ends that this step's `obs` and `info` will not show."""
+        hidden = ended & (self._mode == "SAME_STEP")
+        finals: Info = {}
+        if hidden.any():
+            finals = {"final_info": self._infos(info, reports, hidden), "_final_info": hidden}
+        if "final_obs" in info:  # agents end, and go straight on
+            done = info["agent_absorbing"] | info["agent_truncated"]
+            obs = last_observations(self._env.info, obs, info, done)
+            own = done.any(1) if self._seat is None else done[:, self._seat.column]
+            hidden = hidden | (own.cpu().numpy() & moving)
+        if hidden.any():
+            last = self._obs(obs, reports)
+            rows = list(iterate(self.observation_space, deepcopy(last)))
+            finals["final_obs"] = objects({e: rows[e] for e in hidden.nonzero()[0]}, len(rows))
+            finals["_final_obs"] = hidden.copy()
+        return finals
 
 
-def _marked(info: Info, present: np.ndarray) -> Info:
-    """Gymnasium pairs each key with a mask of the environments that have it."""
-    nested = {k: _marked(v, present) if isinstance(v, dict) else v for k, v in info.items()}
-    return {**nested, **{f"_{key}": present.copy() for key in info}}
+def _whole(space: Any, arrays: Tree, others: list[Any]) -> Tree:
+    """A batch of an environment's own space, from its numbers and each row's other parts."""
+
+    def part(key: Any, inner: Any) -> Tree:
+        rest = [_entry(row, key) for row in others]
+        return _whole(inner, _entry(arrays, key), rest)
+
+    if isinstance(space, gymnasium.spaces.Dict):
+        return {key: part(key, inner) for key, inner in space.items()}
+    if isinstance(space, gymnasium.spaces.Tuple):
+        return tuple(part(key, inner) for key, inner in enumerate(space))
+    if isinstance(arrays, np.ndarray):
+        return arrays.astype(space.dtype, copy=False)
+    return tuple(others)
+
+
+def _entry(value: Any, key: Any) -> Any:
+    with suppress(LookupError, TypeError):
+        return value[key]

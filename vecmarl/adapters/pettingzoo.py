@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecmarl.adapters._agents import Seat, endings, split_metrics
+from vecmarl.adapters._agents import Seat, endings, split_metrics, unbatched_info
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, check_env_type
 from vecmarl.core.errors import check_choice, import_extra
+from vecmarl.core.reports import WholeOptions
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
 if not TYPE_CHECKING:
@@ -22,6 +23,8 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 __all__ = ["to_aec", "to_parallel"]
+
+_OWN_ENDINGS = ("agent_absorbing", "agent_truncated")
 
 
 def to_parallel(
@@ -56,6 +59,7 @@ class _Parallel(ParallelEnv):
             self.state_space = info.state_space
         if info.horizon < math.inf:
             self.max_cycles = info.horizon
+        env.unwrapped._start_reports()
         self._info: Info = {}
         self._gone: set[str] = set()
 
@@ -69,10 +73,10 @@ class _Parallel(ParallelEnv):
         choices: dict[str, Any] = {} if seed is None else {"seeds": [seed] * self._env.number}
         # PettingZoo's own API test passes {"options": 1}, and expects no error.
         if options := {k: v for k, v in (options or {}).items() if k != "options"}:
-            choices["options"] = options
+            choices["options"] = WholeOptions(options)
         obs, self._info = self._own_row(self._env.reset_all(self._env._default_mask(), **choices))
         self.agents, self._gone = [], set()
-        self._admit()
+        self._admit(self._info["agent_mask"])
         return self._observations(obs), self._infos()
 
     def step(self, actions: dict[str, Any]) -> tuple[Info, Info, Info, Info, Info]:
@@ -82,7 +86,8 @@ class _Parallel(ParallelEnv):
             return {}, {}, {}, {}, {}
         result = self._env.step_all(self._env._default_mask(), self._joined(actions))
         obs, reward, absorbing, self._info = self._own_row(result)
-        self._admit()
+        own_ends = [self._info.get(name, False) for name in _OWN_ENDINGS]
+        self._admit(self._info["agent_mask"] | (reward != 0) | own_ends[0] | own_ends[1])
         terminated, truncated = endings(absorbing, self._info)
         # An agent that goes straight on stays, since PettingZoo lets none come back.
         stays = self._info["agent_mask"] & ~(absorbing | self._info["truncated"])[:, None]
@@ -102,7 +107,7 @@ class _Parallel(ParallelEnv):
             raise NotImplementedError(
                 "there is no global state: the environment has none, or was not reset"
             )
-        return self._info["global_state"][0].copy()
+        return map_leaves(lambda batch: batch[0].copy(), self._info["global_state"])
 
     def render(self) -> np.ndarray | None:
         return (
@@ -117,9 +122,9 @@ class _Parallel(ParallelEnv):
         row = slice(self._env._default_env, self._env._default_env + 1)
         return map_leaves(lambda batch: batch[row].cpu().numpy().copy(), results)
 
-    def _admit(self) -> None:
-        """Agents appear when they first have to act."""
-        acting = zip(self.possible_agents, self._info["agent_mask"][0])
+    def _admit(self, concerned: np.ndarray) -> None:
+        """Agents appear when they first have to act, are paid or end."""
+        acting = zip(self.possible_agents, concerned[0])
         self.agents = [
             a for a, acts in acting if (acts or a in self.agents) and a not in self._gone
         ]
@@ -129,13 +134,22 @@ class _Parallel(ParallelEnv):
 
     def _infos(self) -> Info:
         shared, per_agent = split_metrics(self._info, self._env.info)
+        reports = self._env.unwrapped._reports([self._env._default_env])
         infos = {}
         for agent in self.agents:
             seat = self._acts[agent]
-            infos[agent] = {name: values[0] for name, values in shared.items()}
-            for name in per_agent.keys() - {"agent_absorbing", "agent_truncated"}:
-                infos[agent][name] = per_agent[name][0, seat.column]
-            infos[agent].update(self._mask_entry(seat))
+            infos[agent] = info = {name: values[0] for name, values in shared.items()}
+            own = {name: values[0, seat.column] for name, values in per_agent.items()}
+            if _OWN_ENDINGS[0] in own:  # agents of such a team do not all act at every step
+                own["agent_mask"] = self._info["agent_mask"][0, seat.column]
+            if "final_obs" not in self._info:  # then the flags that `step` returns say it all
+                own = {name: value for name, value in own.items() if name not in _OWN_ENDINGS}
+            elif any(map(own.get, _OWN_ENDINGS)):
+                own["final_obs"] = self._observations(self._info["final_obs"])[agent]
+            info.update(own)
+            for report in reports:
+                info.update(unbatched_info(report, self._env.info, agent))
+            info.update(self._mask_entry(seat))
         return infos
 
     def _mask_entry(self, seat: Seat) -> Info:

@@ -1,5 +1,6 @@
 """A vecmarl environment as a batched TorchRL `EnvBase`."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import split_metrics
+from vecmarl.adapters._agents import split_metrics, warn_of_unbatched
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, check_env_type
@@ -25,6 +26,7 @@ from torchrl.envs import EnvBase
 __all__ = ["to_torchrl"]
 
 Key = tuple[str, ...]
+_CURE = "Play the pool until it has reported such a value, and call to_torchrl then"
 
 
 def to_torchrl(env: VectorizedEnvironment) -> EnvBase:
@@ -56,6 +58,7 @@ class _Batched(EnvBase):
                 own = space[group] if is_grouped(space, info) else space  # type: ignore[index]
                 spec[group, name] = _spec(own, shape, info.device)
             reward[group, "reward"] = Unbounded((*shape, 1), info.device, torch.float32)
+        env.unwrapped._survey()
         # An empty mask shows what `info` holds without starting an episode.
         extras = self._extras(env.reset_all(torch.zeros_like(env._all_rows))[1])
         self._extra_dtypes = {key: value.dtype for key, value in extras.items()}
@@ -63,6 +66,7 @@ class _Batched(EnvBase):
             if len(key) > 1 and key[0] == "info" and "info" not in observation:
                 observation["info"] = Composite(shape=(n_envs,), device=info.device)
             observation[key] = _spec_like(value)
+        self._left_out: set[Any] = set()
         self.observation_spec, self.action_spec, self.reward_spec = observation, action, reward
         flag = Categorical(2, (n_envs, 1), info.device, torch.bool)
         flags = {name: flag.clone() for name in ("done", "terminated", "truncated")}
@@ -117,14 +121,16 @@ class _Batched(EnvBase):
 
     def _mask(self, tensordict: Any, name: str) -> Tensor:
         mask = None if tensordict is None else tensordict.get(name, None)
-        return self._source._all_rows if mask is None else mask.reshape(self._source.number)
+        everyone = self._source._all_rows  # a collector may have moved us to another device
+        return everyone if mask is None else mask.reshape(everyone.shape).to(everyone.device)
 
     def _action(self, tensordict: Any, leaf: ActionLeaf) -> Tensor:
         group, path = leaf.leaf.group, tuple(map(str, leaf.leaf.path))
         if group is not None:
             return tensordict[(group, "action", *path[1:])]
         parts = [tensordict[(group, "action", *path)] for group in self._columns]
-        return torch.cat(parts, 1)[:, torch.cat(list(self._columns.values())).argsort()]
+        order = torch.cat(list(self._columns.values())).argsort()
+        return torch.cat(parts, 1).to(order.device)[:, order]
 
     def _by_group(self, name: str, tree: Tree, space: spaces.Space) -> dict[Key, Tensor]:
         """Tensors of the caller's own, under `(group, name, ...)`."""
@@ -143,8 +149,10 @@ class _Batched(EnvBase):
     def _extras(self, info: Info) -> dict[Key, Tensor]:
         space = self._source.info.action_space
         entries = self._by_group("action_mask", info.get("action_mask", {}), space)
-        if "global_state" in info:
-            entries[("state",)] = self._owned(info["global_state"])
+        seen = self._source.info.observation_space
+        entries.update(self._by_group("final_observation", info.get("final_obs", {}), seen))
+        for path, value in leaves(info.get("global_state", {})):
+            entries[("state", *map(str, path))] = self._owned(value)
         shared, per_agent = split_metrics(info, self._source.info)
         for name, value in shared.items():
             entries["info", name] = value.reshape(len(value), *(value.shape[1:] or (1,))).clone()
@@ -164,8 +172,8 @@ class _Batched(EnvBase):
         results = TensorDict(groups, self.batch_size, device=self.device)
         extras = self._extras(info)
         entries = self._by_group("observation", obs, self._source.info.observation_space)
-        # Specs are fixed, so what a pool reports for the first time later on is left out.
-        entries.update({key: extras[key].to(dtype) for key, dtype in self._extra_dtypes.items()})
+        self._notice_changes(extras)
+        entries.update({key: extras[key] for key in self._extra_dtypes})
         terminated, truncated = (
             self._terminated[:, None].clone(),
             info["truncated"][:, None].clone(),
@@ -175,6 +183,25 @@ class _Batched(EnvBase):
         return results.update(
             {"done": terminated | truncated, "terminated": terminated, "truncated": truncated}
         )
+
+    def _notice_changes(self, extras: dict[Key, Tensor]) -> None:
+        """A pool may report what its survey did not meet, and TorchRL's buffers are fixed."""
+        for key, value in extras.items():
+            dtype = self._extra_dtypes.get(key)
+            if dtype is None and key not in self._left_out:
+                self._left_out.add(key)
+                warnings.warn(
+                    f"{key} is left out, as it is not in the specs. {_CURE}", stacklevel=2
+                )
+            elif dtype not in (None, value.dtype):
+                spec = self.observation_spec.clone()
+                spec[key], self._extra_dtypes[key] = _spec_like(value.to(self.device)), value.dtype
+                self.observation_spec = spec
+                message = f"{key} has become {value.dtype}, but older buffers hold {dtype}. {_CURE}"
+                warnings.warn(message, stacklevel=2)
+        if "unbatched" not in self._left_out and self._source.unwrapped._has_unbatched():
+            self._left_out.add("unbatched")
+            warn_of_unbatched("TorchRL")
 
     def _owned(self, tensor: Tensor) -> Tensor:
         return tensor if self._source._copies else tensor.clone()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vecmarl.core.reports import is_exact
 from vecmarl.core.trees import Path, Tree, label
 
 
@@ -41,11 +42,6 @@ def as_numbers(value: Any) -> np.ndarray | None:
     if is_list and not (array.size and is_exact(array, np.array(value, object))):
         return None
     return array
-
-
-def is_exact(cast: np.ndarray, original: np.ndarray) -> bool:
-    """Python's own numbers compare exactly, where numpy would round the integers first."""
-    return bool(np.all((cast.astype(object) == original.astype(object)) | (cast != cast)))
 
 
 def widened(kept: np.ndarray, new: np.ndarray) -> np.ndarray | None:

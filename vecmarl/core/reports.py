@@ -1,7 +1,9 @@
-"""What a hosted environment says beside its tensors. Standard library only, for the workers."""
+"""What a hosted environment says beside its tensors. Workers use it, so it has no torch."""
 
 from collections.abc import Set
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from vecmarl.core.trees import Path
 
@@ -21,13 +23,15 @@ class Report(NamedTuple):
     """Of one row's latest step or reset.
 
     obs, info: the parts that are no tensors.
-    absent: the entries of the batched `info` that are zero because the row did not report them.
+    present, absent: the environments' own entries of the batched `info`, by whether this row
+        reported them.
     """
 
     obs: Any
     info: dict[Any, Any]
-    absent: Set[Path] = frozenset()
-    verbatim: Verbatim | None = None
+    present: Set[Path]
+    absent: Set[Path]
+    verbatim: Verbatim | None
 
 
 class WholeOptions(dict[Any, Any]):
@@ -37,3 +41,9 @@ class WholeOptions(dict[Any, Any]):
     """
 
     holds = True
+
+
+def is_exact(cast: np.ndarray, original: np.ndarray) -> bool:
+    """Compares as Python's numbers, since numpy would round large integers first."""
+    ours, theirs = cast.astype(object), original.astype(object)
+    return bool(np.all((ours == theirs) | ((ours != ours) & (theirs != theirs))))

@@ -40,6 +40,12 @@ def at(tree: Tree, path: Path) -> Tree:
     return tree
 
 
+def put_at(tree: dict[Any, Any], path: Path, value: Any) -> None:
+    for key in path[:-1]:
+        tree = tree.setdefault(key, {})
+    tree[path[-1]] = value
+
+
 def label(root: str, path: Path) -> str:
     """How a user would spell the leaf, such as `action['move']`."""
     return root + "".join(f"[{key!r}]" for key in path)

@@ -79,7 +79,7 @@ class Crew:
     ) -> None:
         """Wakes the hosts of `envs`, which are sorted. `arguments[env]` go to `Slot.<verb>`."""
         self.owed.update(envs)
-        # Until `recv` nobody listens, so output goes straight out where that leads to the same place.
+        # Until `recv` nobody listens, so output goes straight out if that is the same place.
         relays = not one_by_one or (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__)
         start = 0
         while start < len(envs):

@@ -128,7 +128,7 @@ class Dispatch:
         rows.running[envs], rows.truncated[envs] = False, True
         self.board.failed[envs] = True
         self.board.clear_events(envs)
-        self.board.leftovers.clear(envs)
+        self.board.leftovers.untold.difference_update(envs)
         self.unreported.update(causes)
 
 

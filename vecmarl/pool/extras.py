@@ -50,9 +50,8 @@ class Extras:
                 changed |= self.arrays[path] is not before
         return changed
 
-    def absent(self, env: int) -> Set[Path]:
-        fitted = self._reported.get(env, frozenset()) - self.misfits.get(env, {}).keys()
-        return self.arrays.keys() - fitted
+    def present(self, env: int) -> Set[Path]:
+        return self._reported.get(env, frozenset()) - set(self.misfits.get(env, ()))
 
     def make_room(self, path: Path, value: np.ndarray) -> str:
         """Sees that the entry can take one row's `value`, or says why it cannot."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vecmarl.core.reports import Report, Verbatim
+from vecmarl.core.trees import put_at
 from vecmarl.pool.extras import Extras
 
 
@@ -32,9 +33,7 @@ class Leftovers:
         _, outcome, packed = self.told.get(env, (False, None, None))
         obs, info, whole_info = ({}, {}, {}) if packed is None else self._unpack(packed)
         for path, value in self._extras.misfits.get(env, {}).items():
-            node = info
-            for key in path[:-1]:
-                node = node.setdefault(key, {})
-            node[path[-1]] = value.copy()[()]
+            put_at(info, path, value.copy()[()])
         verbatim = outcome and Verbatim(outcome[0], outcome[1], whole_info)
-        return Report(obs, info, self._extras.absent(env), verbatim)
+        present = self._extras.present(env)
+        return Report(obs, info, present, self._extras.arrays.keys() - present, verbatim)

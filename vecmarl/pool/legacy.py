@@ -61,17 +61,21 @@ class Legacy:
     def changes(self, module: str, fresh: dict[Place, bytes | None]) -> dict[Place, bytes | None]:
         """The packed members that differ from a fresh import's, and `None` for the unpackable."""
         changed = {}
+        settable = {"builtins", "abc", "numpy", "__main__", *self.settings.packages, *self._own}
         registries = [getattr(sys.modules.get(home), name, None) for home, name in self._registries]
         for place, value in members(sys.modules[module]) if module in sys.modules else ():
             if any(value is registry for registry in registries):
                 continue
-            # A library's private values are its own process's book-keeping.
+            # A library's private values, and its objects of other libraries, are its own affair.
             is_open = not place[-1].startswith("_") or place == _MUSHROOM_REGISTRY
+            is_open &= type(value).__module__.partition(".")[0] in settable
             is_patch = type(value) is FunctionType and self._is_users(value)
             if module in self._own or is_open or is_patch:
                 ours = digest(value)
                 if ours != fresh.get(place):
-                    changed[place] = ours and _packed(value)
+                    changed[place] = ours and _packed(
+                        _under_its_own_name(value) if is_patch else value
+                    )
         return changed
 
     def ids(self, registry: tuple[str, str]) -> list[tuple[Any, ...]]:
@@ -87,8 +91,7 @@ class Legacy:
 
     def _packages(self) -> set[str]:
         """Those that define or register environments."""
-        classes = [getattr(sys.modules.get(module), name, None) for module, name in _BASE_CLASSES]
-        classes = list(filter(None, classes))
+        classes = [getattr(sys.modules[m], name) for m, name in _BASE_CLASSES if m in sys.modules]
         for base in classes:
             classes += type.__subclasses__(base)
         specs = [spec for registry in self._registries.values() for spec in registry.values()]
@@ -96,6 +99,16 @@ class Legacy:
         homes.update(spec.entry_point for spec in specs if isinstance(spec.entry_point, str))
         packages = {re.split("[.:]", home)[0] for home in homes}
         return (packages & sys.modules.keys()) - {"vecmarl", "__main__", *sys.stdlib_module_names}
+
+
+def _under_its_own_name(function: FunctionType) -> FunctionType:
+    """A patch made with `functools.wraps` would be pickled as the name of what it replaced."""
+    if function.__module__ == function.__globals__["__name__"]:
+        return function
+    code, names = function.__code__, function.__globals__
+    bare = FunctionType(code, names, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return bare
 
 
 def _packed(value: Any) -> bytes | None:
@@ -164,7 +177,7 @@ def _plain_calls() -> list[wire.Call]:
 
 def _calls() -> list[wire.Call]:
     printing = {k: v for k, v in np.get_printoptions().items() if isinstance(v, (int, str))}
-    calls = [
+    calls: list[Any] = [
         ("numpy", "set_printoptions", [], printing),
         ("torch", "set_default_dtype", [torch.get_default_dtype()], {}),
     ]

@@ -68,7 +68,8 @@ class _CodeByPlace(pickle.Pickler):
         if value is str:
             return NotImplemented
         if kind is FunctionType:
-            code, cells = value.__code__, value.__closure__ or ()
+            code = value.__code__
+            cells = (value.__closure__ or ()) if "<locals>" in value.__qualname__ else ()
             place = value.__globals__.get("__name__"), code.co_name, code.co_firstlineno
             return str, (repr(place),), [cell.cell_contents for cell in cells]
         if issubclass(kind, (type, ModuleType)):

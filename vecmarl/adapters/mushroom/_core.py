@@ -9,11 +9,10 @@ from mushroom_rl.core import Agent
 from tqdm import tqdm
 
 from vecmarl.adapters.mushroom._pacing import Quota, Turns
-from vecmarl.adapters.mushroom._spaces import IS_VECTORIZED
+from vecmarl.adapters.mushroom._spaces import IS_VECTORIZED, stacked
 from vecmarl.adapters.mushroom._streams import Samples, Streams, as_dataset, as_tuples
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError
-from vecmarl.core.masks import as_tensor
 from vecmarl.core.trees import map_leaves
 
 _BARREN_EPISODES = 20
@@ -74,7 +73,7 @@ class VectorCore:
                 raise ValueError(
                     "initial_states sets the number of episodes: give nothing beside it"
                 )
-            starts = _stacked(initial_states)
+            starts = stacked(initial_states)
             n_episodes = len(next(iter(starts.values())) if isinstance(starts, dict) else starts)
         total = Quota(n_steps=n_steps, n_episodes=n_episodes)
         dataset, info = as_dataset(self._run(total, None, starts, render, quiet, record))
@@ -188,11 +187,3 @@ class VectorCore:
                 self._recorder = (settings.pop("recorder_class", None) or VideoRecorder)(**settings)
             self._recorder(frame)
             self._has_filmed = True
-
-
-def _stacked(states: Any) -> Any:
-    if isinstance(states, Mapping):
-        return dict(states)
-    if len(states) and isinstance(states[0], Mapping):
-        return {key: as_tensor("initial_states", [row[key] for row in states]) for key in states[0]}
-    return np.asarray(states)

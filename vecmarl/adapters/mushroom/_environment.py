@@ -7,13 +7,20 @@ import mushroom_rl.core
 import numpy as np
 import torch
 
-from vecmarl.adapters._agents import Seat, split_metrics, to_numpy
+from vecmarl.adapters._agents import (
+    Seat,
+    split_metrics,
+    to_numpy,
+    unbatched_info,
+    warn_of_unbatched,
+)
 from vecmarl.adapters._learner import Learner, Policy
 from vecmarl.adapters.mushroom._spaces import (
     IS_VECTORIZED,
     ActionCodec,
     FlatObservations,
     mushroom_info,
+    stacked,
 )
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
@@ -53,6 +60,7 @@ class _Adapter(_Base):
         super().__init__(described, *([n_envs] if IS_VECTORIZED else []))
         self._steps, self._ended = np.zeros(n_envs, np.int64), np.zeros(n_envs, bool)
         self._shortened: Any = None
+        self._source.unwrapped._start_reports()
 
     @property
     def info(self) -> Any:
@@ -74,13 +82,21 @@ class _Adapter(_Base):
         self._source.stop()
 
     def _reset_rows(self, env_mask: Any, state: Any) -> tuple[np.ndarray, Info]:
-        """A core gives one initial state, whatever the mask."""
         mask = self._source._checked_mask(env_mask)
-        batch = None if state is None else self._source._to_batch("state", state)
-        obs, info = self._learner.reset(mask, batch)
+        obs, info = self._learner.reset(mask, None if state is None else self._batched(state))
         chosen = mask.cpu().numpy()
         self._steps[chosen], self._ended[chosen], self._shortened = 0, False, None
         return self._observation(mask, obs), self._metrics(info)
+
+    def _batched(self, state: Any) -> Any:
+        """Earlier cores give one initial state whatever the mask, and later ones one a row."""
+        state = stacked(state)
+        if isinstance(state, dict):
+            is_one = np.ndim(state.get("version", 0)) == 0
+        else:  # a discrete state is an array of one entry, or a bare number
+            shape = self._source.unwrapped.info.observation_space.shape
+            is_one = state.ndim <= len(shape or ()) or state.shape == (1,)
+        return self._source._to_batch("state", state) if is_one else state
 
     def _step_rows(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
         asked = self._source._checked_mask(env_mask).cpu().numpy()
@@ -122,7 +138,10 @@ class _Adapter(_Base):
     def _default_row(self, results: tuple[Any, ...]) -> Any:
         *arrays, info = results
         row = self._source._default_env
-        return *[array[row].copy() for array in arrays], {k: v[row] for k, v in info.items()}
+        own = {name: values[row] for name, values in info.items()}
+        for report in self._source.unwrapped._reports([row]):
+            own.update(unbatched_info(report, self._source.info, self._learner.agent))
+        return *[array[row].copy() for array in arrays], own
 
     def _observation(self, mask: torch.Tensor, obs: Tree) -> np.ndarray:
         flat = self._flat.of_latest(mask, obs)
@@ -148,7 +167,10 @@ class _Vectorized(_Adapter):
         return self._reset_rows(env_mask, state)
 
     def step_all(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
-        return self._step_rows(env_mask, action)
+        results = self._step_rows(env_mask, action)
+        if self._source.unwrapped._has_unbatched():
+            warn_of_unbatched("a vectorized core")
+        return results
 
     def render_all(self, env_mask: Any, record: bool = False) -> np.ndarray | None:
         """The core looks frames up by environment, so masked-out rows get black ones."""

@@ -1,6 +1,7 @@
 """MushroomRL's flat spaces, and the way to and from them."""
 
 import math
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.masks import as_tensor
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.spaces import Leaf, bounds, layout
 from vecmarl.core.trees import Tree, leaves, map_leaves
@@ -37,6 +39,17 @@ def mushroom_info(info: MDPInfo, boxes: list[Any], actions: "ActionCodec") -> An
     )
     seen = _native_spaces().Box(low, high)
     return mushroom_rl.core.MDPInfo(seen, actions.space, info.gamma, info.horizon, info.dt)
+
+
+def stacked(states: Any) -> Any:
+    """Initial states as an array, or as a snapshot if they are one or a list of its rows."""
+    if isinstance(states, Mapping):
+        return dict(states)
+    if isinstance(states, Tensor):
+        return states.numpy(force=True)
+    if isinstance(states, (list, tuple)) and states and isinstance(states[0], Mapping):
+        return {key: as_tensor("initial_states", [row[key] for row in states]) for key in states[0]}
+    return np.asarray(states)
 
 
 class FlatObservations:

@@ -110,6 +110,8 @@ class Streams:
         samples: Samples = {**dict(zip(FIELDS, columns)), "trajectory": self.trajectory[closing]}
         samples.update({("info", name): values[envs] for name, values in shared.items()})
         samples.update({("info", name): values[closing] for name, values in per_agent.items()})
+        if self.env.unwrapped._has_unbatched():
+            samples["info", "unbatched"] = np.array(self.env.unbatched, object)[envs]
         return samples, over[:, 0]
 
     def mask_of(self, rows: np.ndarray) -> torch.Tensor:
@@ -154,7 +156,8 @@ def as_dataset(chunks: list[Samples]) -> tuple[list[tuple[Any, ...]], dict[str, 
         return [], {}
     order = np.argsort(np.concatenate([chunk["trajectory"] for chunk in chunks]), kind="stable")
     joined = {}
-    for key, like in chunks[-1].items():  # a pool may report a metric for the first time later on
+    columns = {key: column for chunk in chunks for key, column in chunk.items()}
+    for key, like in columns.items():  # a pool does not report every metric at every step
         parts = [
             c[key] if key in c else np.zeros((len(c["last"]), *like.shape[1:]), like.dtype)
             for c in chunks

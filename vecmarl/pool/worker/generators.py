@@ -89,7 +89,7 @@ class CopiedGenerators(Generators):
             _NUMPY.raw = self._numpy_words
         else:
             *words, position = struct.unpack("624Ii", self._numpy_words)
-            np.random.set_state(("MT19937", words, position, 1, self._normal))
+            _NUMPY_GLOBAL.set_state(("MT19937", words, position, 1, self._normal))
 
     def leave(self) -> None:
         self._python_words, self._gauss = _PYTHON.raw, _PYTHON_GLOBAL.gauss_next

@@ -110,10 +110,11 @@ class Heir:
                 continue
             if registry not in self._registries:
                 lazy = _lazy_spec(module.EnvSpec, partial(self._entry, registry))
-                self._registries[registry] = specs = {}
+                specs = self._registries.setdefault(registry, {})
                 for key, *identity in self._link.ask("ids", registry):
-                    specs[key] = object.__new__(lazy)
-                    vars(specs[key]).update(zip(_IDENTITY, identity))
+                    specs[key] = lazy.__new__(lazy)
+                    for field, value in zip(_IDENTITY, identity):
+                        object.__setattr__(specs[key], field, value)
             getattr(module, name).update(self._registries[registry])
 
     def _entry(self, registry: tuple[str, str], key: str) -> Any:
@@ -125,7 +126,7 @@ class Heir:
         return pickle.loads(packed)
 
 
-def _lazy_spec(kind: Any, fetch: Callable[[str], Any]) -> type:
+def _lazy_spec(kind: Any, fetch: Callable[[str], Any]) -> Any:
     """Specs that are fetched when first used, since loading one may import a whole package."""
 
     class Field:
@@ -133,8 +134,11 @@ def _lazy_spec(kind: Any, fetch: Callable[[str], Any]) -> type:
             self.name = name
 
         def __get__(self, spec: Any, owner: type) -> Any:
-            vars(spec).update({**vars(fetch(spec.id)), **vars(spec)})
-            object.__setattr__(spec, "__class__", kind)
+            whole = fetch(spec.id)
+            for name in fields:
+                vars(spec).setdefault(name, getattr(whole, name))
+            if not hasattr(kind, "__slots__"):
+                object.__setattr__(spec, "__class__", kind)
             return getattr(spec, self.name)
 
     fields = {f.name: Field() for f in dataclasses.fields(kind) if f.name not in _IDENTITY}
@@ -155,12 +159,13 @@ class _Alias:
 def _assign(module: ModuleType, place: Place, packed: bytes, quietly: bool = False) -> None:
     try:
         holder = module if len(place) == 1 else vars(module)[place[0]]
-        old, new = vars(holder).get(place[-1]), pickle.loads(packed)
+        old: Any = vars(holder).get(place[-1])
+        new = pickle.loads(packed)
         if type(old) is not type(new) or type(new) not in (dict, list, set):
             setattr(holder, place[-1], new)
         else:  # other modules may hold the same object
-            old.clear()  # type: ignore[union-attr]
-            old.extend(new) if isinstance(old, list) else old.update(new)  # type: ignore[union-attr]
+            old.clear()
+            old.extend(new) if isinstance(old, list) else old.update(new)
     except Exception as error:
         if not quietly:
             _warn(f"workers lack the script's {module.__name__}.{'.'.join(place)}: {error!r}")

@@ -29,7 +29,7 @@ def relay_warnings(link: Link, filters: list[wire.WarningFilter]) -> None:
     # Importing a package registers its environments again, over those inherited from the script.
     warnings.filterwarnings("ignore", ".*Overriding environment")
     for action, message, kind, module, line in filters:
-        category = _Category("Category", (Warning,), {"kind": kind, "raises": action == "error"})
+        category: Any = _Category("Named", (Warning,), {"kind": kind, "raises": action == "error"})
         warnings.filterwarnings(action, message, category, module, line, append=True)
     warnings.showwarning = show  # type: ignore[assignment]
 
