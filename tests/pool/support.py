@@ -10,6 +10,7 @@ import torch
 import vecmarl
 from tests.helpers import ROOT
 from tests.pool.toys import Counter
+from vecmarl.core.trees import map_leaves
 
 
 def counters(*settings, **options):
@@ -24,6 +25,10 @@ def step(pool, mask=None):
 
 def counts(result):
     return result[0][:, 0, 0].tolist()
+
+
+def row_of(tree, *index):
+    return map_leaves(lambda tensor: tensor.numpy()[index], tree)
 
 
 def shorten_timeout(pool, seconds):

@@ -1,10 +1,13 @@
 """Small environments that do, or fail to do, exactly what a test needs. No torch in here."""
 
+import ctypes
+import logging
 import os
 import random
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import ClassVar
 
@@ -166,3 +169,33 @@ class Inspector(gymnasium.Wrapper):
         from importlib.util import find_spec
 
         return np.__version__, [name for name in ("torch", "psutil", "numba") if find_spec(name)]
+
+
+class TalkerWarning(UserWarning):
+    pass
+
+
+class Talker(Counter):
+    def __init__(self, lines=0, **settings):
+        super().__init__(**settings)
+        self.lines = lines
+
+    def step(self, action):
+        print("step", self.count + 1)
+        self.chatter(self.lines)
+        return super().step(action)
+
+    def chatter(self, lines):
+        for line in range(lines):
+            print("chatter", line)
+
+    def speak_in_c(self):
+        ctypes.CDLL(None).printf(b"from C\n")
+
+    def complain(self, text):
+        warnings.warn(text, TalkerWarning, stacklevel=1)
+        logging.getLogger("talker").debug("too quiet")
+        logging.getLogger("talker").info("said: %s", text, exc_info=ZeroDivisionError())
+
+    def close(self):
+        print("closing")
