@@ -1,6 +1,7 @@
 """From a scene's behaviours to agents, groups and spaces."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,10 +17,24 @@ def agent_name(behaviour: str, slot: int) -> str:
 
 
 def sensor_names(behaviour_spec: Any) -> list[str]:
-    names = [sensor.name for sensor in behaviour_spec.observation_specs]
+    given = [sensor.name for sensor in behaviour_spec.observation_specs]
+    names = list(given)
+    for place, name in enumerate(given):
+        if not name or given.count(name) > 1:
+            name = f"{name or 'observation'}_{place}"
+            while name in names:
+                name += "_"
+            names[place] = name
+    return names
+
+
+def cameras(behaviours: Mapping[str, Any]) -> list[str]:
+    """The sensors that may need rendering. Only its name tells a grid from a camera."""
     return [
-        name if name and names.count(name) == 1 else f"{name or 'observation'}_{place}"
-        for place, name in enumerate(names)
+        f"{name!r} of {behaviour!r}"
+        for behaviour, spec in behaviours.items()
+        for name, sensor in zip(sensor_names(spec), spec.observation_specs)
+        if len(sensor.shape) == 3 and not re.search("grid ?sensor|match3", name, re.IGNORECASE)
     ]
 
 
@@ -50,6 +65,7 @@ def scene_spec(
         groups=groups,
         by_group=True,
         info={
+            "group_id": Space.of("Box", (team_size,), np.int64, 0, 2**31 - 1),
             "group_reward": reals(team_size),
             "agent_absorbing": flags(team_size),
             "agent_truncated": flags(team_size),

@@ -1,41 +1,86 @@
 """Which slot each of a behaviour's agent ids has.
 
 Unity never says that an id is gone for good: one that ends may go straight on, come back later or
-never. So an id keeps its slot until a new one finds no other.
+never. So an id keeps its slot until a new one needs it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class Roster:
+    """teams: each slot's latest `group_id`, leaving aside 0, which stands for none."""
+
     def __init__(self, behaviour: str, size: int) -> None:
-        self._behaviour, self._size = behaviour, size
+        self._behaviour = behaviour
+        self.teams = [0] * size
         self._slots: dict[int, int] = {}
-        # The ids that have not been heard of since an ending or a reset, the oldest first.
-        self._absent: dict[int, None] = {}
+        # By slot, the ids that have not decided since an ending or a reset, the oldest first.
+        self._absent: dict[int, int] = {}
+        self._is_opening = True
 
-    def start_episode(self, ids: Iterable[int]) -> None:
-        if self._slots.keys().isdisjoint(ids):  # the scene has made all of its agents anew
-            self._slots.clear()
-        self._absent = dict.fromkeys(sorted(self._slots))
+    def start_episode(self) -> None:
+        self.end(sorted(self._slots))
+        self._is_opening = True
 
-    def seat(self, ids: list[int]) -> list[int]:
-        """The slots of agents that have reported. New ids are seated in their order."""
-        for known in ids:
-            self._absent.pop(known, None)
-        for new in sorted(set(ids) - self._slots.keys()):
-            if len(self._slots) < self._size:
-                self._slots[new] = len(self._slots)
-            elif self._absent:
-                gone = next(iter(self._absent))
-                del self._absent[gone]
-                self._slots[new] = self._slots.pop(gone)
+    def end(self, ids: Iterable[int]) -> list[int | None]:
+        """The slots of agents that have ended. One that never decided has none."""
+        slots = []
+        for agent in ids:
+            slots.append(slot := self._slots.get(agent))
+            if slot is not None:
+                self._absent[slot] = agent
+        return slots
+
+    def seat(self, ids: Sequence[int], teams: Sequence[int]) -> list[int]:
+        """The slots of agents that decide."""
+        if self._is_opening and self._slots.keys().isdisjoint(ids):
+            # The scene has made its agents anew, so they start from the first slot again.
+            for slot in [slot for slot in self._absent if not self.teams[slot]]:
+                self._vacate(slot)
+        self._is_opening = False
+        newcomers = []
+        for agent, team in zip(ids, teams):
+            if agent in self._slots:
+                self._absent.pop(self._slots[agent], None)
             else:
-                raise RuntimeError(
-                    f"the behaviour {self._behaviour!r} has more agents than its {self._size} "
-                    f"slots: leave room with max_agents={{{self._behaviour!r}: n}}"
-                )
-        return [self._slots[agent] for agent in ids]
+                newcomers.append((agent, team))
+        if newcomers and (strangers := self._seat_with_teams(sorted(newcomers))):
+            self._seat_anywhere(strangers)
+        slots = [self._slots[agent] for agent in ids]
+        for slot, team in zip(slots, teams):
+            self.teams[slot] = team or self.teams[slot]
+        return slots
 
-    def end(self, ids: list[int]) -> None:
-        self._absent.update(dict.fromkeys(ids))
+    def _seat_with_teams(self, newcomers: list[tuple[int, int]]) -> list[int]:
+        """Returns the ids whose team has no slot to give."""
+        by_team: dict[int, list[int]] = {}
+        for agent, team in newcomers:
+            if team:
+                by_team.setdefault(team, []).append(agent)
+        for team, members in by_team.items():
+            free = [slot for slot in self._absent if self.teams[slot] == team]
+            # A scene enables a team in one order each time, so each member finds its own slot.
+            self._give(members, sorted(free[: len(members)]))
+        return [agent for agent, _ in newcomers if agent not in self._slots]
+
+    def _seat_anywhere(self, ids: list[int]) -> None:
+        """Unused slots go first, and those of a team that is still playing go last."""
+        used = set(self._slots.values())
+        playing = {self.teams[slot] for slot in used - self._absent.keys()}
+        free = [slot for slot in range(len(self.teams)) if slot not in used]
+        free += sorted(self._absent, key=lambda s: self.teams[s] and 1 + (self.teams[s] in playing))
+        if len(ids) > len(free):
+            raise RuntimeError(
+                f"the behaviour {self._behaviour!r} has more agents than its {len(self.teams)} "
+                f"slots: leave room with max_agents={{{self._behaviour!r}: n}}"
+            )
+        self._give(ids, free)
+
+    def _give(self, ids: list[int], slots: list[int]) -> None:
+        for agent, slot in zip(ids, slots):
+            if slot in self._absent:
+                self._vacate(slot)
+            self._slots[agent] = slot
+
+    def _vacate(self, slot: int) -> None:
+        del self._slots[self._absent.pop(slot)]

@@ -1,6 +1,8 @@
-"""A Unity scene, whose agents report when they please, as episodes of a fixed set of slots."""
+"""A Unity scene as an environment: when its player is launched and reset, and what slots it has."""
 
-from collections.abc import Callable, Mapping, Sequence
+import random
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,56 +10,62 @@ import numpy as np
 from vecmarl.backends.base import Backend, Start
 from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Spec
-from vecmarl.backends.unity.behaviours import agent_name, scene_spec, sensor_names
-from vecmarl.backends.unity.player import CHANNELS_LAST, Launch, Player
+from vecmarl.backends.unity.behaviours import cameras, scene_spec
+from vecmarl.backends.unity.channels import Channels
+from vecmarl.backends.unity.client import CHANNELS_LAST, warn_if_slow
+from vecmarl.backends.unity.deadline import Deadline
+from vecmarl.backends.unity.episode import Episode
+from vecmarl.backends.unity.player import Launch, Player
+from vecmarl.backends.unity.registry import download
 from vecmarl.backends.unity.roster import Roster
 from vecmarl.core.errors import unknown_name
 
 _SCOUTING_STEPS = 1000
+_DOWNLOAD_SECONDS = 3600.0
+_CLOSE_SECONDS = 30.0
 
 
 class Scene(Backend):
-    """The arguments are those of `make("unity")`."""
+    """The arguments are those of `make("unity")`, with the engine's settings in `engine`."""
 
     def __init__(
         self,
+        *,
+        registered_name: str | None,
+        manifest: str | None,
+        engine: Mapping[str, float],
+        parameters: Mapping[str, float],
+        side_channels: Sequence[str],
         max_agents: Mapping[str, int],
         group_map: Mapping[str, Sequence[str]],
         categorical_actions: bool,
         ends: str,
         horizon: int | None,
+        relaunch_on_reset: bool,
+        timeout: float | None,
         **launch: Any,
     ) -> None:
         self._launch = Launch(**launch)
+        self._registered_name, self._manifest = registered_name, manifest
+        self._channels = Channels(engine, parameters, side_channels)
         self._max_agents, self._group_map = max_agents, group_map
         self._categorical, self._horizon = categorical_actions, horizon
         self._goes_on = ends == "never"
+        self._relaunches, self._timeout = relaunch_on_reset, timeout
         self._player: Any = None
-        self._picture: np.ndarray | None = None
-        self._rosters: dict[str, Roster] = {}
+        self._episode: Any = None
 
     def launch(self, seed: int) -> Spec:
-        self._start_player(seed)
-        self._opening = reports = self._player.advance(reset=True)
-        counts = {name: len(deciding) for name, (deciding, _) in reports.items()}
-        # A behaviour's spaces are known only once one of its agents has reported.
-        for _ in range(_SCOUTING_STEPS):
-            if reports and reports.keys() >= self._max_agents.keys():
-                break
-            self._opening, reports = None, self._player.advance()
-        for name in self._max_agents.keys() - reports.keys():
-            raise ValueError(
-                f"max_agents names a behaviour that did not appear in {_SCOUTING_STEPS} steps: "
-                + unknown_name("behaviour", name, reports)
-            )
-        counts = {name: counts.get(name) or len(steps[0]) for name, steps in reports.items()}
-        self._counts = {
-            n: count for n, count in sorted({**counts, **self._max_agents}.items()) if count
-        }
-        if not self._counts:
-            raise RuntimeError("no agent of the scene has asked for a decision")
-        self._behaviours = dict(self._player.client.behavior_specs)
-        self._sensors = {name: sensor_names(spec) for name, spec in self._behaviours.items()}
+        warn_if_slow()
+        self._deadline = Deadline(self._timeout, self.time_limit)
+        if self._registered_name is not None:
+            with self._deadline.paused(_DOWNLOAD_SECONDS):
+                self._launch.file_name, arguments = download(self._registered_name, self._manifest)
+            self._launch.additional_args = [*self._launch.additional_args, *arguments]
+        self._start_player(seed, anew=True)
+        self._counts = self._count_agents()
+        self._behaviours = {name: self._player.client.behavior_specs[name] for name in self._counts}
+        self._warn_of_blank_images()
         self._spec = scene_spec(
             self._behaviours,
             self._counts,
@@ -67,60 +75,51 @@ class Scene(Backend):
             final_obs=self._goes_on,
             horizon=self._horizon,
         )
-        self._firsts = {name: self._spec.agents.index(agent_name(name, 0)) for name in self._counts}
         return self._spec
 
     def reset(self, row: Row, start: Start) -> None:
-        is_fresh = self._opening is not None and start.seed == self._seed and not start.options
-        if start.restarts and not is_fresh and not self._launch.is_editor:
-            self._start_player(start.seed)
-        self._player.set_parameters(start.options)
-        reports = self._opening if is_fresh else self._player.advance(reset=True)
-        self._opening, self._steps = None, 0
+        self._deadline.start()
+        reports, self._opening = self._opening, None
+        is_as_launched = start.seed in (None, self._seed) and not start.options
+        if reports is None or not is_as_launched or any(self._channels.unsent()):
+            if (start.restarts or self._relaunches) and self._launch.file_name is not None:
+                self._relaunch(start)
+            self._channels.set_parameters(start.options)
+            reports = self._player.advance(reset=True)
         self._rosters = self._rosters or {n: Roster(n, size) for n, size in self._counts.items()}
-        for name, roster in self._rosters.items():
-            roster.start_episode(reports[name][0].agent_id.tolist() if name in reports else [])
-        self._final_writers = row.writers(row.info["final_obs"]) if self._goes_on else []
-        self._playing: set[int] = set()
-        self._ended: dict[int, bool] = {}  # the agents that sit out, and whether each was cut short
-        # Terminal steps that come with a reset belong to the episode before.
-        self._read(row, {name: (deciding, ()) for name, (deciding, _) in reports.items()})
-        while not self._playing:
-            self._read(row, self._player.advance())
-        row.has_masks = bool(self._spec.masks)
-        # A reset pays nothing, so what came with it is paid by the first step.
-        self._owed = row.reward.copy(), row.info["group_reward"].copy()
-        row.clear_events()
+        self._episode = Episode(row, self._spec, self._behaviours, self._rosters)
+        while not self._episode.read(reports):
+            reports = self._player.advance()
+        self._steps = 0
 
     def step(self, row: Row) -> tuple[bool, bool]:
+        self._deadline.start()
+        episode = self._episode
         row.clear_events()
-        if self._steps == 0:
-            row.reward[...], row.info["group_reward"][...] = self._owed
         self._steps += 1
         while True:
-            self._act(row)
-            decides = self._read(row, self._player.advance())
-            is_over = not self._playing and not self._goes_on
-            if decides or is_over:
+            for actions in episode.actions(self._categorical):
+                self._player.act(*actions)
+            if episode.read(self._player.advance()) or episode.is_over:
                 break
-        truncated = row.info["agent_truncated"]
-        if is_over:
-            row.info["agent_mask"][...] = truncated
+        if episode.is_over:
+            row.info["agent_mask"][...] = row.info["agent_truncated"]
         elif self._steps == self._horizon:
-            truncated[list(self._playing)] = True
-            truncated &= ~row.info["agent_absorbing"]
-        return is_over and not any(self._ended.values()), is_over
+            episode.cut_short()
+        return episode.is_over and not episode.was_interrupted, episode.is_over
 
     def render(self) -> np.ndarray:
-        if self._picture is None:
+        picture = None if self._episode is None else self._episode.picture
+        if picture is None:
             raise ValueError("a scene is rendered from an agent's camera sensor, and this has none")
-        colours = self._picture[:3] if len(self._picture) >= 3 else self._picture[[0, 0, 0]]
+        colours = picture[:3] if len(picture) >= 3 else picture[[0, 0, 0]]
         return np.rint(colours.clip(0, 1) * 255).astype(np.uint8).transpose(1, 2, 0)
 
     def member(self, name: str) -> Any:
+        self._deadline.start()
         if name == "get_stats":
-            return self._player.take_stats
-        holders = [channel for channel in self._player.own_channels if hasattr(channel, name)]
+            return self._channels.take_stats
+        holders = [channel for channel in self._channels.own if hasattr(channel, name)]
         return getattr(holders[0] if holders else self._player.client, name)
 
     def close(self) -> None:
@@ -128,84 +127,52 @@ class Scene(Backend):
         if player is not None:
             player.close()
 
-    def _start_player(self, seed: int) -> None:
-        self.close()
-        self._player, self._seed = Player(self._launch, seed), seed
-        self._rosters = {}
+    def _start_player(self, seed: int | None, anew: bool) -> None:
+        """Without a seed, the player gets the next of a stream that follows from the last one."""
+        if seed is not None:
+            self._later_seeds = random.Random(seed)
+        self._seed = self._later_seeds.getrandbits(31) if seed is None else seed
+        with self._deadline.paused(_CLOSE_SECONDS):
+            self.close()
+        self._player = Player(self._launch, self._seed, self._channels, self._deadline, anew)
+        self._rosters: dict[str, Roster] = {}
 
-    def _act(self, row: Row) -> None:
-        """Agents that sit out take no continuous action, and their first legal choices."""
-        for name, (agents, forbidden) in self._deciding.items():
-            action_spec = self._behaviours[name].action_spec
-            branches = action_spec.discrete_branches
-            continuous = np.zeros((len(agents), action_spec.continuous_size), np.float32)
-            discrete = np.zeros((len(agents), len(branches)), np.int32)
-            for place, agent in enumerate(agents):
-                if agent in self._ended:
-                    discrete[place] = [branch[place].argmin() for branch in forbidden]
-                    continue
-                action = row.action[agent]()
-                continuous[place] = action.get("continuous", 0)
-                if branches and self._categorical:
-                    discrete[place] = action["discrete"]
-                elif branches:
-                    discrete[place] = action["discrete"].nonzero()[0] - np.cumsum(
-                        [0, *branches[:-1]]
-                    )
-            self._player.act(name, continuous, discrete)
+    def _relaunch(self, start: Start) -> None:
+        if self._episode is None:  # the caller saw nothing of that player
+            self._channels.clear_stats()
+        self._start_player(start.seed, anew=start.restarts)
 
-    def _read(self, row: Row, reports: Mapping[str, Any]) -> bool:
-        """Enters one report, and returns whether an agent that plays has to decide."""
-        self._deciding: dict[str, tuple[list[int], Any]] = {}
-        acts = row.info["agent_mask"]
-        acts.fill(False)
-        for name, (deciding, ending) in reports.items():
-            if name not in self._rosters and (len(deciding) or len(ending)):
-                raise RuntimeError(
-                    f"the behaviour {name!r} appeared after the first reset: "
-                    f"leave room with max_agents={{{name!r}: n}}"
-                )
-            if len(ending):
-                self._read_endings(row, name, ending)
-            if len(deciding):
-                agents, forbidden = self._seat(name, deciding), deciding.action_mask or []
-                self._deciding[name] = agents, forbidden
-                legal = ~np.concatenate(forbidden, axis=1) if forbidden else None
-                for place, agent in enumerate(agents):
-                    if agent not in self._ended:
-                        self._enter(row, name, deciding, place, agent, row.observe[agent])
-                        self._playing.add(agent)
-                        acts[agent] = True
-                        if legal is not None:
-                            row.allow(agent, legal[place])
-        return bool(acts.any())
+    def _count_agents(self) -> dict[str, int]:
+        """Each behaviour's slots. Keeps the first decisions in `_opening`, unless it plays on."""
+        reports, opening = self._player.advance(reset=True), None
+        for _ in range(_SCOUTING_STEPS):
+            if opening is None and _deciding(reports):
+                opening = reports
+            # A behaviour's spaces are known only once one of its agents has reported.
+            if opening is not None and reports.keys() >= self._max_agents.keys():
+                break
+            reports = self._player.advance()
+        for name in self._max_agents.keys() - reports.keys():
+            raise ValueError(
+                f"max_agents names a behaviour that did not appear in {_SCOUTING_STEPS} steps: "
+                + unknown_name("behaviour", name, reports)
+            )
+        if opening is None:
+            raise RuntimeError("no agent of the scene has asked for a decision")
+        self._opening = opening if opening is reports else None
+        counts = {**_deciding(reports), **_deciding(opening), **self._max_agents}
+        return dict(sorted(counts.items()))
 
-    def _read_endings(self, row: Row, name: str, ending: Any) -> None:
-        for place, agent in enumerate(self._seat(name, ending)):
-            if agent in self._ended:
-                continue
-            writers = [row.observe[agent], *self._final_writers[agent : agent + 1]]
-            self._enter(row, name, ending, place, agent, *writers)
-            is_cut = bool(ending.interrupted[place])
-            row.info["agent_absorbing"][agent] = not is_cut
-            row.info["agent_truncated"][agent] = is_cut
-            self._playing.discard(agent)
-            if not self._goes_on:
-                self._ended[agent] = is_cut
-        self._rosters[name].end(ending.agent_id.tolist())
+    def _warn_of_blank_images(self) -> None:
+        arguments = map(str.lower, self._launch.additional_args)
+        is_blind = self._launch.no_graphics or "-nographics" in arguments
+        if is_blind and self._launch.file_name is not None and (names := cameras(self._behaviours)):
+            warnings.warn(
+                f"with no_graphics, a camera's images are blank: {', '.join(names)}. Leave it out, "
+                "and on a machine without a display run under a virtual one, such as xvfb-run",
+                stacklevel=1,
+            )
 
-    def _seat(self, name: str, steps: Any) -> list[int]:
-        first = self._firsts[name]
-        return [first + slot for slot in self._rosters[name].seat(steps.agent_id.tolist())]
 
-    def _enter(
-        self, row: Row, name: str, steps: Any, place: int, agent: int, *writers: Callable
-    ) -> None:
-        obs = {sensor: batch[place] for sensor, batch in zip(self._sensors[name], steps.obs)}
-        for sensor, value in reversed(obs.items()):
-            if value.ndim == 3:
-                self._picture = obs[sensor] = value.transpose(2, 0, 1) if CHANNELS_LAST else value
-        for write in writers:
-            write(obs)
-        row.reward[agent] += steps.reward[place]
-        row.info["group_reward"][agent] += steps.group_reward[place]
+def _deciding(reports: Mapping[str, Any]) -> dict[str, int]:
+    return {name: len(deciding) for name, (deciding, _) in reports.items() if len(deciding)}

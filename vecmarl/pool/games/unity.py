@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from vecmarl.core.errors import (
@@ -16,6 +16,8 @@ from vecmarl.pool.games import POOL_OPTIONS, game_pool
 from vecmarl.pool.pool import Pool
 
 _MAX_AGENTS = 10_000
+_INT32_MAX = 2**31 - 1
+_FLOAT32_MAX = 3.4e38
 
 
 def unity(
@@ -28,7 +30,10 @@ def unity(
     editor_port: int = 5004,
     no_graphics: bool = False,
     additional_args: Sequence[str] = (),
+    num_areas: int = 1,
     time_scale: float | None = None,
+    capture_frame_rate: int | None = None,
+    target_frame_rate: int | None = None,
     parameters: Mapping[str, float] | None = None,
     side_channels: Sequence[str] = (),
     max_agents: Mapping[str, int] | None = None,
@@ -36,13 +41,17 @@ def unity(
     categorical_actions: bool = True,
     ends: str = "all",
     horizon: int | None = None,
+    relaunch_on_reset: bool = False,
     **pool: Any,
 ) -> Pool:
     """One Unity player for each environment. `docs/unity.md` explains the options."""
     check_keywords(pool, [*POOL_OPTIONS, *inspect.getfullargspec(unity).kwonlyargs])
     if file_name is not None and registered_name is not None:
         raise ValueError("give file_name or registered_name, not both")
-    if file_name is None and registered_name is None and n_envs != 1:
+    is_editor = file_name is None and registered_name is None
+    if check_flag("relaunch_on_reset", relaunch_on_reset) and is_editor:
+        raise ValueError("the Editor cannot be relaunched: give a build, or use ends='never'")
+    if is_editor and n_envs != 1:
         raise ValueError(
             f"the Editor runs one environment, not {n_envs}: give file_name or registered_name"
         )
@@ -55,7 +64,13 @@ def unity(
         "editor_port": check_integer("editor_port", editor_port, 1, 65535),
         "no_graphics": check_flag("no_graphics", no_graphics),
         "additional_args": _texts("additional_args", additional_args),
-        "time_scale": None if time_scale is None else check_number("time_scale", time_scale, 0),
+        "num_areas": check_integer("num_areas", num_areas, 1, _INT32_MAX),
+        "engine": {
+            # The engine would raise a lower scale to 1 without a word.
+            **_setting(check_number, "time_scale", time_scale, 1, _FLOAT32_MAX),
+            **_setting(check_integer, "capture_frame_rate", capture_frame_rate, 0, _INT32_MAX),
+            **_setting(check_integer, "target_frame_rate", target_frame_rate, -1, _INT32_MAX),
+        },
         "parameters": {
             name: check_number(f"parameters[{name!r}]", value)
             for name, value in _named("parameters", parameters).items()
@@ -72,8 +87,23 @@ def unity(
         "categorical_actions": check_flag("categorical_actions", categorical_actions),
         "ends": check_choice("ends", ends, ("all", "never")),
         "horizon": None if horizon is None else check_integer("horizon", horizon, 1),
+        "relaunch_on_reset": bool(relaunch_on_reset),
+        "timeout": _timeout(pool),
     }
     return game_pool("unity.scene:Scene", n_envs, seed, {"n_workers": n_envs, **pool}, scene)
+
+
+def _timeout(pool: Mapping[str, Any]) -> float | None:
+    if pool.get("n_workers") == 0:
+        return None
+    default = inspect.signature(Pool).parameters["timeout"].default
+    return check_number("timeout", pool.get("timeout", default))
+
+
+def _setting(
+    check: Callable[..., float], name: str, value: Any, *limits: float
+) -> dict[str, float]:
+    return {} if value is None else {name: check(name, value, *limits)}
 
 
 def _texts(name: str, value: Any) -> list[str]:
