@@ -1,6 +1,8 @@
+import contextlib
 import functools
 import ipaddress
 import os
+import re
 import signal
 import time
 
@@ -10,10 +12,10 @@ import ray
 import torch
 
 import vecmarl
-from tests.helpers import assert_same, play, rows
+from tests.helpers import ROOT, assert_same, play, rows
 from tests.walk import Walk
 from vecmarl import registry
-from vecmarl.distributed import Sharded, cluster
+from vecmarl.distributed import Sharded, cluster, loopback
 from vecmarl.envs.rideshare import policies
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -57,6 +59,58 @@ def test_the_local_instance_listens_on_loopback_only_and_has_no_api_server(local
     addresses = [ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in listening]
     assert len(addresses) >= 4 and all(address.is_loopback for address in addresses)
     assert not any("dashboard.py" in " ".join(process.cmdline()) for process in processes)
+
+
+def test_a_second_address_is_refused(local_ray):
+    with pytest.raises(ValueError, match="connected already.*'127.0.0.1:1'.*close every other"):
+        Sharded("rideshare", 2, 1, address="127.0.0.1:1")
+    for same in (None, "local", ray.get_runtime_context().gcs_address):
+        assert cluster.join(same)
+        cluster.leave()
+    assert ray.is_initialized()
+
+
+def test_a_connection_of_the_users_is_neither_taken_over_nor_ended(local_ray, monkeypatch):
+    monkeypatch.setattr(cluster, "_connected_to", lambda: "127.0.0.1:2")
+    assert not cluster.join(None)
+    with pytest.raises(ValueError, match=r"call ray\.shutdown"):
+        cluster.join("local")
+    monkeypatch.setattr(cluster, "_users", 1)
+    monkeypatch.setattr(cluster, "_addresses", cluster._addresses)
+    cluster.leave()
+    assert ray.is_initialized()
+
+
+def test_an_untested_ray_is_never_started(monkeypatch):
+    started = []
+    monkeypatch.setattr(ray, "init", lambda *_, **__: started.append(True))
+    variables, original = dict(os.environ), ray._private.node.Node.start_api_server
+    loopback.start()
+    assert variables == os.environ and ray._private.node.Node.start_api_server is original
+    monkeypatch.delattr(ray._private.node.Node, "start_api_server")
+    with pytest.raises(RuntimeError, match="internals differ.*ray.init yourself"):
+        loopback.start()
+    extra = re.search(r'"ray>=([\d.]+),<([\d.]+)"', (ROOT / "pyproject.toml").read_text())
+    assert extra[1] == "{}.{}".format(*loopback.OLDEST)
+    assert extra[2] == f"{loopback.NEWEST[0]}.{loopback.NEWEST[1] + 1}"
+    monkeypatch.setattr(ray, "__version__", extra[2] + ".0")
+    with pytest.raises(RuntimeError, match=f"Ray {extra[2]}.0 is installed.*outside that range"):
+        loopback.start()
+    assert started == [True]
+
+
+def test_kernels_are_compiled_while_starting_and_no_trace_is_left(local_ray):
+    def first_policy(obs, info):
+        from vecmarl.envs.rideshare.kernels import entry
+
+        assert entry.step.signatures
+        return policies.pooling(obs, info)
+
+    native = vecmarl.make("rideshare", 2, 0, **OPTIONS)
+    with Sharded("rideshare", 2, 1, seed=0, **OPTIONS) as env:
+        assert_same(env.snapshot(), native.snapshot())
+        assert_same(unflagged(env.reset_all([True, False])), native.reset_all([True, False]))
+        assert not env.rollout(first_policy, 1)["failed"].any()
 
 
 def test_check_env_passes_on_a_users_own_name(local_ray, monkeypatch):
@@ -149,3 +203,26 @@ def test_a_hung_actor_is_timed_out_and_ended(local_ray, caplog):
         assert history["truncated"].all() and not history["reward"].any()
         assert history["failed"].all() and "no answer within 2 s" in caplog.text
         assert not psutil.wait_procs([actor], timeout=30)[1]
+
+
+def test_a_hung_shard_takes_no_time_from_the_answers_of_others(pair, monkeypatch):
+    """As on a cluster, where fetching an answer takes a while after it is given."""
+
+    def slow_get(reply, timeout):
+        if timeout < 1:
+            raise ray.exceptions.GetTimeoutError
+        return get(reply, timeout=timeout)
+
+    env, get = pair[0], ray.get
+    env.reset_all()
+    monkeypatch.setattr(ray, "get", slow_get)
+    monkeypatch.setattr(env, "_timeout", 4)
+    os.kill(env._fleet.pids[0], signal.SIGSTOP)
+    stopped = psutil.Process(env._fleet.pids[0])
+    try:
+        with pytest.raises(vecmarl.EnvError, match="shard 0: no answer") as caught:
+            env.step_all(None, torch.zeros(5, 5, dtype=torch.int64))
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            stopped.kill()
+    assert caught.value.env_ids == [0, 1]

@@ -1,57 +1,57 @@
-"""The connection to Ray: the user's, or a local instance that lives as long as it is needed."""
+"""The connection to Ray: the user's, or one of ours that lives as long as it is needed."""
 
 import logging
 import os
 import threading
-from unittest import mock
 
 import ray
 
+from vecmarl.distributed import loopback
+
 _lock = threading.Lock()
 _users = 0
+# The cluster that we connected to: as it was asked for, and as it calls itself.
+_addresses: set[str] = set()
 
 
 def join(address: str | None) -> bool:
     """Whether the connection is ours, in which case `leave` must follow."""
-    global _users
+    global _users, _addresses
+    if not isinstance(address, (str, type(None))):
+        raise TypeError(f"address must be a string, got {address!r:.80}")
     with _lock:
         if not ray.is_initialized():
-            address = address or os.environ.get("RAY_ADDRESS")
-            if address in (None, "local"):
-                _start_on_loopback()
+            address = address or os.environ.get("RAY_ADDRESS") or "local"
+            if address == "local":
+                loopback.start()
             else:
                 ray.init(address, logging_level=logging.WARNING)
-        elif address is not None and _users == 0:
-            raise ValueError("Ray is connected already: leave address out to use that cluster")
-        elif _users == 0:
-            return False
-        _users += 1
-        return True
+            _addresses = {address, _connected_to()}
+        is_ours = _is_ours()
+        if address and not (is_ours and address in _addresses):
+            raise ValueError(
+                f"Ray is connected already, to {_connected_to()}, and a process can use only one "
+                f"cluster. Leave address out to use that one. To use {address!r}, first "
+                + ("close every other Sharded" if is_ours else "call ray.shutdown()")
+            )
+        _users += is_ours
+        return is_ours
 
 
 def leave() -> None:
-    global _users
+    global _users, _addresses
     with _lock:
         _users -= 1
         if _users == 0:
-            ray.shutdown()
+            is_ours, _addresses = _is_ours(), set()
+            if is_ours:
+                ray.shutdown()
 
 
-def _start_on_loopback() -> None:
-    from ray._private import node, ray_constants
+def _is_ours() -> bool:
+    """The user may have shut our connection down, and made another."""
+    return bool(_addresses) and ray.is_initialized() and _connected_to() in _addresses
 
-    # Ray has no option for either of these. Without the first it swaps 127.0.0.1 for the machine's
-    # address and listens on every interface. Its API server, which it starts even with no dashboard
-    # and no usage reports, queries the clouds' metadata services.
-    settings = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        mock.patch.dict(os.environ, settings),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        mock.patch.object(node.Node, "start_api_server"),
-    ):
-        ray.init(
-            "local",
-            include_dashboard=False,
-            logging_level=logging.WARNING,
-            _node_ip_address="127.0.0.1",
-        )
+
+def _connected_to() -> str:
+    return ray.get_runtime_context().gcs_address

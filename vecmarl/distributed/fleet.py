@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ray
@@ -12,8 +12,9 @@ import ray
 from vecmarl.distributed import cluster
 from vecmarl.distributed.shard import Shard
 
-# A first call may compile kernels, and a new actor imports torch.
+# A new actor imports torch, and may compile kernels.
 START_TIMEOUT = 300.0
+_LEAST_WAIT = 0.05
 
 
 class Fleet:
@@ -30,11 +31,12 @@ class Fleet:
         self._pending: dict[int, tuple[Any, float, float]] = {}
         self._owns_ray = cluster.join(address)
 
-    def start(self, shard: int, ledger: Any) -> None:
+    def start(self, shard: int, ledger: Any, timeout: float) -> None:
         self.actors[shard] = ray.remote(Shard).options(**self._options).remote()
         paths = [os.path.abspath(path) for path in sys.path]
         threads = max(1, int(self._options["num_cpus"]))
-        self.send(shard, "build", (paths, self.recipes[shard], threads, ledger), START_TIMEOUT)
+        arguments = (paths, self.recipes[shard], threads, ledger)
+        self.send(shard, "build", arguments, max(timeout, START_TIMEOUT))
 
     def send(self, shard: int, method: str, arguments: tuple[Any, ...], timeout: float) -> None:
         reply = getattr(self.actors[shard], method).remote(*arguments)
@@ -44,9 +46,17 @@ class Fleet:
         """The answers and the faults of all that was sent. `settle` must follow."""
         answers: dict[int, Any] = {}
         faults: dict[int, Exception] = {}
-        for shard, (reply, timeout, deadline) in self._pending.items():
+        if not self._pending:
+            return answers, faults
+        replies, timeouts, deadlines = zip(*self._pending.values())
+        # Answers travel in time of their own, or a hung shard would use it up for all.
+        answered = _wait(replies, max(deadlines) - time.monotonic(), fetch_local=False)
+        arrived = set(_wait(answered, max(timeouts), fetch_local=True))
+        for shard, (reply, timeout, _) in self._pending.items():
             try:
-                answers[shard] = ray.get(reply, timeout=max(deadline - time.monotonic(), 0.05))
+                if reply not in arrived:
+                    raise ray.exceptions.GetTimeoutError
+                answers[shard] = ray.get(reply, timeout=max(timeout, _LEAST_WAIT))
             except ray.exceptions.GetTimeoutError:
                 faults[shard] = TimeoutError(f"no answer within {timeout:g} s")
             except ray.exceptions.RayError as error:
@@ -69,3 +79,12 @@ class Fleet:
         finally:
             if self._owns_ray:
                 cluster.leave()
+
+
+def _wait(replies: Sequence[Any], seconds: float, fetch_local: bool) -> list[Any]:
+    """Those that are ready when all are, or when the time is up."""
+    if not replies:
+        return []
+    timeout = max(seconds, _LEAST_WAIT)
+    count = len(replies)
+    return ray.wait(list(replies), num_returns=count, timeout=timeout, fetch_local=fetch_local)[0]

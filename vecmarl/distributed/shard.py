@@ -4,18 +4,33 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import torch
 
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.fused import FusedEngine
 from vecmarl.core.memory import Recycler
 from vecmarl.core.trees import Tree, map_leaves
 
 
 def to_arrays(tree: Tree) -> Tree:
     return map_leaves(lambda tensor: tensor.cpu().numpy(), tree)
+
+
+def _compile_kernels(env: VectorizedEnvironment) -> None:
+    """Plays a step and takes it back, so that no later call spends its timeout on compiling."""
+    while isinstance(inner := getattr(env, "env", None), VectorizedEnvironment):
+        env = inner
+    if isinstance(env._live_engine(), FusedEngine):
+        before = env.snapshot()
+        with suppress(Exception):  # a scenario's own error belongs to the call that meets it
+            env.reset_all()
+            env.step_all(None, env.sample_actions())
+        env.reset_all(None, before)
 
 
 class Shard:
@@ -29,6 +44,7 @@ class Shard:
             # Each shard would warn of the schedule rows that belong to the others.
             warnings.filterwarnings("ignore", ".*will never fire")
             self.env = env = cloudpickle.loads(recipe)()
+        _compile_kernels(env)
         self.obs, self.info = env.reset_all(torch.zeros(env.number, dtype=torch.bool))
         for name, saved in (ledger or {}).items():
             env._ledger.tensors()[name].copy_(torch.tensor(saved))

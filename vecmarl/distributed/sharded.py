@@ -40,7 +40,7 @@ class Sharded(VectorizedEnvironment):
 
     Args:
         address: a Ray cluster. By default it is the one that Ray is connected to, or
-            `RAY_ADDRESS`, or else a local instance on loopback.
+            `RAY_ADDRESS`, or else a local instance on loopback. A process can use only one.
         actor_options: Ray's, such as `{"num_cpus": 4}`, which is also a shard's number of threads.
     """
 
@@ -219,7 +219,7 @@ class Sharded(VectorizedEnvironment):
 
     def _first_build(self) -> dict[int, Any]:
         for shard in range(len(self._spans)):
-            self._fleet.start(shard, None)
+            self._fleet.start(shard, None, self._timeout)
         built, faults = self._fleet.collect()
         self._fleet.settle()
         for shard, fault in faults.items():
@@ -242,7 +242,8 @@ class Sharded(VectorizedEnvironment):
         shards = self._shards_of(rows)
         for shard in shards:
             if self._fleet.actors[shard] is None:
-                self._fleet.start(shard, self._mirror.saved_ledger(self._spans[shard]))
+                ledger = self._mirror.saved_ledger(self._spans[shard])
+                self._fleet.start(shard, ledger, self._timeout)
         self._starting = rows
         self._collect()
         return shards
