@@ -54,6 +54,8 @@ class Scene(Backend):
         self._relaunches, self._timeout = relaunch_on_reset, timeout
         self._player: Any = None
         self._episode: Any = None
+        self._opening: dict[str, Any] | None = None
+        self._rosters: dict[str, Roster] = {}
 
     def launch(self, seed: int) -> Spec:
         warn_if_slow()
@@ -135,7 +137,7 @@ class Scene(Backend):
         with self._deadline.paused(_CLOSE_SECONDS):
             self.close()
         self._player = Player(self._launch, self._seed, self._channels, self._deadline, anew)
-        self._rosters: dict[str, Roster] = {}
+        self._rosters = {}
 
     def _relaunch(self, start: Start) -> None:
         if self._episode is None:  # the caller saw nothing of that player
