@@ -1,51 +1,16 @@
-"""`VECMARL_SMAC_PYTHON` names an interpreter with the real smac, smacv2 and smaclite."""
+"""Battles as a learner sees them. `smac_support.py` says how to test the real packages."""
 
 import functools
-import os
 import sys
 
 import pytest
 import torch
 
 import vecmarl
-from tests.backends import stand_ins
-from tests.pool.support import alive, eventually, family
-
-STOP, NORTH, EAST, FIRST_ATTACK = 1, 2, 4, 6
-MARINES = {"dist_type": "weighted_teams", "unit_types": ["marine"], "weights": [1], "observe": True}
-GAMES = {
-    "smac": {"map_name": "3m"},
-    "smacv2": {"capability_config": {"n_units": 3, "n_enemies": 3, "team_gen": MARINES}},
-}
-
-
-@pytest.fixture
-def real():
-    python = os.environ.get("VECMARL_SMAC_PYTHON") or pytest.skip("VECMARL_SMAC_PYTHON is not set")
-    return os.path.abspath(python)
-
-
-@pytest.fixture(params=["double", "smac", "smacv2"])
-def make(request, tmp_path, monkeypatch):
-    """Makes a pool of three marines against three."""
-    monkeypatch.setenv("SC2PATH", str(tmp_path))
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    (tmp_path / "Versions").mkdir()
-    if request.param == "double":
-        monkeypatch.syspath_prepend(stand_ins.HERE / "double")
-        return functools.partial(vecmarl.make, "smac", map_name="3m")
-    python = request.getfixturevalue("real")
-    stand_ins.install("starcraft.py", python, tmp_path / "Versions/Base75689/SC2_x64")
-    (tmp_path / "Maps/SMAC_Maps").mkdir(parents=True)
-    for name in ("3m", "32x32_flat"):
-        (tmp_path / f"Maps/SMAC_Maps/{name}.SC2Map").touch()
-    return functools.partial(vecmarl.make, request.param, python=python, **GAMES[request.param])
-
-
-def attack(info):
-    """The first enemy in range, or else a walk east."""
-    targets = info["action_mask"][..., FIRST_ATTACK:]
-    return torch.where(targets.any(-1), FIRST_ATTACK + targets.int().argmax(-1), EAST)
+from tests.backends.smac_support import EAST, NORTH, STOP, attack, game_of, kill, win
+from tests.backends.smac_support import make as make
+from tests.backends.smac_support import real as real
+from tests.pool.support import alive, family
 
 
 def test_check_env(make):
@@ -58,6 +23,7 @@ def test_a_win_a_defeat_and_the_time_limit_after_an_early_reset(make):
         pool.reset_all()
         pool.step_all(None, pool.sample_actions())
         _, info = pool.reset_all()
+        assert info["dead_allies"].dtype == torch.int64 and not info["dead_enemies"].any()
         returns = torch.zeros(3, 3)
         for _ in range(pool.info.horizon):
             action = attack(info)
@@ -69,35 +35,43 @@ def test_a_win_a_defeat_and_the_time_limit_after_an_early_reset(make):
         assert info["truncated"].tolist() == [False, False, True]
         assert info["battle_won"].tolist() == [True, False, False] and not info["failed"].any()
         assert info["agent_mask"].all(1).tolist() == [True, False, True]
+        assert info["dead_allies"].tolist() == [0, 3, 0]
+        assert info["dead_enemies"].tolist() == [3, 0, 0]
         stats = [(s["battles_won"], s["timeouts"]) for s in pool.call("get_stats")]
         assert stats == [(1, 0), (0, 0), (0, 1)]
 
 
-def test_a_crash_is_a_failure(make):
+@pytest.mark.parametrize("continues", [False, True])
+def test_continuing_episode_says_whether_the_time_limit_absorbs(make, continues):
+    with make(1, continuing_episode=continues) as pool:
+        pool.reset_all()
+        for _ in range(pool.info.horizon):
+            _, _, absorbing, info = pool.step_all(None, [[STOP] * 3])
+        assert (absorbing.item(), info["truncated"].item()) == (not continues, continues)
+        assert bool(info.get("episode_limit")) == continues and not info["battle_won"]
+        assert pool.call("get_stats")[0]["timeouts"] == 1
+
+
+def test_a_crash_is_a_failure_and_the_count_goes_on(make):
     before = family()
     with make(1, seed=0) as pool:
+        win(pool)
         obs, _ = pool.reset_all()
-        (game,) = (process for process in family() - before if not process.children())
-        game.kill()
-        assert eventually(lambda: not alive([game]))
-        with pytest.raises(
-            vecmarl.EnvError, match="StarCraft II crashed|ConnectionReset|BrokenPipe"
-        ) as caught:
+        kill(game_of(family() - before))
+        with pytest.raises(vecmarl.EnvError, match="StarCraft II crashed") as caught:
             pool.step_all(None, [[STOP] * 3])
         last, _, absorbing, info = caught.value.result
         assert info["failed"] and info["truncated"] and not absorbing and torch.equal(last, obs)
-        info, paid = pool.reset_all()[1], 0
-        while not info["battle_won"]:
-            _, reward, absorbing, info = pool.step_all(None, attack(info))
-            paid += reward[0, 0].item()
-        assert paid == pytest.approx(20)
+        assert win(pool) == pytest.approx(20)
+        (stats,) = pool.call("get_stats")
+        assert (stats["battles_won"], stats["battles_game"], stats["restarts"]) == (2, 2, 1)
         members = family() - before
     assert not alive(members)
 
 
 def test_unavailable_actions_frames_and_replays(make, tmp_path):
     with make(2, seed=0, replay_dir=tmp_path) as pool:
-        pool.reset_all()
+        pool.reset_all(seeds=[7, 7])
         info = pool.step_all(None, [[0, NORTH, STOP]] * 2)[3]
         assert info["invalid_action"][0].tolist() == [True, False, False]
         assert info["agent_mask"][0].tolist() == [True, False, True]
@@ -106,25 +80,16 @@ def test_unavailable_actions_frames_and_replays(make, tmp_path):
         frames = pool.render_all(record=True)
         assert (len(frames), frames.shape[3]) == (2, 3) and frames.std() > 0
         pool.call("save_replay")
-    assert [path.read_bytes() for path in tmp_path.glob("*.SC2Replay")] == [b"replay"] * 2
-
-
-@pytest.mark.parametrize("make", ["smacv2"], indirect=True)
-@pytest.mark.parametrize("race", ["terran", "zerg"])
-def test_smacv2_teams_and_starts_follow_the_seed(make, race):
-    def starts(seed):
-        pool.seed(seed)
-        return torch.cat([pool.reset_all()[1]["global_state"] for _ in range(4)])
-
-    with make(1, map_name=f"10gen_{race}", capability_config=None) as pool:
-        first = starts(0)
-        assert torch.equal(first, starts(0)) and not torch.equal(first, starts(1))
-        assert len(first.unique(dim=0)) == 4
+    assert [path.read_bytes() for path in tmp_path.glob("*_7_*.SC2Replay")] == [b"replay"] * 2
 
 
 def test_mistakes_are_named(make, tmp_path, monkeypatch):
     with pytest.raises(vecmarl.EnvError, match="did you mean 'replay_dir'"):
         make(1, replay_folder="x")
+    with pytest.raises(vecmarl.EnvError, match="continuing_episode must be True or False"):
+        make(1, continuing_episode="no")
+    with pytest.raises(ValueError, match="launch_timeout must be in"):
+        make(1, launch_timeout=0)
     monkeypatch.setenv("SC2PATH", str(tmp_path / "nowhere"))
     with pytest.raises(vecmarl.EnvError, match="StarCraft II was not found.*set SC2PATH"):
         make(1)

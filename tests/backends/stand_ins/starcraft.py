@@ -1,21 +1,39 @@
 """StarCraft II's side of its websocket protocol, on loopback, for the real SMAC and pysc2.
 
-The enemy never moves. A shot takes 15 of 45 health, and a unit that walks north dies.
+The enemy never moves. A shot takes 15 of 45 health, and a unit that walks north dies. A marauder
+has 90. Like the game, it ends after 2**19 loops. It notes its seed and its loops in `games.log`
+under SC2PATH, and takes these settings from the environment:
+
+    SC2_START_SECONDS   before it listens
+    SC2_SPAWN_LOOPS     by which the allies appear after the enemies
+    SC2_LOST_SPAWNS     how many teams of allies never appear, before each one that does
 """
 
 import argparse
 import base64
 import hashlib
 import itertools
+import os
 import re
 import socket
 import struct
+import time
+from pathlib import Path
 
 from s2clientprotocol import sc2api_pb2 as api
 
-SIDE = 32
+SIDE, MAX_LOOPS, MARAUDER = 32, 2**19, 51
 ATTACK, MOVE = 23, 16
 WEBSOCKET_KEY = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+
+
+def setting(name):
+    return float(os.environ.get(f"SC2_{name}", 0))
+
+
+def note(line):
+    with open(Path(os.environ["SC2PATH"], "games.log"), "a") as log:
+        print(line, file=log)
 
 
 class Game:
@@ -23,10 +41,16 @@ class Game:
 
     def __init__(self):
         self.status, self.units, self.tags = api.launched, {}, itertools.count(1)
+        self.loop, self.coming, self.n_teams = 0, [], 0
 
-    def add(self, unit_type, owner, x, y):
-        unit = {"unit_type": unit_type, "owner": owner, "health": 45, "pos": {"x": x, "y": y}}
-        self.units[next(self.tags)] = unit
+    def add(self, unit_type, owner, x, y, delay=0):
+        health = 90 if unit_type == MARAUDER else 45
+        unit = {"unit_type": unit_type, "owner": owner, "pos": {"x": x, "y": y}}
+        self.coming.append((self.loop + delay, {**unit, "health": health, "health_max": health}))
+
+    def spawn(self):
+        self.units |= {next(self.tags): unit for due, unit in self.coming if due <= self.loop}
+        self.coming = [(due, unit) for due, unit in self.coming if due > self.loop]
 
     def on_ping(self, request, answer):
         answer.game_version, answer.base_build = "4.10.0.75689", 75689
@@ -34,10 +58,11 @@ class Game:
     def on_create_game(self, request, answer):
         self.status, self.respawns = api.init_game, "flat" not in request.local_map.map_path
         self.shift = request.random_seed % 1000 / 1000
+        note(f"seed {request.random_seed}")
 
     def on_join_game(self, request, answer):
         self.status, answer.player_id = api.in_game, 1
-        self.on_step(None, None)
+        self.on_step(api.RequestStep(count=0), None)
 
     def on_game_info(self, request, answer):
         raw = answer.start_raw
@@ -51,22 +76,33 @@ class Game:
             answer.units.add(unit_id=number, name=f"Unit{number}")
 
     def on_step(self, request, answer):
-        if self.respawns and not self.units:
-            for y in (15, 16, 17):
-                self.add(1970, 1, 12 + self.shift, y)
+        if request.count > 2:
+            note(f"loops {request.count}")
+        self.loop += request.count
+        if self.loop >= MAX_LOOPS:
+            self.status = api.ended
+        if self.respawns and not self.units and not self.coming:
+            for y in (15, 16, 17):  # SMAC needs an ally in its first look at a game
+                self.add(1970, 1, 12 + self.shift, y, setting("SPAWN_LOOPS") * (y > 15))
                 self.add(48, 2, 17, y)
+        self.spawn()
 
     def on_observation(self, request, answer):
+        answer.observation.game_loop = self.loop
         for tag, unit in self.units.items():
-            answer.observation.raw_data.units.add(tag=tag, health_max=45, radius=0.4, **unit)
+            answer.observation.raw_data.units.add(tag=tag, radius=0.4, **unit)
 
     def on_debug(self, request, answer):
         for command in request.debug:
             for tag in command.kill_unit.tag:
                 self.units.pop(tag, None)
-            if command.HasField("create_unit"):
-                new = command.create_unit
-                self.add(new.unit_type, new.owner, new.pos.x, new.pos.y)
+        team = [command.create_unit for command in request.debug if command.HasField("create_unit")]
+        are_allies = bool(team) and team[0].owner == 1
+        self.n_teams += are_allies
+        if not are_allies or self.n_teams % (setting("LOST_SPAWNS") + 1) == 0:
+            for new in team:
+                delay = setting("SPAWN_LOOPS") * are_allies
+                self.add(new.unit_type, new.owner, new.pos.x, new.pos.y, delay)
 
     def on_action(self, request, answer):
         for action in request.actions:
@@ -97,7 +133,11 @@ def frames(stream):
 def main():
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("-port", type=int)
-    connection = socket.create_server(("127.0.0.1", parser.parse_known_args()[0].port)).accept()[0]
+    parser.add_argument("-tempDir", type=Path)
+    arguments = parser.parse_known_args()[0]
+    (arguments.tempDir / "cache").touch()
+    time.sleep(setting("START_SECONDS"))
+    connection = socket.create_server(("127.0.0.1", arguments.port)).accept()[0]
     stream, game = connection.makefile("rb"), Game()
     headers = b"".join(iter(stream.readline, b"\r\n"))
     key = re.search(rb"(?i)Sec-WebSocket-Key: (\S+)", headers)[1]
@@ -110,8 +150,11 @@ def main():
         kind, response = request.WhichOneof("request"), api.Response(id=request.id)
         if kind == "quit":
             return
-        getattr(response, kind).SetInParent()
-        getattr(game, f"on_{kind}")(getattr(request, kind), getattr(response, kind))
+        if game.status == api.ended and kind in ("step", "action", "debug"):
+            response.error.append("Game has already ended")
+        else:
+            getattr(response, kind).SetInParent()
+            getattr(game, f"on_{kind}")(getattr(request, kind), getattr(response, kind))
         response.status = game.status
         body = response.SerializeToString()
         connection.sendall(struct.pack(">BBQ", 0x82, 127, len(body)) + body)
