@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from gymnasium import spaces
+from tensordict import TensorDict
 from torchrl.collectors import Collector
 from torchrl.envs import check_env_specs
 
+import vecmarl
 from tests.adapters.sources import SOURCES, TIME_LIMITED
 from tests.helpers import assert_same
 from vecmarl.adapters.torchrl import to_torchrl
@@ -45,6 +48,20 @@ def test_partial_steps_and_resets_leave_the_other_rows():
     data = env.step_mdp(stepped)
     data["_reset"] = torch.tensor([[False], [False], [True]])
     assert env.reset(data)["driver", "observation", "time"][:, 0, 0].tolist() == [2, 1, 0]
+
+
+def test_a_mask_from_another_device_resets_some_rows():
+    class Blind(vecmarl.VectorizedEnvironment):
+        def _reset(self, episode):
+            return {"seen": episode.clock[:, None] * 0}
+
+        def _observe(self, state, episode):
+            return state["seen"], {}
+
+    info = vecmarl.MDPInfo(spaces.Discrete(2), spaces.Discrete(2), device="meta")
+    env = to_torchrl(Blind(info, 2, validate=False))
+    on_the_cpu = TensorDict({"_reset": torch.tensor([[True], [False]])}, [2])
+    assert env._reset(on_the_cpu)["done"].is_meta
 
 
 @pytest.mark.parametrize("name", TIME_LIMITED)

@@ -11,6 +11,7 @@ from tests.backends.smac_support import EAST, NORTH, STOP, attack, game_of, kill
 from tests.backends.smac_support import make as make
 from tests.backends.smac_support import real as real
 from tests.pool.support import alive, family
+from vecmarl.adapters.torchrl import to_torchrl
 
 
 def test_check_env(make):
@@ -81,6 +82,13 @@ def test_unavailable_actions_frames_and_replays(make, tmp_path):
         assert (len(frames), frames.shape[3]) == (2, 3) and frames.std() > 0
         pool.call("save_replay")
     assert [path.read_bytes() for path in tmp_path.glob("*_7_*.SC2Replay")] == [b"replay"] * 2
+
+
+def test_torchrl_has_masks_and_metrics_from_the_start(make):
+    with make(1) as pool:
+        steps = to_torchrl(pool).rollout(2)
+    assert steps["agent", "action_mask"][0, 0, :, :2].tolist() == [[False, True]] * 3
+    assert {"battle_won", "dead_allies"} <= set(steps["next", "info"].keys())
 
 
 def test_mistakes_are_named(make, tmp_path, monkeypatch):

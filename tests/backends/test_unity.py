@@ -1,6 +1,5 @@
 """Launching, talking to and closing a stand-in player, through the real mlagents-envs."""
 
-import inspect
 import json
 import shutil
 import socket
@@ -16,10 +15,6 @@ from tests.backends.stand_ins.unity_rig import CLIENTS, SEER, WALKER, Rig, play
 from tests.pool.support import alive, eventually, family
 
 CHANNELS = "tests.backends.stand_ins.unity_channels"
-# The pool's `reseed=False` and `n_workers=0`.
-needs_new_pool = pytest.mark.skipif(
-    "reseed" not in inspect.signature(vecmarl.Pool).parameters, reason="the pool lacks the option"
-)
 
 
 @pytest.fixture
@@ -226,14 +221,12 @@ def test_the_editor_is_reset_and_is_let_go_after_a_failure(rig):
         rig.make(file_name=None, editor_port=port)
 
 
-@needs_new_pool
 def test_relaunches_without_reseeding_repeat(rig):
     with rig.make(seed=0, reseed=False, relaunch_on_reset=True) as pool:
         runs = [[play(pool, 0, seeds=[5]), play(pool, 0), play(pool, 0)] for _ in range(2)]
     assert runs[0] == runs[1] and rig.log("seed")[1] == 5 and len(set(rig.log("seed")[1:])) == 3
 
 
-@needs_new_pool
 @old_client
 def test_players_in_the_callers_process_need_no_close(rig):
     body = (

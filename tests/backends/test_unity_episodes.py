@@ -1,10 +1,15 @@
 """Rewards, endings and slots, against a stand-in that follows the engine's order of events."""
 
+from contextlib import closing
+
 import pytest
 import torch
 
 import vecmarl
-from tests.backends.stand_ins.unity_rig import CLIENTS, SEER, WALKER, Rig, play
+from tests.backends.stand_ins.unity_rig import BODY, CLIENTS, SEER, WALKER, Rig, play
+from vecmarl.adapters.gymnasium import to_vector
+from vecmarl.adapters.pettingzoo import to_parallel
+from vecmarl.adapters.torchrl import to_torchrl
 from vecmarl.backends.unity.roster import Roster
 
 
@@ -109,6 +114,29 @@ def test_agents_go_straight_on_and_the_horizon_keeps_their_last_observations(rig
     assert seen["agent_absorbing"][1:] == [[0, 0, 0, 0], [0, 0, 0, 1]]
     assert seen["final_tick"][2] == [7, 11, 1, 9] and seen["final_done"][2] == [1, 0, 0, 1]
     assert seen["truncated"] == [0, 0, 1] and not any(seen["absorbing"])
+
+
+def test_adapters_keep_the_last_observation_of_an_agent_that_goes_straight_on(rig):
+    def ticks(obs):
+        return obs["body"][..., BODY.index("tick")].ravel().tolist()
+
+    def ended_at_7():
+        return rig.make({"agents": [{"period": 5, "max_step": 7}]}, ends="never")
+
+    with closing(to_vector(ended_at_7(), "SameStep")) as env:
+        env.reset()
+        *_, truncated, info = [env.step(env.action_space.sample()) for _ in range(2)][1]
+        assert truncated and ticks(info["final_obs"][0]) == [7]
+    with closing(to_vector(ended_at_7(), "NextStep")) as env:
+        env.reset()
+        obs, *_, truncated, _ = [env.step(env.action_space.sample()) for _ in range(2)][1]
+        assert truncated and ticks(obs) == [7]
+    with closing(to_parallel(ended_at_7())) as env:
+        (agent,) = env.reset()[0]
+        info = [env.step({agent: env.action_space(agent).sample()}) for _ in range(2)][1][4][agent]
+        assert info["agent_truncated"] and ticks(info["final_obs"]) == [7]
+    with closing(to_torchrl(ended_at_7())) as env:
+        assert ticks(env.rollout(2)["next", WALKER, "final_observation"])[1] == 7
 
 
 def test_an_agent_that_has_ended_sits_out(rig):

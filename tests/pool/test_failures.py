@@ -1,4 +1,5 @@
 import gc
+import mmap
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import vecmarl
 from tests.helpers import ROOT
 from tests.pool.support import alive, counters, counts, eventually, family, shorten_timeout, step
+from tests.pool.toys import Counter
 from vecmarl.pool.worker import guardian
 
 
@@ -82,6 +84,34 @@ def test_a_kill_in_mid_step_takes_the_children_too(tmp_path, victim):
         error = fails(lambda: pool.recv(2), "killed by SIGKILL")
         assert error.env_ids == [1] and counts(error.result[1:]) == [1, 0]
         assert eventually(lambda: not alive([worker, child]), 5)
+
+
+def test_a_failed_environment_is_closed_at_once(tmp_path):
+    class Closing(Counter):
+        def close(self):
+            (tmp_path / "closed").touch()
+
+    with vecmarl.Pool(Closing, 1, env_kwargs={"trouble": "raise"}, on_failure="truncate") as pool:
+        pool.reset_all()
+        assert step(pool)[3]["failed"] and eventually((tmp_path / "closed").exists)
+
+
+def test_a_worker_is_a_program_of_its_own_whose_scratch_folder_goes_with_it():
+    with counters({}, on_failure="truncate") as pool:
+        worker = psutil.Process(pool.call("pid")[0])
+        assert worker.cmdline() != worker.parent().cmdline()  # macOS forbids much after a fork
+        scratch = Path(worker.environ()["VECMARL_SCRATCH"])
+        (scratch / "file").touch()
+        worker.kill()
+        assert eventually(lambda: not scratch.exists())
+
+
+def test_a_worker_may_have_another_size_of_page(monkeypatch):
+    for name in ("PAGESIZE", "ALLOCATIONGRANULARITY"):
+        monkeypatch.setattr(mmap, name, 4 * getattr(mmap, name))
+    with counters({}) as pool:
+        pool.reset_all()
+        assert counts(step(pool)) == [1]
 
 
 def test_a_constructor_that_raises():

@@ -109,10 +109,11 @@ def test_gymnasium_teams_equal_direct_stepping(name):
     ("factory", "options"),
     [
         (tictactoe_v3.env, {}),
-        (lambda: gymnasium.make("lbforaging:Foraging-5x5-2p-1f-v3"), {"multi_agent": True}),
+        # Not lbforaging, whose reset avoids the cells where its last episode ended.
+        (lambda: gymnasium.make("rware:rware-tiny-2ag-v2", max_steps=30), {"multi_agent": True}),
         (lambda: gymnasium.make("minigrid:MiniGrid-Fetch-5x5-N2-v0"), {"reseed": False}),
     ],
-    ids=["tic-tac-toe", "lbf", "minigrid"],
+    ids=["tic-tac-toe", "rware", "minigrid"],
 )
 def test_they_keep_the_six_rules(factory, options):
     vecmarl.check_env(

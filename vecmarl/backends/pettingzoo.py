@@ -92,8 +92,8 @@ class Parallel(Backend):
         row.report({key: value for key, value in infos.items() if key not in self._places})
         for key in obs.keys() - self._places.keys():
             row.other_obs[key] = obs[key]
-        if "global_state" in row.info:
-            self._write_state(self.env.state())
+        if "global_state" in row.info and (rest := self._write_state(self.env.state())):
+            row.other_info["global_state"] = rest
 
     def _place(self, agent: Any) -> int:
         if agent not in self._places:

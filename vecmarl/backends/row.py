@@ -8,7 +8,6 @@ import numpy as np
 
 from vecmarl.backends.spec import Space, Spec
 from vecmarl.backends.values import as_numbers, widened, writer
-from vecmarl.backends.values import put as put
 from vecmarl.core.reports import EVENTS
 from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 

@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from vecmarl.backends.base import Backend, Start
-from vecmarl.backends.row import Row, put
+from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Space, Spec, choice, flags, reals
+from vecmarl.backends.values import put
 
 
 class Outcome(NamedTuple):
