@@ -43,7 +43,8 @@ def test_no_process_is_started_and_a_factory_need_not_be_picklable():
 def test_the_first_releases_trajectories_and_the_callers_draws_stay(
     monkeypatch, swap, late, expected
 ):
-    monkeypatch.setattr(local, "shared_generators", swap)
+    for module in (local, generators):
+        monkeypatch.setattr(module, "shared_generators", swap)
     np.random.seed(0)
     random.seed(0)
     undisturbed = [toys.global_draws() for _ in range(21)]

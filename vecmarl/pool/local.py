@@ -11,7 +11,7 @@ from typing import Any
 from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import Cause
 from vecmarl.pool.interrupts import Shield
-from vecmarl.pool.worker.generators import shared_generators
+from vecmarl.pool.worker.generators import CallersGenerators, shared_generators
 from vecmarl.pool.worker.slot import Hosting, Slot, attach, fault
 
 
@@ -34,6 +34,7 @@ class LocalCrew:
         self.lost: dict[int, str] = {}
         hosting = Hosting(copied, copied, lambda seconds: nullcontext())
         self._slots = [Slot(recipe, shared_generators(), hosting) for recipe in recipes]
+        self._callers = CallersGenerators()
         self._requests: deque[tuple[str, list[int], Any]] = deque()
         self._owner = os.getpid()
 
@@ -57,12 +58,12 @@ class LocalCrew:
         if not self._requests:
             return False
         self.shield.deliver()
-        callers = shared_generators()
-        callers.leave()
+        callers = self._callers
+        callers.set_aside()
         try:
             self._serve(*self._requests.popleft())
         finally:
-            callers.enter()
+            callers.put_back()
         return True
 
     def close(self) -> None:

@@ -17,13 +17,13 @@ _TWISTER_BYTES = 625 * 4  # 624 words and a position
 _NUMPY_GLOBAL: Any = np.random.mtrand._rand
 _PYTHON_GLOBAL: Any = random._inst  # type: ignore[attr-defined]
 _TWISTER = _NUMPY_GLOBAL._bit_generator
+if not isinstance(_TWISTER, np.random.MT19937):
+    _TWISTER = np.random.MT19937()
 
 
 def _numpy_words() -> Any:
-    if not isinstance(_TWISTER, np.random.MT19937):
-        return None
-    _, words, position, *_ = np.random.get_state()
-    expected = np.asarray(words).tobytes() + struct.pack("i", position)
+    state = _TWISTER.state["state"]
+    expected = state["key"].tobytes() + struct.pack("i", state["pos"])
     return _verified(_TWISTER.ctypes.state_address, expected)
 
 
@@ -104,5 +104,25 @@ class CopiedGenerators(Generators):
 
 def shared_generators() -> Generators:
     """For one of several users of this process's generators."""
-    is_known = _NUMPY and _PYTHON and _NUMPY_GLOBAL._bit_generator is _TWISTER
-    return CopiedGenerators() if is_known else SwappedGenerators()
+    return CopiedGenerators() if _NUMPY and _PYTHON else SwappedGenerators()
+
+
+class CallersGenerators:
+    """Those of the script, whose numpy may have been given another kind than environments get."""
+
+    def __init__(self) -> None:
+        self._state = shared_generators()
+        self._other: Any = None
+
+    def set_aside(self) -> None:
+        if _NUMPY_GLOBAL._bit_generator is not _TWISTER:
+            self._other = _NUMPY_GLOBAL._bit_generator, np.random.get_state(legacy=False)
+            np.random.set_bit_generator(_TWISTER)
+        self._state.leave()
+
+    def put_back(self) -> None:
+        self._state.enter()
+        if self._other is not None:
+            (kind, state), self._other = self._other, None
+            np.random.set_bit_generator(kind)
+            np.random.set_state(state)
