@@ -5,14 +5,16 @@ Every contender is timed in each of several rounds, so a machine that changes pa
 
 import argparse
 import contextlib
-import functools
 import importlib.util
+import itertools
 import multiprocessing
+import random
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import psutil
@@ -20,7 +22,7 @@ from harness import median_rate, print_machine, print_table
 from pool_envs import Costly, cartpole
 
 N_ENVS = 16
-ROUNDS = 5
+ROUNDS, SECONDS = 21, 0.25
 Step = Callable[[np.ndarray], object]
 
 
@@ -39,7 +41,7 @@ def plain_loop(factory) -> Iterator[Step]:
 
 
 @contextlib.contextmanager
-def ours(factory) -> Iterator[Step]:
+def ours(factory, **options) -> Iterator[Step]:
     import torch
 
     import vecmarl
@@ -50,16 +52,46 @@ def ours(factory) -> Iterator[Step]:
         if done.any():
             pool.reset_all(done)
 
-    with vecmarl.Pool(factory, N_ENVS, seed=0) as pool:
+    with vecmarl.Pool(factory, N_ENVS, seed=0, **options) as pool:
         pool.reset_all()
         yield step
 
 
 @contextlib.contextmanager
-def gymnasium_async(factory) -> Iterator[Step]:
-    from gymnasium.vector import AsyncVectorEnv
+def least_that_a_pool_does(factory) -> Iterator[Step]:
+    """A pool's tensors and seeded resets, with no checks, failures or swapping of generators."""
+    import torch
 
-    with contextlib.closing(AsyncVectorEnv([factory] * N_ENVS)) as envs:
+    envs, seeds = [factory() for _ in range(N_ENVS)], itertools.count()
+    obs, reward = np.zeros((N_ENVS, 1, 4), np.float32), np.zeros((N_ENVS, 1), np.float32)
+    absorbing, truncated, failed, acting = np.zeros((4, N_ENVS), bool)
+
+    def tensors(*arrays):
+        return [torch.from_numpy(array.copy()) for array in (*arrays, obs, failed, acting)]
+
+    def reset(mask):
+        for row in mask.numpy().nonzero()[0].tolist():
+            np.random.seed(seed := next(seeds))
+            random.seed(seed)
+            obs[row, 0] = envs[row].reset(seed=seed)[0]
+        return tensors(truncated)
+
+    def step(actions):
+        for row, (action,) in enumerate(torch.from_numpy(actions[:, None]).tolist()):
+            obs[row, 0], reward[row, 0], absorbing[row], truncated[row], _ = envs[row].step(action)
+        ended, cut, *_ = tensors(absorbing, truncated, reward)
+        if (done := ended | cut).any():
+            reset(done)
+
+    reset(torch.ones(N_ENVS))
+    yield step
+
+
+@contextlib.contextmanager
+def gymnasium_vector(factory, kind: str) -> Iterator[Step]:
+    import gymnasium.vector
+
+    with contextlib.closing(getattr(gymnasium.vector, kind)([factory] * N_ENVS)) as envs:
         envs.reset()
         yield envs.step
 
@@ -92,7 +124,11 @@ def torchrl_parallel(factory) -> Iterator[Step]:
 
 CONTENDERS = {
     "vecmarl Pool": ("vecmarl", ours),
-    "Gymnasium AsyncVectorEnv": ("gymnasium", gymnasium_async),
+    "n_workers=0": ("vecmarl", partial(ours, n_workers=0)),
+    "n_workers=0, reseed=False": ("vecmarl", partial(ours, n_workers=0, reseed=False)),
+    "a loop with a pool's tensors and seeds": ("torch", least_that_a_pool_does),
+    "Gymnasium SyncVectorEnv": ("gymnasium", partial(gymnasium_vector, kind="SyncVectorEnv")),
+    "Gymnasium AsyncVectorEnv": ("gymnasium", partial(gymnasium_vector, kind="AsyncVectorEnv")),
     "Stable-Baselines3 SubprocVecEnv": ("stable_baselines3", sb3_subproc),
     "TorchRL ParallelEnv": ("torchrl", torchrl_parallel),
     "one plain loop": ("gymnasium", plain_loop),
@@ -109,7 +145,7 @@ def serve(name: str, workload: str) -> None:
     with contender(WORKLOADS[workload]) as step:
         for _ in sys.stdin:
             count, start = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - start) < 0.5:
+            while (elapsed := time.perf_counter() - start) < SECONDS:
                 step(actions[count % len(actions)])
                 count += 1
             print("rate", count * N_ENVS / elapsed, flush=True)
@@ -153,7 +189,7 @@ def one_slow_environment(waits: bool) -> list[object]:
             steps += advance()
         return steps, elapsed
 
-    factories = [functools.partial(Costly, 0.001 if env else 0.02, waits) for env in range(N_ENVS)]
+    factories = [partial(Costly, 0.001 if env else 0.02, waits) for env in range(N_ENVS)]
     with vecmarl.Pool(factories, N_ENVS, n_workers=N_ENVS) as pool:
         pool.reset_all()
         action = pool.sample_actions()
@@ -196,8 +232,9 @@ def main() -> None:
         return serve(*arguments.serve)
     print_machine()
     rates = compare("CartPole", arguments.sb3_python)
-    rows = [[name, rate, rates["vecmarl Pool"] / rate] for name, rate in rates.items()]
-    print_table(f"{N_ENVS} CartPoles, with resets", ["", "env-steps/s", "Pool is x"], rows)
+    peers = [f"Gymnasium {kind}VectorEnv" for kind in ("Sync", "Async")]
+    rows = [[name, rate, *(rate / rates[peer] for peer in peers)] for name, rate in rates.items()]
+    print_table(f"{N_ENVS} CartPoles, with resets", ["", "env-steps/s", "x Sync", "x Async"], rows)
     ceiling = 1000 * min(multiprocessing.cpu_count(), N_ENVS)
     rates = compare("1 ms", arguments.sb3_python)
     rows = [[name, rate, f"{rate / ceiling:.0%}"] for name, rate in rates.items()]

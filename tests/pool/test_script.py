@@ -69,7 +69,8 @@ FILES = {
         gymnasium.register("Unsendable-v0", lambda lock=connected.lock: None)
         gymnasium.spec("World-v0").max_episode_steps = 8
         pettingzoo.register("parallel", "Relay-v0", relay)
-        sys.modules["gym"], np.float, collections.Iterable = gymnasium, float, collections.abc.Iterable
+        sys.modules["gym"], np.float = gymnasium, float
+        collections.Iterable = collections.abc.Iterable
         os.environ["MAP"] = "cave"
         sys.setrecursionlimit(4321)
         np.seterr(divide="raise")
@@ -90,7 +91,8 @@ FILES = {
 
         assert pool.call("_max_episode_steps") == [8, 8]
         check("settings.LEVEL, level, TABLE['speed'], self.difficulty", (3, 3, 4, 5))
-        check("TABLE is settings.TABLE, settings.DATA.tolist(), settings.bonus()", (True, [0, 1, 2], 6))
+        check("TABLE is settings.TABLE, settings.bonus()", (True, 6))
+        check("settings.DATA.tolist()", [0, 1, 2])
         assert pool.call("evaluate", "settings.RANDOM.random()")[0] != settings.RANDOM.random()
         check("gymnasium.make('Short-v0').unwrapped.length", 2)
         check_refused("gymnasium.make('Unsendable-v0')", "register it in env_fn")

@@ -46,7 +46,7 @@ class Game(StarCraft2Env):
     @staticmethod
     def take_over(env: Any, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> "Game":
         """`patience` is the seconds that a launch may take, and `prefix` begins replays' names."""
-        env.__class__ = _mixed_into(type(env))
+        env.__class__ = _mixed_into(env.__class__)
         env._map, env._prefix, env._patience = pysc2_map, prefix, patience
         env._step_loops = step_mul
         env.battle_loops = step_mul * env.get_env_info()["episode_limit"]

@@ -1,8 +1,8 @@
 """Gives each environment its own state of numpy's and Python's global generators.
 
-Going through `get_state` and `set_state` at every step more than doubles the time of an environment
-of 100 µs, and `random.setstate` alone adds over 5% (`benchmarks/pool_tricks.py`). So the words of
-the two Mersenne Twisters are copied into place, where they are found to lie as expected.
+At 100 µs a step, the public interfaces cost 15% for `random`, and half the speed with numpy too
+(`benchmarks/pool_tricks.py`). So the words of the two Mersenne Twisters are copied into place,
+where they are found to lie as expected.
 """
 
 import ctypes
@@ -117,12 +117,12 @@ class CallersGenerators:
     def set_aside(self) -> None:
         if _NUMPY_GLOBAL._bit_generator is not _TWISTER:
             self._other = _NUMPY_GLOBAL._bit_generator, np.random.get_state(legacy=False)
-            np.random.set_bit_generator(_TWISTER)
+            np.random.mtrand.set_bit_generator(_TWISTER)
         self._state.leave()
 
     def put_back(self) -> None:
         self._state.enter()
         if self._other is not None:
             (kind, state), self._other = self._other, None
-            np.random.set_bit_generator(kind)
+            np.random.mtrand.set_bit_generator(kind)
             np.random.set_state(state)
