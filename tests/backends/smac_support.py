@@ -2,6 +2,7 @@
 
 import functools
 import os
+import tempfile
 
 import pytest
 import torch
@@ -27,6 +28,7 @@ def make(request, tmp_path, monkeypatch):
     """Makes a pool of three marines against three. The temporary folder is `tmp_path / "tmp"`."""
     monkeypatch.setenv("SC2PATH", str(tmp_path))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr(tempfile, "tempdir", None)  # it remembers its first answer
     for folder in ("tmp", "Versions"):
         (tmp_path / folder).mkdir()
     if request.param == "double":
