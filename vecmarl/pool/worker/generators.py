@@ -1,8 +1,7 @@
 """Gives each environment its own state of numpy's and Python's global generators.
 
-At 100 µs a step, the public interfaces cost 15% for `random`, and half the speed with numpy too
-(`benchmarks/pool_tricks.py`). So the words of the two Mersenne Twisters are copied into place,
-where they are found to lie as expected.
+The public interfaces are slow enough to matter at 100 µs a step (`benchmarks/pool_tricks.py`). So
+the words of the two Mersenne Twisters are copied into place, where they lie as expected.
 """
 
 import ctypes
