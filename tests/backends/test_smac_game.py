@@ -32,11 +32,12 @@ def test_battles_go_on_through_three_times_the_limit(make):
     with make(1, seed=0, step_mul=step_mul) as pool:
         rounds = 0
         while not rounds or sum(noted("loops")) < 3 * MAX_LOOPS:
-            pool.reset_all()
-            pool.step_all(None, pool.sample_actions())
-            assert win(pool) == pytest.approx(20)
-            assert wait_out(pool) == pool.info.horizon
-            rounds += 1
+            for _ in range(max(1024 // step_mul, 1)):  # the log is long
+                pool.reset_all()
+                pool.step_all(None, [[STOP] * 3])  # an abandoned battle does not count
+                assert win(pool) == pytest.approx(20)
+                assert wait_out(pool) == pool.info.horizon
+                rounds += 1
         counts = {"battles_won": rounds, "battles_draw": rounds, "timeouts": rounds}
         stats = {**counts, "battles_game": 2 * rounds, "win_rate": 0.5, "restarts": 0}
         assert pool.call("get_stats") == [stats] and pool.call("timeouts") == [rounds]
