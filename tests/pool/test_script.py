@@ -18,8 +18,13 @@ from tests.pool.support import eventually, shorten_timeout
 
 FILES = {
     "settings": """
-        import numpy as np
-        LEVEL, TABLE, DATA = 1, {"speed": 1}, None
+        import dataclasses, numpy as np
+        LEVEL, SIZE, TABLE, DATA = 1, 5, {"speed": 1}, None
+        @dataclasses.dataclass
+        class Config:
+            pace: int = 1
+        CONFIG, EASY, PRESETS = Config(), Config(2), {"small": {"side": 3}}
+        MODE, BOARD = EASY, PRESETS["small"]
         RANDOM = np.random.default_rng()
         def bonus(): return 1
     """,
@@ -40,13 +45,15 @@ FILES = {
             MountainCarEnv._height = functools.wraps(height)(lambda env, x: -height(env, x))
     """,
     "world": """
-        import gymnasium, settings
-        from settings import TABLE
+        import gymnasium, logging, settings
+        from settings import SIZE, TABLE
+        logging.getLogger("world").setLevel(logging.INFO)
         from tests.pool.toys import Counter
         gymnasium.register("World-v0", "world:World", max_episode_steps=9)
         class World(Counter):
             difficulty = 1
-            def evaluate(self, expression, level=settings.LEVEL):
+            def evaluate(self, expression, level=settings.LEVEL, config=settings.CONFIG,
+                         size=SIZE, *, width=SIZE):
                 return eval(expression, {**globals(), **locals(), "use": __import__})
     """,
     "script": """
@@ -59,13 +66,15 @@ FILES = {
         settings.LEVEL = 3
         import world
         settings.TABLE["speed"], settings.DATA, world.World.difficulty = 4, np.arange(3), 5
-        settings.bonus = lambda: 6
+        settings.bonus, settings.CONFIG.pace, settings.SIZE = lambda: 6, 7, 9
+        settings.MODE, settings.BOARD = settings.Config(8), {"side": 9}
         pendulum.DEFAULT_X, CartPoleEnv.metadata["render_fps"] = 0.5, 7
         patches.apply()
         connected.connect()
         class Short(Counter):
             pass
         gymnasium.register("Short-v0", Short, kwargs={"length": 2})
+        gymnasium.register("Named-v0", "__main__:Short", kwargs={"length": 4})
         gymnasium.register("Unsendable-v0", lambda lock=connected.lock: None)
         gymnasium.spec("World-v0").max_episode_steps = 8
         pettingzoo.register("parallel", "Relay-v0", relay)
@@ -92,6 +101,12 @@ FILES = {
         assert pool.call("_max_episode_steps") == [8, 8]
         check("settings.LEVEL, level, TABLE['speed'], self.difficulty", (3, 3, 4, 5))
         check("TABLE is settings.TABLE, settings.bonus()", (True, 6))
+        check("config is settings.CONFIG, config.pace", (True, 7))
+        check("settings.MODE.pace, settings.EASY.pace", (8, 2))
+        check("settings.BOARD, settings.PRESETS['small']", ({"side": 9}, {"side": 3}))
+        check("settings.SIZE, SIZE, size, width", (9, 5, 5, 5))
+        check("gymnasium.make('Named-v0').unwrapped.length", 4)
+        check_refused("use('__main__').Long", "the script has no 'Long'")
         check("settings.DATA.tolist()", [0, 1, 2])
         assert pool.call("evaluate", "settings.RANDOM.random()")[0] != settings.RANDOM.random()
         check("gymnasium.make('Short-v0').unwrapped.length", 2)

@@ -85,6 +85,10 @@ class Legacy:
     def entry(self, about: tuple[tuple[str, str], str]) -> bytes | None:
         return _packed(self._registries[about[0]][about[1]])
 
+    def variable(self, name: str) -> bytes | None:
+        script = vars(sys.modules["__main__"])
+        return _packed(script[name]) if name in script else None
+
     def _is_users(self, function: FunctionType) -> bool:
         home = function.__globals__.get("__name__")
         return home == "__main__" or home in self._own

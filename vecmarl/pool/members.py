@@ -20,11 +20,24 @@ REGISTRIES = (
 # A copy of a generator would make all workers draw the same numbers.
 _OWN_TO_A_PROCESS = (ModuleType, np.random.Generator, np.random.RandomState, random.Random)
 
-# The name of a variable, or of a class and its attribute.
+CONSTANTS = (bool, int, float, str)
+
+# The name of a variable, or of a class and its attribute. `DEFAULTS` may follow a function's.
 Place = tuple[str, ...]
+DEFAULTS = "<defaults>"
 
 
 def members(module: ModuleType) -> Iterator[tuple[Place, Any]]:
+    for place, value in _named(module):
+        yield place, value
+        # They were copied at the import, which may have come before the script's change or after.
+        if type(value) is FunctionType and value.__globals__ is vars(module):
+            given = [*enumerate(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).items()]
+            if constants := {key: v for key, v in given if type(v) in CONSTANTS}:
+                yield (*place, DEFAULTS), constants
+
+
+def _named(module: ModuleType) -> Iterator[tuple[Place, Any]]:
     for name, value in list(vars(module).items()):
         if _counts(name, value):
             yield (name,), value

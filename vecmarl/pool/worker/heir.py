@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import importlib.util
+import logging
 import pickle
 import pkgutil
 import sys
@@ -15,7 +16,8 @@ from types import ModuleType
 from typing import Any
 
 from vecmarl.pool import wire
-from vecmarl.pool.members import MAX_BYTES, REGISTRIES, Place, digest, members
+from vecmarl.pool.members import CONSTANTS, MAX_BYTES, REGISTRIES, Place, digest, members
+from vecmarl.pool.worker.editor import Editor
 from vecmarl.pool.worker.link import Link
 
 _IDENTITY = ("id", "namespace", "name", "version")
@@ -31,6 +33,7 @@ class Heir:
     def __init__(self, link: Link, settings: wire.Settings) -> None:
         self._link, self._settings = link, settings
         self._calls = list(settings.calls)
+        self._editor = Editor()
         self._depth: Counter[str] = Counter()
         self._waiting: dict[str, list[tuple[ModuleType, dict[Place, Any]]]] = {}
         self._registries: dict[tuple[str, str], dict[str, Any]] = {}
@@ -42,6 +45,8 @@ class Heir:
                 setattr(sys.modules[module], name, pkgutil.resolve_name(":".join(kind)))
         self._make_calls()
         sys.meta_path.insert(0, self)
+        if self._settings.argv:
+            vars(sys.modules["__main__"])["__getattr__"] = self._from_script
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         settings, package = self._settings, name.partition(".")[0]
@@ -64,6 +69,9 @@ class Heir:
         if not self._link.can_ask:
             execute(module)
             return
+        # Importing sets levels that the script may have changed since.
+        loggers = map(logging.getLogger, () if self._depth[package] else self._settings.loggers)
+        levels = [(logger, logger.level) for logger in loggers]
         self._depth[package] += 1
         try:
             execute(module)
@@ -75,8 +83,18 @@ class Heir:
             self._make_calls()
             for changed, changes in self._waiting.pop(package, ()):
                 for place, packed in changes.items():
-                    _assign(changed, place, packed)
+                    self._assign(changed, place, packed)
             self._register()
+            for logger, level in levels:
+                if logger.level != level:
+                    logger.setLevel(level)
+
+    def _from_script(self, name: str) -> Any:
+        """For an entry point such as "__main__:Maze"."""
+        can_ask = self._link.can_ask and not name.startswith("__")
+        if (packed := self._link.ask("variable", name) if can_ask else None) is None:
+            raise AttributeError(f"the script has no {name!r} that can be sent to a worker")
+        return vars(sys.modules["__main__"]).setdefault(name, pickle.loads(packed))
 
     def _changes(self, module: ModuleType) -> dict[Place, Any]:
         own = dict(members(module))
@@ -91,9 +109,20 @@ class Heir:
             return {}
         for place, packed in changes.items():
             # Constants come at once, for the modules that copy them as they are imported.
-            if type(own.get(place)) in (bool, int, float, str) and len(packed) < 256:
-                _assign(module, place, packed, quietly=True)
+            if type(own.get(place)) in CONSTANTS and len(packed) < 256:
+                self._assign(module, place, packed, quietly=True)
+        if module.__name__ in self._settings.own_modules:
+            self._editor.protect(own[p] for p in own if fresh[p] and p not in changes)
         return changes
+
+    def _assign(
+        self, module: ModuleType, place: Place, packed: bytes, quietly: bool = False
+    ) -> None:
+        try:
+            self._editor.assign(module, place, pickle.loads(packed))
+        except Exception as error:
+            if not quietly:
+                _warn(f"workers lack the script's {module.__name__}.{'.'.join(place)}: {error!r}")
 
     def _make_calls(self) -> None:
         for call in list(self._calls):
@@ -154,21 +183,6 @@ class _Alias:
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(self._real)
-
-
-def _assign(module: ModuleType, place: Place, packed: bytes, quietly: bool = False) -> None:
-    try:
-        holder = module if len(place) == 1 else vars(module)[place[0]]
-        old: Any = vars(holder).get(place[-1])
-        new = pickle.loads(packed)
-        if type(old) is not type(new) or type(new) not in (dict, list, set):
-            setattr(holder, place[-1], new)
-        else:  # other modules may hold the same object
-            old.clear()
-            old.extend(new) if isinstance(old, list) else old.update(new)
-    except Exception as error:
-        if not quietly:
-            _warn(f"workers lack the script's {module.__name__}.{'.'.join(place)}: {error!r}")
 
 
 def _warn(message: str) -> None:
