@@ -73,6 +73,39 @@ def test_text_reaches_pettingzoo_and_mushroom():
     assert [row["info"]["word"] for row in info["unbatched"]] == ["1", "2"]
 
 
+@pytest.mark.filterwarnings("ignore:TorchRL gets only tensors")
+def test_an_agent_gets_its_own_entries_and_the_teams_whole():
+    infos = {"left": {"score": 1, "win": 2}, "right": {"score": 3}, "score": 9, "goal": [3, 4]}
+    with vecmarl.Pool(Pair, 1, 0, env_kwargs={"infos": infos}) as pool:
+        env = to_parallel(pool)
+        env.reset()
+        told = env.step({"left": 0, "right": 0})[4]
+        assert [told[agent]["goal"].tolist() for agent in told] == [[3, 4]] * 2
+        assert [(own["score"], own.get("win")) for own in told.values()] == [(1, 2), (3, None)]
+        assert "goal" not in env.reset()[1]["left"]
+
+        env = to_vector(pool, agent="right")
+        env.reset()
+        info = env.step(np.array([0]))[4]
+        assert info["goal"].tolist() == [[3, 4]] and info["score"] == 3 and "win" not in info
+
+        mdp = to_mushroom(pool, agent="right")
+        mdp.reset()
+        info = mdp.step(np.array([0]))[3]
+        assert info["goal"].tolist() == [3, 4] and info["score"] == 3 and "win" not in info
+
+    with vecmarl.Pool(Pair, 1, 0, env_kwargs={"infos": infos}) as pool:
+        assert to_torchrl(pool).rollout(1)["next", "info", "goal"].tolist() == [[[3, 4]]]
+
+
+def test_to_vector_has_the_environments_own_action_space():
+    done = gymnasium.spaces.Discrete(3, dtype=np.uint8)
+    env = to_vector(scripted(done=done))
+    env.reset()
+    env.step(np.array([2, 1], np.uint8))
+    assert env.single_action_space == done and env.get_attr("action") == (2, 1)
+
+
 def test_torchrl_has_the_masks_and_metrics_of_a_fresh_pool():
     def info(count):
         at_the_end = {"score": 7.5} if count == 3 else {}

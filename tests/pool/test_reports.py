@@ -127,6 +127,59 @@ def test_a_time_limit_that_is_raised_holds():
     assert (~cut).sum(0).tolist() == [0, 3]
 
 
+class TwoStepsAMove(gymnasium.Wrapper):
+    moves = True
+
+    def step(self, action):
+        self.moves = not self.moves
+        return self.env.step(action) if self.moves else (BOX.low, 0.0, False, False, {})
+
+
+class TwoStepsACycle(BaseParallelWrapper):
+    moves = True
+
+    def step(self, actions):
+        self.moves = not self.moves
+        waiting = map(self.env._each, (BOX.low, 0.0, False, False, {}))
+        return self.env.step(actions) if self.moves else tuple(waiting)
+
+
+class LimitedPair(Pair):
+    max_cycles = 3
+
+
+@pytest.mark.parametrize(
+    "factory",
+    [
+        lambda: TwoStepsAMove(gymnasium.wrappers.TimeLimit(Scripted(), 3)),
+        lambda: TwoStepsACycle(LimitedPair()),
+    ],
+)
+def test_a_time_limit_counts_the_steps_that_reach_it(factory):
+    with started(factory, 1) as pool:
+        results = [step(pool) for _ in range(6)]
+    ended = [(absorbing | info["truncated"]).item() for _, _, absorbing, info in results]
+    assert ended == [False] * 5 + [True]
+
+
+def test_a_part_of_a_mask_that_is_left_out_allows_everything():
+    done = spaces.Dict(move=spaces.Discrete(2), aim=spaces.Discrete(2), keys=spaces.MultiBinary(2))
+    masks = {1: {"aim": [1, 0]}, 2: {"aim": None}, 3: {"aim": [0, 1]}, 4: {"keys": [0, 2]}}
+    with started(Scripted, 1, done=done, info=lambda count: {"action_mask": masks[count]}) as pool:
+        aims = [step(pool)[3]["action_mask"]["aim"][0, 0].tolist() for _ in masks]
+        assert aims == [[True, False], [True, True], [False, True], [True, True]]
+        assert pool.unbatched[0]["info"] == {"action_mask": {"keys": [0, 2]}}
+
+
+def test_a_mask_that_is_added_to_logits_is_not_read_backwards():
+    masks = {1: [0.0, -np.inf, 0.0], 2: [0.0, 0.0, 0.0]}
+    with started(Scripted, 1, info=lambda count: {"action_mask": masks[count]}) as pool:
+        for mask in masks.values():
+            with pytest.warns(UserWarning, match="with negative values is ignored"):
+                assert "action_mask" not in step(pool)[3]
+            assert pool.unbatched[0]["info"] == {"action_mask": mask}
+
+
 def test_an_action_space_that_changes_is_warned_of():
     with started(Scripted) as pool:
         pool.set_attr("action_space", spaces.Discrete(5))

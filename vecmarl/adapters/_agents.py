@@ -49,20 +49,36 @@ def to_numpy(env: VectorizedEnvironment, tree: Tree) -> Tree:
     return map_leaves(convert, tree)
 
 
-def is_per_agent(path: Path, values: Any, mdp: MDPInfo) -> bool:
-    is_metric = path[0] not in _STRUCTURAL and path[0] not in mdp.shared_metrics
-    return is_metric and values.shape[1:2] == (len(mdp.agents),)
+def is_per_agent(path: Path, values: Any, env: VectorizedEnvironment) -> bool:
+    mdp = env.info
+    if path[0] in _STRUCTURAL or path[0] in mdp.shared_metrics:
+        return False
+    return values.shape[1:2] == (len(mdp.agents),) and path not in env.unwrapped._shared_entries()
 
 
-def split_metrics(info: Info, mdp: MDPInfo) -> tuple[Info, Info]:
-    """The metrics of whole environments, and those with an agent axis. Nested names join by "/"."""
+def metric_name(path: Path) -> str:
+    return "/".join(map(str, path))
+
+
+def split_metrics(info: Info, env: VectorizedEnvironment) -> tuple[Info, Info]:
+    """The metrics of whole environments, and those with an agent axis."""
     shared: Info = {}
     per_agent: Info = {}
     for path, values in leaves(info):
         if path[0] not in _STRUCTURAL:
-            metrics = per_agent if is_per_agent(path, values, mdp) else shared
-            metrics["/".join(map(str, path))] = values
+            (per_agent if is_per_agent(path, values, env) else shared)[metric_name(path)] = values
     return shared, per_agent
+
+
+def as_reported(metrics: Info, report: Report, mdp: MDPInfo, agent: str | None) -> Info:
+    """One row's metrics without those that it did not report, and with what is no tensor."""
+    column = None if agent is None else mdp.agents.index(agent)
+    unsaid = set(map(metric_name, report.unsaid(column)))
+    said = {name: value for name, value in metrics.items() if name not in unsaid}
+    rest = unbatched_info(report, mdp, agent)
+    # An agent's own number goes before the team's of the same name.
+    own = said.keys() & map(metric_name, report.present)
+    return {**said, **{name: value for name, value in rest.items() if name not in own}}
 
 
 def unbatched_info(report: Report, mdp: MDPInfo, agent: str | None) -> Info:

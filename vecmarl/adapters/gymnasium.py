@@ -65,7 +65,9 @@ class _Vector(VectorEnv):
         self.single_observation_space = (
             learner.space(space) if self._own_space is None else self._own_space
         )
-        self.single_action_space = learner.action_space
+        is_unaltered = self._env.info.action_space is self._source.info.action_space
+        own = self._own("action_space") if is_unaltered else None
+        self.single_action_space = learner.action_space if own is None else own
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.render_mode = render_mode
@@ -204,9 +206,10 @@ class _Vector(VectorEnv):
             if self._own_space is not None:  # which has room for all of the observation
                 report = report._replace(obs={})
             if report.verbatim:
-                report = report._replace(info=report.verbatim.info, present=frozenset())
+                report = report._replace(info=report.verbatim.info, present={})
             own[env] = unbatched_info(report, self._env.info, agent)
-            for path in report.present:
+            unsaid = report.unsaid(None if self._seat is None else self._seat.column)
+            for path in [path for path in report.present if path not in unsaid]:
                 value = at(batched, path)[env]
                 put_at(own[env], path, bool(value) if isinstance(value, np.bool_) else value)
         learnt = {path[0] for report in reports[:1] for path in (*report.present, *report.absent)}
@@ -217,10 +220,10 @@ class _Vector(VectorEnv):
         info = {k: v for k, v in info.items() if k not in ("truncated", "final_obs")}
         seat = self._learner.seat(self._env.info.action_space)
         if seat is not None:
-            masks, mdp = info.pop("action_mask", None), self._env.info
+            masks = info.pop("action_mask", None)
             entries, info = list(leaves(info)), {}
             for path, values in entries:
-                is_own = path == ("agent_mask",) or is_per_agent(path, values, mdp)
+                is_own = path == ("agent_mask",) or is_per_agent(path, values, self._env)
                 put_at(info, path, values[:, seat.column] if is_own else values)
             if masks is not None and (seat.group is None or seat.group in masks):
                 info["action_mask"] = seat.pick(masks)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecmarl.adapters._agents import Seat, endings, split_metrics, unbatched_info
+from vecmarl.adapters._agents import Seat, as_reported, endings, split_metrics
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, check_env_type
@@ -133,12 +133,12 @@ class _Parallel(ParallelEnv):
         return {a: map_leaves(lambda v: v[0], self._sees[a].pick(obs)) for a in self.agents}
 
     def _infos(self) -> Info:
-        shared, per_agent = split_metrics(self._info, self._env.info)
+        shared, per_agent = split_metrics(self._info, self._env)
         reports = self._env.unwrapped._reports([self._env._default_env])
         infos = {}
         for agent in self.agents:
             seat = self._acts[agent]
-            infos[agent] = info = {name: values[0] for name, values in shared.items()}
+            info = {name: values[0] for name, values in shared.items()}
             own = {name: values[0, seat.column] for name, values in per_agent.items()}
             if _OWN_ENDINGS[0] in own:  # agents of such a team do not all act at every step
                 own["agent_mask"] = self._info["agent_mask"][0, seat.column]
@@ -148,8 +148,8 @@ class _Parallel(ParallelEnv):
                 own["final_obs"] = self._observations(self._info["final_obs"])[agent]
             info.update(own)
             for report in reports:
-                info.update(unbatched_info(report, self._env.info, agent))
-            info.update(self._mask_entry(seat))
+                info = as_reported(info, report, self._env.info, agent)
+            infos[agent] = {**info, **self._mask_entry(seat)}
         return infos
 
     def _mask_entry(self, seat: Seat) -> Info:

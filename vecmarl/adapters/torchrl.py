@@ -153,7 +153,7 @@ class _Batched(EnvBase):
         entries.update(self._by_group("final_observation", info.get("final_obs", {}), seen))
         for path, value in leaves(info.get("global_state", {})):
             entries[("state", *map(str, path))] = self._owned(value)
-        shared, per_agent = split_metrics(info, self._source.info)
+        shared, per_agent = split_metrics(info, self._source)
         for name, value in shared.items():
             entries["info", name] = value.reshape(len(value), *(value.shape[1:] or (1,))).clone()
         for group, columns in self._columns.items():

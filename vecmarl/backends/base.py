@@ -47,7 +47,7 @@ class Backend(ABC):
         """
 
     def current_horizon(self) -> float | None:
-        """The time limit, if it can have changed since `launch`."""
+        """The step at which the worker is to cut an episode short, if not the spec's horizon."""
         return None
 
     def render(self) -> Any:

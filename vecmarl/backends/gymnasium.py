@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.backends.base import Backend, FixedActions, Start
+from vecmarl.backends.base import Backend, FixedActions, Start, layers
 from vecmarl.backends.row import Row, action_mask_in
 from vecmarl.backends.spec import Spec, describe, describe_tensors, kinds, mask_spaces
 from vecmarl.backends.teams import team_spec
@@ -34,10 +34,15 @@ class Gymnasium(Backend):
             open_info=True,
             is_verbatim=True,
             options="any",
-            horizon=self.current_horizon(),
+            horizon=self._limit(),
         )
 
     def current_horizon(self) -> float:
+        """A `TimeLimit` ends episodes itself, and may see fewer steps than a wrapper around it."""
+        is_kept = any("TimeLimit" in kinds(layer) for layer in layers(self.env))
+        return math.inf if is_kept else self._limit()
+
+    def _limit(self) -> float:
         try:
             return self.member("_max_episode_steps") or math.inf
         except AttributeError:
@@ -80,7 +85,7 @@ class GymnasiumTeam(Gymnasium):
             )
         self._size, self._actions = len(done), FixedActions(done)
         spaces = {f"agent_{number}": pair for number, pair in enumerate(zip(seen, done))}
-        return team_spec(spaces, {}, self.current_horizon())
+        return team_spec(spaces, {}, self._limit())
 
     def reset(self, row: Row, start: Start) -> None:
         obs, info = self.env.reset(seed=start.seed, options=start.options or None)

@@ -28,9 +28,13 @@ class Parallel(Backend):
         self._actions = {agent: FixedActions(env.action_space(agent)) for agent in agents}
         spaces = {str(a): (env.observation_space(a), env.action_space(a)) for a in agents}
         state = describe_tensors(getattr(env, "state_space", None))
-        return team_spec(spaces, {"global_state": state} if state else {}, self.current_horizon())
+        return team_spec(spaces, {"global_state": state} if state else {}, self._limit())
 
     def current_horizon(self) -> float:
+        """Under a wrapper, a step need not be a cycle."""
+        return self._limit() if self.env is self.env.unwrapped else math.inf
+
+    def _limit(self) -> float:
         if self._game is not None:  # `max_cycles` counts rounds, and a step is one move
             return math.inf
         return getattr(self.env.unwrapped, "max_cycles", None) or math.inf

@@ -22,6 +22,7 @@ class Row:
     action: for each agent, a function that returns a copy of its action.
     info: views of the entries that are always there.
     extras: the other numbers to report from this call, by their path in `info`.
+    owners: for those of them that come by agent, the agents that reported them.
     other_obs, other_info: what is no tensor. The first is by agent.
     verbatim: the fields of a `Verbatim`, where the spec has one.
     has_masks: whether `allow` was ever called.
@@ -33,11 +34,12 @@ class Row:
         self.reward: np.ndarray = results["reward"]
         self.info: dict[str, Tree] = results["info"]
         self.extras: dict[Path, np.ndarray] = {}
+        self.owners: dict[Path, list[int]] = {}
         self.other_obs: dict[Any, Any] = {}
         self.other_info: dict[Any, Any] = {}
         self.verbatim: Any = None
         self.has_masks = False
-        self._ignores_masks = False
+        self._ignores_masks = self._has_additive_masks = False
         self._events = [self.reward, *(self.info[name] for name in EVENTS if name in self.info)]
         self._action_spaces = self._by_agent(spec.action, index=False)
         self._masks = self._by_agent(self.info.get("action_mask", {}))
@@ -60,8 +62,7 @@ class Row:
         if mask is not None:
             self._allow(self._masks[agent], self._action_spaces[agent], mask)
         elif self.has_masks:
-            for _, view in leaves(self._masks[agent]):
-                view.fill(True)
+            _allow_all(self._masks[agent])
 
     def report(self, info: Mapping[Any, Any], agent: int | None = None) -> None:
         """Notes all of `info`, and its numbers along an agent axis if an agent is given."""
@@ -95,6 +96,7 @@ class Row:
         if team.shape[1:] != array.shape or (team := widened(team, array)) is None:
             return False
         team[agent], self.extras[path] = array, team
+        self.owners.setdefault(path, []).append(agent)
         return True
 
     def _observer(self, agent: str, views: Tree) -> Callable[[Any], None]:
@@ -112,18 +114,19 @@ class Row:
 
     def _allow(self, views: Tree, action: Tree, mask: Any) -> None:
         if isinstance(views, (dict, tuple)):
-            for key in views if isinstance(views, dict) else range(len(views)):
-                # A bare array is the mask of each discrete part that it fits.
-                part = mask.get(key) if isinstance(mask, Mapping) else mask
-                part = mask[key] if isinstance(mask, tuple) and isinstance(key, int) else part
-                if part is not None:
-                    self._allow(views[key], action[key], part)
+            self._allow_parts(views, action, mask)
             return
         flat = np.hstack(mask) if isinstance(mask, (tuple, list)) else np.ravel(mask)
-        if flat.shape != views.shape:
-            message = f"an action mask of {flat.size} entries is ignored: expected {views.size}"
-            warnings.warn(message, stacklevel=1)
+        # One that is added to logits is all zeros where everything is legal.
+        self._has_additive_masks |= flat.dtype.kind == "f" and bool((flat < 0).any())
+        if self._has_additive_masks or flat.shape != views.shape:
+            cure = f"expected {views.size} entries, which are 1 where legal and else 0"
+            kind = (
+                "with negative values" if flat.shape == views.shape else f"of {flat.size} entries"
+            )
+            warnings.warn(f"an action mask {kind} is ignored: {cure}", stacklevel=1)
             self._ignores_masks = True
+            views.fill(True)
             return
         self.has_masks = True
         views[...] = flat
@@ -132,6 +135,20 @@ class Row:
             if not views[start : start + size].any():
                 views[start] = True
             start += size
+
+    def _allow_parts(self, views: Any, action: Tree, mask: Any) -> None:
+        parts = views if isinstance(views, dict) else dict(enumerate(views))
+        if isinstance(mask, tuple) and isinstance(views, tuple):
+            mask = dict(enumerate(mask))
+        if not isinstance(mask, Mapping):  # the mask of each discrete part that it fits
+            mask = {key: mask for key, part in parts.items() if not _is_empty(part)}
+        for key, part in parts.items():
+            if mask.get(key) is None:
+                _allow_all(part)
+            else:
+                self._allow(part, action[key], mask[key])
+        unused = (given for key, given in mask.items() if _is_empty(parts.get(key, {})))
+        self._ignores_masks |= any(given is not None for given in unused)
 
     def _by_agent(self, tree: Tree, index: bool = True) -> list[Tree]:
         spec, parts = self._spec, {}
@@ -150,6 +167,15 @@ def action_mask_in(obs: Any, info: Mapping[str, Any]) -> Any:
     if isinstance(obs, Mapping) and "action_mask" in obs:
         return obs["action_mask"]
     return info.get("action_mask")
+
+
+def _allow_all(views: Tree) -> None:
+    for _, view in leaves(views):
+        view.fill(True)
+
+
+def _is_empty(views: Tree) -> bool:
+    return isinstance(views, dict) and not views
 
 
 def _reader(views: Tree, space: Tree) -> Callable[[], Any]:

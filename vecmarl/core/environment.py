@@ -1,6 +1,6 @@
 """The masked interface."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from copy import deepcopy
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from vecmarl.core.memory import Recycler, check_fits
 from vecmarl.core.options import Option, check_options
 from vecmarl.core.reports import Report
 from vecmarl.core.spaces import observation_bytes
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Path, Tree, map_leaves
 from vecmarl.core.viewer import Viewer
 
 Self = TypeVar("Self", bound="VectorizedEnvironment")
@@ -254,6 +254,10 @@ class VectorizedEnvironment:
 
     def _reports(self, rows: Iterable[int]) -> list[Report]:
         return []
+
+    def _shared_entries(self) -> Set[Path]:
+        """The hosted environments' entries of `info` that have no agent axis."""
+        return frozenset()
 
     def _has_unbatched(self) -> bool:
         return False

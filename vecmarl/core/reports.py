@@ -1,6 +1,6 @@
 """What a hosted environment says beside its tensors. Workers use it, so it has no torch."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +24,19 @@ class Report(NamedTuple):
 
     obs, info: the parts that are no tensors.
     present, absent: the environments' own entries of the batched `info`, by whether this row
-        reported them.
+        reported them. The first gives the agents that did, where an entry comes by agent.
     """
 
     obs: Any
     info: dict[Any, Any]
-    present: Set[Path]
+    present: Mapping[Path, list[int] | None]
     absent: Set[Path]
     verbatim: Verbatim | None
+
+    def unsaid(self, agent: int | None) -> set[Path]:
+        """The entries that hold only a filler for this row, or for one agent of it."""
+        partial = () if agent is None else self.present.items()
+        return {*self.absent, *(path for path, by in partial if by and agent not in by)}
 
 
 class WholeOptions(dict[Any, Any]):

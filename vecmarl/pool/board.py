@@ -47,6 +47,7 @@ class Board:
         info = self.shown["info"]
         self._events = [self.shown["reward"], *(info[name] for name in EVENTS if name in info)]
         self._extras = Extras(n_envs)
+        self.shared_entries = self._extras.shared
         self.leftovers = Leftovers(self._extras, unpack)
         self._recycler = Recycler()
         self._plan()
@@ -90,7 +91,7 @@ class Board:
     def learn_from(self, other: "Board") -> None:
         """Shows from now on every entry that `other` does."""
         for path, array in other._extras.arrays.items():
-            self._extras.make_room(path, np.zeros_like(array[0, ...]))
+            self._extras.make_room(path, np.zeros_like(array[0, ...]), path in other.shared_entries)
         self.show_masks() if other.action_mask is not None else self._plan()
 
     def clear_events(self, envs: list[int]) -> None:

@@ -1,7 +1,6 @@
 """The environments' own numeric `info`, whose keys are known only once they have appeared."""
 
 import logging
-from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,17 @@ _log = logging.getLogger("vecmarl.pool")
 class Extras:
     """`[E, ...]` arrays, zero in the rows whose latest `info` did not have them.
 
+    shared: the entries that have no agent axis.
     misfits: by row, the values that their entry's array cannot take.
     """
 
     def __init__(self, n_envs: int) -> None:
         self.tree: dict[Any, Any] = {}
         self.arrays: dict[Path, np.ndarray] = {}
+        self.shared: set[Path] = set()
         self.misfits: dict[int, dict[Path, np.ndarray]] = {}
         self._n_envs = n_envs
-        self._reported: dict[int, Set[Path]] = {}
+        self._reported: dict[int, dict[Path, wire.Entry]] = {}
         self._warned: set[Path] = set()
 
     def clear(self, envs: list[int]) -> None:
@@ -37,12 +38,12 @@ class Extras:
                 self._reported.pop(env, None)
                 self.misfits.pop(env, None)
 
-    def write(self, env: int, entries: dict[Path, wire.RawArray]) -> bool:
+    def write(self, env: int, entries: dict[Path, wire.Entry]) -> bool:
         """Returns whether an array was added or replaced."""
-        changed, self._reported[env] = False, entries.keys()
-        for path, (dtype, shape, content) in entries.items():
+        changed, self._reported[env] = False, entries
+        for path, ((dtype, shape, content), owners) in entries.items():
             value, before = np.ndarray(shape, dtype, content), self.arrays.get(path)
-            if fault := self.make_room(path, value):
+            if fault := self.make_room(path, value, owners is None):
                 self.misfits.setdefault(env, {})[path] = value
                 self._warn(path, fault)
             else:
@@ -50,16 +51,23 @@ class Extras:
                 changed |= self.arrays[path] is not before
         return changed
 
-    def present(self, env: int) -> Set[Path]:
-        return self._reported.get(env, frozenset()) - set(self.misfits.get(env, ()))
+    def present(self, env: int) -> dict[Path, list[int] | None]:
+        """The entries that a row has reported, and by which agents."""
+        entries, misfits = self._reported.get(env, {}), self.misfits.get(env, ())
+        return {path: owners for path, (_, owners) in entries.items() if path not in misfits}
 
-    def make_room(self, path: Path, value: np.ndarray) -> str:
+    def make_room(self, path: Path, value: np.ndarray, is_shared: bool) -> str:
         """Sees that the entry can take one row's `value`, or says why it cannot."""
         kept = self.arrays.get(path)
         if kept is None:
             if len(self.arrays) >= _MAX_ENTRIES:
                 return f"info has more than {_MAX_ENTRIES} entries"
-            return self._place(path, np.zeros((self._n_envs, *value.shape), value.dtype.name))
+            fault = self._place(path, np.zeros((self._n_envs, *value.shape), value.dtype.name))
+            if is_shared and not fault:
+                self.shared.add(path)
+            return fault
+        if is_shared != (path in self.shared):
+            return "it comes by agent at one time and for all at another"
         if kept.shape[1:] != value.shape:
             return f"its shape changed from {kept.shape[1:]} to {value.shape}"
         array = widened(kept, value)

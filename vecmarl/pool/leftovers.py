@@ -36,4 +36,4 @@ class Leftovers:
             put_at(info, path, value.copy()[()])
         verbatim = outcome and Verbatim(outcome[0], outcome[1], whole_info)
         present = self._extras.present(env)
-        return Report(obs, info, present, self._extras.arrays.keys() - present, verbatim)
+        return Report(obs, info, present, self._extras.arrays.keys() - present.keys(), verbatim)

@@ -5,7 +5,7 @@ import os
 import pickle
 import secrets
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import partial
 from typing import Any, Literal
 
@@ -30,7 +30,7 @@ from vecmarl.core.mdp_info import check_device
 from vecmarl.core.memory import check_fits
 from vecmarl.core.reports import Report
 from vecmarl.core.streams import row_keys
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Path, Tree, map_leaves
 from vecmarl.pool import wire
 from vecmarl.pool.actions import PoolActions
 from vecmarl.pool.board import Board
@@ -266,6 +266,9 @@ class Pool(VectorizedEnvironment):
 
     def _reports(self, rows: Iterable[int]) -> list[Report]:
         return list(map(self._settled().board.leftovers.read, rows))
+
+    def _shared_entries(self) -> Set[Path]:
+        return self._settled().board.shared_entries
 
     def _has_unbatched(self) -> bool:
         return self._settled().board.leftovers.any()

@@ -27,9 +27,11 @@ ENV, BEGAN, ALLOWED = range(3)
 RUNNING, ABSORBING, TRUNCATED = range(3)
 
 RawArray = tuple[str, tuple[int, ...], bytes]
+# A number of `info`, and the agents that reported it if it has an agent axis.
+Entry = tuple[RawArray, list[int] | None]
 # What a reset or step says beside its record: the ending, whether there are masks, numeric info,
 # and its report if that was asked for, or else whether there is one to be had.
-Note = tuple[int, bool, dict[Any, RawArray], Any]
+Note = tuple[int, bool, dict[Any, Entry], Any]
 WarningFilter = tuple[Any, str, tuple[str, str], str, int]  # as `warnings.filterwarnings` takes it
 LoggerSettings = tuple[int, bool, bool]  # level, whether it propagates, whether it has handlers
 Call = tuple[str, str, bytes]  # a module, its function, and the packed arguments and keywords

@@ -9,9 +9,9 @@ import torch
 
 from vecmarl.adapters._agents import (
     Seat,
+    as_reported,
     split_metrics,
     to_numpy,
-    unbatched_info,
     warn_of_unbatched,
 )
 from vecmarl.adapters._learner import Learner, Policy
@@ -140,7 +140,7 @@ class _Adapter(_Base):
         row = self._source._default_env
         own = {name: values[row] for name, values in info.items()}
         for report in self._source.unwrapped._reports([row]):
-            own.update(unbatched_info(report, self._source.info, self._learner.agent))
+            own = as_reported(own, report, self._source.info, self._learner.agent)
         return *[array[row].copy() for array in arrays], own
 
     def _observation(self, mask: torch.Tensor, obs: Tree) -> np.ndarray:
@@ -148,7 +148,7 @@ class _Adapter(_Base):
         return torch.cat([seat.pick(flat) for seat in self._seats], 1).cpu().numpy()
 
     def _metrics(self, info: Info) -> Info:
-        shared, per_agent = split_metrics(info, self._source.info)
+        shared, per_agent = split_metrics(info, self._source)
         if self._learner.agent is not None:
             per_agent = {k: v[:, self._seats[0].column] for k, v in per_agent.items()}
         return to_numpy(self._source, {**shared, **per_agent})

@@ -77,7 +77,7 @@ class Streams:
         obs, *outcome, info = self.env.step_all(mask, self._decoded())
         seen = self._array(self.flat.of_latest(mask, obs))
         final = self._array(self.flat.of_any(info["final_obs"])) if "final_obs" in info else None
-        shared, per_agent = split_metrics(info, self.env.info)
+        shared, per_agent = split_metrics(info, self.env)
         flags = {name: info[name] for name in ("agent_mask", "truncated")}
         (reward, absorbing), flags, shared, per_agent = to_numpy(
             self.env, (tuple(outcome), flags, shared, per_agent)

@@ -73,7 +73,7 @@ class Slot:
             raise ValueError("the rebuilt environment has other agents or spaces than the first")
         options, state = self._hosting.unpack(choices) if choices else ({}, None)
         self._record[:] = self._blank
-        row.extras, row.other_obs, row.other_info = {}, {}, {}
+        row.extras, row.owners, row.other_obs, row.other_info = {}, {}, {}, {}
         self._generators.seed(seed) if reseeds else self._generators.enter()
         try:
             self._backend.reset(row, Start(seed if reseeds else None, restarts, options, state))
@@ -162,7 +162,8 @@ class Slot:
     def _note(self, ending: int, tells: bool) -> wire.Note:
         row, extras = self._row, {}
         if row.extras:
-            extras = {path: wire.to_raw(array) for path, array in row.extras.items()}
+            for path, array in row.extras.items():
+                extras[path] = wire.to_raw(array), row.owners.pop(path, None)
             row.extras.clear()
         report = self.report(is_verbatim=True) if tells else bool(row.other_obs or row.other_info)
         return ending, row.has_masks, extras, report
