@@ -60,13 +60,11 @@ class _Vector(VectorEnv):
         space = self._env.info.observation_space
         self._seat = learner.seat(space)
         self.num_envs = self._env.number
-        is_unaltered = space is self._source.info.observation_space
-        self._own_space = self._own("observation_space") if is_unaltered else None
+        self._own_space = self._unaltered_space("observation_space")
         self.single_observation_space = (
             learner.space(space) if self._own_space is None else self._own_space
         )
-        is_unaltered = self._env.info.action_space is self._source.info.action_space
-        own = self._own("action_space") if is_unaltered else None
+        own = self._unaltered_space("action_space")
         self.single_action_space = learner.action_space if own is None else own
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -172,6 +170,11 @@ class _Vector(VectorEnv):
             first = np.arange(self.num_envs) == 0
             return self._source.get_attr(name, env_mask=first)[0] if self._is_verbatim else None
 
+    def _unaltered_space(self, name: str) -> Any:
+        """The environments' own, unless a wrapper has changed it."""
+        is_unaltered = getattr(self._env.info, name) is getattr(self._source.info, name)
+        return self._own(name) if is_unaltered else None
+
     def _spread(self, seed: int, mask: torch.Tensor, choices: WholeOptions) -> Any:
         """The seeds of the rows, or `None` after restarting all of their streams."""
         if choices:  # refused options must not leave the streams restarted
@@ -209,7 +212,9 @@ class _Vector(VectorEnv):
                 report = report._replace(info=report.verbatim.info, present={})
             own[env] = unbatched_info(report, self._env.info, agent)
             unsaid = report.unsaid(None if self._seat is None else self._seat.column)
-            for path in [path for path in report.present if path not in unsaid]:
+            for path in report.present:
+                if path in unsaid:
+                    continue
                 value = at(batched, path)[env]
                 put_at(own[env], path, bool(value) if isinstance(value, np.bool_) else value)
         learnt = {path[0] for report in reports[:1] for path in (*report.present, *report.absent)}

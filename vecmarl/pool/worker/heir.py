@@ -45,7 +45,7 @@ class Heir:
                 setattr(sys.modules[module], name, pkgutil.resolve_name(":".join(kind)))
         self._make_calls()
         sys.meta_path.insert(0, self)
-        if self._settings.argv:
+        if self._settings.argv:  # another interpreter gets none, and cannot load the script's code
             vars(sys.modules["__main__"])["__getattr__"] = self._from_script
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
