@@ -1,7 +1,14 @@
-"""Both engines against recorded episodes, and against the plain model."""
+"""Both engines against recorded episodes, and against the plain model.
+
+The episodes in `free_range_zoo/` are what `rideshare_v0.parallel_env` of free-range-zoo 0.1.25
+(commit a9694bf) returned on a CPU under torch 2.13. Each file holds its configuration and schedule,
+and the legal actions that were played: a seeded mix of random ones and of serving passengers.
+Longer episodes in the same form are not shipped, and are replayed too where they are present.
+"""
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,10 +23,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*never fire")
 ENGINES = ["torch", "fused"]
 COSTS = ["pick", "move", "drop", "noop", "accept", "pool_limit", "general_wait", "long_wait"]
 FLAGS = ["diagonal_travel", "fast_travel", "variable_move_cost", "waiting_costs"]
+EPISODES = [
+    *sorted(Path(__file__).with_name("free_range_zoo").glob("*.json")),
+    *sorted((REFERENCE_DATA / "rideshare").glob("*.json")),
+]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("path", sorted((REFERENCE_DATA / "rideshare").glob("*.json")), ids=str)
+@pytest.mark.parametrize("path", EPISODES, ids=lambda path: path.stem)
 def test_recorded_episodes_replay_exactly(path, engine):
     trace = json.loads(path.read_text())
     options = {"rules": "free_range_zoo", "action_format": "pair", "schedule": trace["schedule"]}

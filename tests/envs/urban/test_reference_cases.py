@@ -1,4 +1,11 @@
-"""Cases recorded from UrbanMARL 0.3.1 and a float64 slab test. They are not shipped."""
+"""Cases recorded from UrbanMARL 0.3.1 and a float64 slab test.
+
+Those in `urbanmarl/` are what the classes and functions of `urbanmarl.models` returned for float64
+inputs on a CPU under torch 2.13, where the two libraries are meant to agree: no descent, no
+saturated queue, a compass bearing of zero, and UAVs of equal capacity. A link is an uplink with one
+user, and its path loss is solved from its rate. A larger set in the same form, which has the
+geometry too, is not shipped, and is tested where it is present.
+"""
 
 import json
 import math
@@ -9,15 +16,19 @@ import pytest
 import torch
 
 from tests.envs.urban.support import ENGINES, make
+from tests.helpers import REFERENCE_DATA
 from vecmarl.envs.urban import City, computing, energy, radio
 
-FOLDER = Path(__file__).resolve().parents[4] / "shared" / "data" / "urban"
-pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the reference cases are not here")
+SHIPPED, LARGER = Path(__file__).with_name("urbanmarl"), REFERENCE_DATA / "urban"
+needs_larger = pytest.mark.skipif(not LARGER.is_dir(), reason="the larger set is not here")
+both_sets = pytest.mark.parametrize(
+    "folder", [SHIPPED, pytest.param(LARGER, marks=needs_larger)], ids=["shipped", "larger"]
+)
 engines = pytest.mark.parametrize("engine", ENGINES)
 
 
-def read(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+def read(name, folder=LARGER):
+    return json.loads((folder / f"{name}.json").read_text())
 
 
 def tensors(case, *names):
@@ -45,6 +56,7 @@ def raster_of(entry):
     return City.from_heights(raster, 1, z)
 
 
+@needs_larger
 @engines
 def test_geometry(engine):
     for entry in read("geometry")["cities"]:
@@ -55,6 +67,7 @@ def test_geometry(engine):
         assert sorted(lattice.boxes[:, :4].tolist()) == sorted(box[:4] for box in entry["boxes"])
 
 
+@needs_larger
 @engines
 def test_lidar(engine):
     cases = read("lidar")
@@ -66,6 +79,7 @@ def test_lidar(engine):
         np.testing.assert_allclose(obs["lidar"] * cases["max_range"], expected, atol=1e-3)
 
 
+@needs_larger
 @engines
 def test_navigation_steps(engine):
     """Batteries are in joules here, so of the recorded ones only the running out is compared."""
@@ -86,8 +100,9 @@ def test_navigation_steps(engine):
             assert absorbing == case["terminated"]
 
 
-def test_links():
-    for case in read("channel")["links"]:
+@both_sets
+def test_links(folder):
+    for case in read("channel", folder)["links"]:
         uav, user, los = tensors(case, "uav", "user", "los")
         loss = radio.path_loss((uav - user).norm(), los, case["frequency_ghz"])
         noise = radio.noise_power(case["bandwidth_hz"], case["noise_figure_db"])
@@ -96,15 +111,17 @@ def test_links():
         np.testing.assert_allclose([noise, rate], [case["noise_w"], case["rate_bps"]], rtol=1e-4)
 
 
-def test_uplink():
-    for case in read("channel")["uplink"]:
+@both_sets
+def test_uplink(folder):
+    for case in read("channel", folder)["uplink"]:
         link = tensors(case, "uavs", "users", "los")
         rate = radio.uplink_rate(*link, case["tx_power_w"], **band(case))
         np.testing.assert_allclose(rate, case["rate_bps"], rtol=1e-4)
 
 
-def test_directional_downlink():
-    for case in filter(lambda case: case["bearing_zero"], read("channel")["directional"]):
+@both_sets
+def test_directional_downlink(folder):
+    for case in filter(lambda case: case["bearing_zero"], read("channel", folder)["directional"]):
         uav, user, los = tensors(case, "uav", "user", "los")
         gain = radio.antenna_gain_db(radio.off_boresight(uav, user))
         rate = radio.downlink_rate(uav, user, los, case["tx_power_w"], **band(case))
@@ -112,21 +129,24 @@ def test_directional_downlink():
         assert rate == pytest.approx(case["rate_bps"], rel=1e-4)
 
 
-def test_propulsion():
-    for case in filter(lambda case: not case["descending"], read("propulsion")["cases"]):
+@both_sets
+def test_propulsion(folder):
+    for case in filter(lambda case: not case["descending"], read("propulsion", folder)["cases"]):
         power = energy.propulsion_power(*tensors(case, "velocity"))
         np.testing.assert_allclose(power, case["power_w"], rtol=1e-4, atol=0.01)
 
 
-def test_queue():
-    for case in read("queue")["cases"]:
+@both_sets
+def test_queue(folder):
+    for case in read("queue", folder)["cases"]:
         queue = computing.mmc_queue(*tensors(case, "arrival_rate", "service_rate"), case["cores"])
         expected = [case[name] for name in queue._fields[:4]]
         np.testing.assert_allclose(torch.stack(queue[:4]), expected, rtol=1e-3, atol=1e-6)
 
 
-def test_assignment_when_all_links_are_clear():
-    for case in read("assignment")["cases"]:
+@both_sets
+def test_assignment_when_all_links_are_clear(folder):
+    for case in read("assignment", folder)["cases"]:
         uavs, users, load = tensors(case, "uavs", "users", "utilization")
         clear = torch.ones(len(uavs), len(users), dtype=torch.bool)
         assigned = computing.assign_users(uavs, users, clear, load, case["distance_weight"])
