@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import vecmarl
 from vecmarl import registry
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.set_defaults(run=_bench)
 
     demo = commands.add_parser("demo", help="compare the scripted policies, and write a GIF")
-    demo.add_argument("name", nargs="?", default="rideshare", choices=registry._NATIVE)
+    demo.add_argument("name", nargs="?", default="rideshare")
     demo.add_argument("--gif", type=Path, help="default: NAME.gif in the current folder")
     demo.set_defaults(run=_demo)
     return parser
@@ -68,12 +68,12 @@ def _option(text: str) -> tuple[str, Any]:
 
 
 def _list(_: argparse.Namespace) -> None:
-    print("\n".join(registry._names()))
+    print("\n".join(registry.names()))
 
 
 def _bench(parsed: argparse.Namespace) -> None:
     seconds = check_number("--seconds", parsed.seconds, 0)
-    default = _DEMO_ENVS if parsed.name in registry._NATIVE else 2
+    default = _DEMO_ENVS if registry.is_simulator(parsed.name) else 2
     n_envs = default if parsed.n_envs is None else parsed.n_envs
     with vecmarl.make(parsed.name, **{"n_envs": n_envs, "seed": 0, **dict(parsed.option)}) as env:
 
@@ -96,37 +96,22 @@ def _bench(parsed: argparse.Namespace) -> None:
         )
 
 
-def _demo_policies(name: str) -> dict[str, Policy | None]:
-    """The best comes last. `None` stands for random actions."""
-    if name == "rideshare":
-        from vecmarl.envs.rideshare import policies as drivers
-
-        scripted = {key: getattr(drivers, key) for key in ("fifo", "greedy", "pooling")}
-        return {"noop": drivers.noop, "random": None, **scripted}
-    from vecmarl.envs.urban import policies as pilots
-
-    return {
-        "random": None,
-        "hover": pilots.hover,
-        "scripted": pilots.for_scenario("uav_navigation"),
-    }
-
-
 def _demo(parsed: argparse.Namespace) -> None:
+    if not registry.is_simulator(parsed.name):
+        raise ValueError(f"demo is for simulators, and {parsed.name!r} is not one")
     print(f"{parsed.name}: {_DEMO_ENVS:,} environments that end at different times")
     print("(The first run compiles the kernels, and later ones load them.)", flush=True)
     from vecmarl.wrappers import Recorder
 
-    policies = _demo_policies(parsed.name)
     gif = parsed.gif or Path(f"{parsed.name}.gif")
     with Recorder(vecmarl.make(parsed.name, seed=0), gif) as filmed:
         with vecmarl.make(parsed.name, _DEMO_ENVS, copy=False) as env:
+            policies = {"random": lambda *_: env.sample_actions(), **cast(Any, env).baselines()}
             scores = {name: _score(env, name, policy) for name, policy in policies.items()}
         print(f"\n{'policy':<10}{'return':>10}{'env-steps/s':>14}")
         for name, (mean, rate) in scores.items():
             print(f"{name:<10}{mean:>10.1f}{rate:>14,.0f}")
         best, policy = policies.popitem()
-        assert policy is not None
         obs, info = filmed.reset()
         done = False
         while not done:
@@ -138,9 +123,7 @@ def _demo(parsed: argparse.Namespace) -> None:
     print(f"Wrote {gif}: one episode of the {best} policy.")
 
 
-def _score(
-    env: "vecmarl.VectorizedEnvironment", name: str, policy: Policy | None
-) -> tuple[float, float]:
+def _score(env: Any, name: str, policy: Policy) -> tuple[float, float]:
     """The mean return of each row's first episode, and env-steps/s. Rows set off at intervals."""
     import torch
     from tqdm import tqdm
@@ -154,7 +137,7 @@ def _score(
     steps, elapsed = 0, 0.0
     for turn in tqdm(range(int(env.info.horizon) + _STAGGER), f"{name:<10}", leave=False):
         mask = delay <= turn
-        action = env.sample_actions() if policy is None else policy(obs, info)
+        action = policy(obs, info)
         start = time.perf_counter()
         obs, reward, absorbing, info = env.step_all(mask, action)
         done = absorbing | info["truncated"]

@@ -19,7 +19,6 @@ _BUILT_IN = {
     "smacv2": "vecmarl.pool.games.starcraft:smacv2",
     "smaclite": "vecmarl.pool.games.starcraft:smaclite",
 }
-_NATIVE = ("rideshare", "urban_uav")
 _registered: dict[str, Factory | str] = {}
 
 
@@ -42,15 +41,21 @@ def make(
 ) -> "VectorizedEnvironment":
     """Builds `n_envs` of the named environment. `options` go to its factory.
 
-    The native ones take `device`, `engine`, `copy`, `validate` and `first_env` beside their own.
+    Simulators take `device`, `engine`, `copy`, `validate` and `first_env` beside their own.
     """
-    return _find_factory(name)(n_envs=n_envs, seed=seed, **options)
+    return find_factory(name)(n_envs=n_envs, seed=seed, **options)
 
 
-def _names() -> list[str]:
+def names() -> list[str]:
     return [*_BUILT_IN, *_registered]
 
 
-def _find_factory(name: str) -> Factory:
-    factory = {**_BUILT_IN, **_registered}[check_choice("environment", name, _names())]
+def find_factory(name: str) -> Factory:
+    factory = {**_BUILT_IN, **_registered}[check_choice("environment", name, names())]
     return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+
+
+def is_simulator(name: str) -> bool:
+    from vecmarl.core.simulator import Simulator
+
+    return isinstance(factory := find_factory(name), type) and issubclass(factory, Simulator)

@@ -8,16 +8,14 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, gate_of
 from vecmarl.core.errors import check_choice
 from vecmarl.core.masks import select
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.reports import Report
+from vecmarl.core.metrics import metric_name
+from vecmarl.core.reports import STRUCTURAL, Report
 from vecmarl.core.spaces import Leaf, is_grouped, layout
-from vecmarl.core.trees import Path, Tree, leaves, map_leaves
-
-# Entries that each library has a place of its own for.
-_STRUCTURAL = ("truncated", "agent_mask", "action_mask", "global_state", "final_obs")
+from vecmarl.core.trees import Tree, leaves, map_leaves
 
 
 class Seat:
@@ -42,32 +40,22 @@ class Seat:
 def to_numpy(env: VectorizedEnvironment, tree: Tree) -> Tree:
     """Arrays that later calls will not change, even with `copy=False`."""
 
+    copies = gate_of(env).copies
+
     def convert(tensor: Tensor) -> np.ndarray:
         array = tensor.cpu().numpy()
-        return array if env._copies else array.copy()
+        return array if copies else array.copy()
 
     return map_leaves(convert, tree)
 
 
-def is_per_agent(path: Path, values: Any, env: VectorizedEnvironment) -> bool:
-    mdp = env.info
-    if path[0] in _STRUCTURAL or path[0] in mdp.shared_metrics:
-        return False
-    return values.shape[1:2] == (len(mdp.agents),) and path not in env.unwrapped._shared_entries()
-
-
-def metric_name(path: Path) -> str:
-    return "/".join(map(str, path))
-
-
 def split_metrics(info: Info, env: VectorizedEnvironment) -> tuple[Info, Info]:
     """The metrics of whole environments, and those with an agent axis."""
-    shared: Info = {}
-    per_agent: Info = {}
+    known, parts = env.info.metrics.learn(info), (Info(), Info())
     for path, values in leaves(info):
-        if path[0] not in _STRUCTURAL:
-            (per_agent if is_per_agent(path, values, env) else shared)[metric_name(path)] = values
-    return shared, per_agent
+        if path[0] not in STRUCTURAL:
+            parts[known[metric_name(path)].per_agent][metric_name(path)] = values
+    return parts
 
 
 def as_reported(metrics: Info, report: Report, mdp: MDPInfo, agent: str | None) -> Info:
@@ -101,7 +89,7 @@ def last_observations(mdp: MDPInfo, obs: Tree, info: Info, ended: Tensor) -> Tre
     """`obs`, with `final_obs` for the `[E, A]` agents that `ended` and went straight on."""
 
     def last(leaf: Leaf, current: Tensor, final: Tensor) -> Tensor:
-        return select(ended[:, list(map(mdp.agents.index, leaf.agents))], final, current)
+        return select(ended[:, leaf.columns], final, current)
 
     return map_leaves(last, layout(mdp.observation_space, mdp), obs, info["final_obs"])
 

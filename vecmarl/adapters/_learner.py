@@ -11,7 +11,8 @@ from torch import Tensor
 from vecmarl.adapters._agents import Seat, endings, last_observations
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, check_env_type
+from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.errors import check_shape
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.spaces import Leaf, bounds, layout
 from vecmarl.core.trees import Tree, map_leaves
@@ -25,7 +26,7 @@ class Learner:
     def __init__(
         self, env: VectorizedEnvironment, agent: str | None, others: Policy | None
     ) -> None:
-        self.env, self.others = check_env_type(env), others
+        self.env, self.gate, self.others = env, gate_of(env), others
         if agent is None and others is not None:
             raise ValueError("others plays the agents that do not learn, so it needs agent=...")
         self.agent = env.info.agents[0] if agent is None and len(env.info.agents) == 1 else agent
@@ -66,21 +67,20 @@ class Learner:
         if seat is None:
             return action
         if len(env.info.agents) == 1 or self._latest is None:
-            everyone = env._actions.idle()
+            everyone = self.gate.actions.idle()
         else:
             theirs = env.sample_actions() if self.others is None else self.others(*self._latest)
-            everyone = map_leaves(torch.clone, env._actions.check(theirs, env._all_rows, False))
+            everyone = map_leaves(
+                torch.clone, self.gate.actions.check(theirs, self.gate.all_rows, False)
+            )
 
         def seat_learner(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
             own, target = as_tensor(leaf.name, own), batch[:, seat.place]
-            if own.shape != target.shape:
-                raise ValueError(
-                    f"{leaf.name} must have shape {tuple(target.shape)}, got {tuple(own.shape)}"
-                )
+            check_shape(leaf.name, own, target.shape)
             leaf.check_type(own)
             target.copy_(own)
 
-        map_leaves(seat_learner, seat.branch(env._actions.tree), seat.branch(everyone), action)
+        map_leaves(seat_learner, seat.branch(self.gate.actions.tree), seat.branch(everyone), action)
         return everyone
 
 

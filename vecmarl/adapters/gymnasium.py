@@ -10,13 +10,14 @@ import torch
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from vecmarl.adapters._agents import is_per_agent, last_observations, to_numpy, unbatched_info
+from vecmarl.adapters._agents import last_observations, to_numpy, unbatched_info
 from vecmarl.adapters._infos import gathered, marked, objects
 from vecmarl.adapters._learner import Learner, Policy
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, ledger_of, reporter_of
 from vecmarl.core.errors import EnvError, check_choice, check_integer, stated
 from vecmarl.core.masks import as_mask, as_seeds, select
+from vecmarl.core.metrics import metric_name
 from vecmarl.core.options import check_options
 from vecmarl.core.reports import EVENTS, Report, WholeOptions
 from vecmarl.core.trees import Tree, at, leaves, put_at
@@ -56,7 +57,7 @@ class _Vector(VectorEnv):
     def __init__(self, learner: Learner, mode: Any, render_mode: str | None) -> None:
         self._learner, self._env, self._mode = learner, learner.env, mode.name
         self._source: Any = self._env.unwrapped
-        self._is_verbatim = self._source._start_reports()
+        self._is_verbatim = reporter_of(self._env).start()
         space = self._env.info.observation_space
         self._seat = learner.seat(space)
         self.num_envs = self._env.number
@@ -128,7 +129,7 @@ class _Vector(VectorEnv):
             # A reset clears these in the other rows too.
             events = {name: info[name].clone() for name in EVENTS if name in info}
             obs, info = self._learner.reset(restart)
-            fresh, reports = self._env._checked_mask(restart), self._reports()
+            fresh, reports = self._learner.gate.mask(restart), self._reports()
             info = {**info, **{k: select(fresh, info[k], v) for k, v in events.items()}}
         self._ended = ended & ~restart
         infos = {**self._infos(info, reports, np.ones_like(ended)), **finals}
@@ -180,7 +181,7 @@ class _Vector(VectorEnv):
         if choices:  # refused options must not leave the streams restarted
             self._check_options(choices, mask)
         super().reset(seed=seed)
-        if not getattr(self._source, "_reseeds", True):
+        if not reporter_of(self._env).reseeds:
             return [(seed + env) % 2**64 for env in range(self.num_envs)]
         if mask.all():
             return self._env.seed(seed)
@@ -188,11 +189,11 @@ class _Vector(VectorEnv):
 
     def _check_options(self, choices: WholeOptions, mask: torch.Tensor) -> None:
         self._learner.reset(torch.zeros_like(mask), options=choices)
-        if self._env._ledger.declared:
-            check_options(choices, self._env._ledger.declared, mask, self._env._validates)
+        if declared := ledger_of(self._env).declared:
+            check_options(choices, declared, mask, self._learner.gate.validates)
 
     def _reports(self) -> list[Report]:
-        return self._source._reports(range(self.num_envs))
+        return reporter_of(self._env).reports(range(self.num_envs))
 
     def _obs(self, obs: Tree, reports: list[Report]) -> Tree:
         arrays = to_numpy(self._env, obs if self._seat is None else self._seat.pick(obs))
@@ -226,9 +227,9 @@ class _Vector(VectorEnv):
         seat = self._learner.seat(self._env.info.action_space)
         if seat is not None:
             masks = info.pop("action_mask", None)
-            entries, info = list(leaves(info)), {}
+            known, entries, info = self._env.info.metrics.learn(info), list(leaves(info)), {}
             for path, values in entries:
-                is_own = path == ("agent_mask",) or is_per_agent(path, values, self._env)
+                is_own = known[metric_name(path)].per_agent
                 put_at(info, path, values[:, seat.column] if is_own else values)
             if masks is not None and (seat.group is None or seat.group in masks):
                 info["action_mask"] = seat.pick(masks)

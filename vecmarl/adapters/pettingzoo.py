@@ -11,9 +11,9 @@ from gymnasium import spaces
 from vecmarl.adapters._agents import Seat, as_reported, endings, split_metrics
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, check_env_type
+from vecmarl.core.environment import VectorizedEnvironment, gate_of, reporter_of
 from vecmarl.core.errors import check_choice, import_extra
-from vecmarl.core.reports import WholeOptions
+from vecmarl.core.reports import OWN_ENDINGS, WholeOptions
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
 if not TYPE_CHECKING:
@@ -24,8 +24,6 @@ from pettingzoo.utils import parallel_to_aec
 
 __all__ = ["to_aec", "to_parallel"]
 
-_OWN_ENDINGS = ("agent_absorbing", "agent_truncated")
-
 
 def to_parallel(
     env: VectorizedEnvironment, *, render_mode: str | None = "rgb_array"
@@ -33,7 +31,7 @@ def to_parallel(
     """`reset(seed=s)` plays the episode of `reset_all(seeds=[s])`. Masks are in the infos."""
     if render_mode is not None:
         check_choice("render_mode", render_mode, _Parallel.metadata["render_modes"])
-    return _Parallel(check_env_type(env), render_mode)
+    return _Parallel(env, render_mode)
 
 
 def to_aec(env: VectorizedEnvironment, *, render_mode: str | None = "rgb_array") -> AECEnv:
@@ -45,6 +43,7 @@ class _Parallel(ParallelEnv):
     metadata: dict[str, Any] = {"name": "vecmarl", "render_modes": ["rgb_array", "human"]}  # noqa: RUF012
 
     def __init__(self, env: VectorizedEnvironment, render_mode: str | None) -> None:
+        self._gate = gate_of(env)
         self._env, self.render_mode, info = env, render_mode, env.info
         self.possible_agents = list(info.agents)
         self.agents: list[str] = []
@@ -59,7 +58,7 @@ class _Parallel(ParallelEnv):
             self.state_space = info.state_space
         if info.horizon < math.inf:
             self.max_cycles = info.horizon
-        env.unwrapped._start_reports()
+        reporter_of(env).start()
         self._info: Info = {}
         self._gone: set[str] = set()
 
@@ -74,7 +73,7 @@ class _Parallel(ParallelEnv):
         # PettingZoo's own API test passes {"options": 1}, and expects no error.
         if options := {k: v for k, v in (options or {}).items() if k != "options"}:
             choices["options"] = WholeOptions(options)
-        obs, self._info = self._own_row(self._env.reset_all(self._env._default_mask(), **choices))
+        obs, self._info = self._own_row(self._env.reset_all(self._gate.default_mask(), **choices))
         self.agents, self._gone = [], set()
         self._admit(self._info["agent_mask"])
         return self._observations(obs), self._infos()
@@ -84,9 +83,9 @@ class _Parallel(ParallelEnv):
             raise RuntimeError("call reset before step")
         if not self.agents:
             return {}, {}, {}, {}, {}
-        result = self._env.step_all(self._env._default_mask(), self._joined(actions))
+        result = self._env.step_all(self._gate.default_mask(), self._joined(actions))
         obs, reward, absorbing, self._info = self._own_row(result)
-        own_ends = [self._info.get(name, False) for name in _OWN_ENDINGS]
+        own_ends = [self._info.get(name, False) for name in OWN_ENDINGS]
         self._admit(self._info["agent_mask"] | (reward != 0) | own_ends[0] | own_ends[1])
         terminated, truncated = endings(absorbing, self._info)
         # An agent that goes straight on stays, since PettingZoo lets none come back.
@@ -119,7 +118,7 @@ class _Parallel(ParallelEnv):
 
     def _own_row(self, results: Tree) -> Tree:
         """Arrays with an `E` axis of one."""
-        row = slice(self._env._default_env, self._env._default_env + 1)
+        row = slice(self._gate.default_env, self._gate.default_env + 1)
         return map_leaves(lambda batch: batch[row].cpu().numpy().copy(), results)
 
     def _admit(self, concerned: np.ndarray) -> None:
@@ -134,17 +133,17 @@ class _Parallel(ParallelEnv):
 
     def _infos(self) -> Info:
         shared, per_agent = split_metrics(self._info, self._env)
-        reports = self._env.unwrapped._reports([self._env._default_env])
+        reports = reporter_of(self._env).reports([self._gate.default_env])
         infos = {}
         for agent in self.agents:
             seat = self._acts[agent]
             info = {name: values[0] for name, values in shared.items()}
             own = {name: values[0, seat.column] for name, values in per_agent.items()}
-            if _OWN_ENDINGS[0] in own:  # agents of such a team do not all act at every step
+            if OWN_ENDINGS[0] in own:  # agents of such a team do not all act at every step
                 own["agent_mask"] = self._info["agent_mask"][0, seat.column]
             if "final_obs" not in self._info:  # then the flags that `step` returns say it all
-                own = {name: value for name, value in own.items() if name not in _OWN_ENDINGS}
-            elif any(map(own.get, _OWN_ENDINGS)):
+                own = {name: value for name, value in own.items() if name not in OWN_ENDINGS}
+            elif any(map(own.get, OWN_ENDINGS)):
                 own["final_obs"] = self._observations(self._info["final_obs"])[agent]
             info.update(own)
             for report in reports:
@@ -165,7 +164,7 @@ class _Parallel(ParallelEnv):
             parts = [p.numpy().astype(np.int8) for p in legal[0, seat.place].split(leaf.branches)]
             return parts[0] if isinstance(leaf.leaf.space, spaces.Discrete) else tuple(parts)
 
-        mask = map_leaves(own, seat.branch(self._env._actions.tree))
+        mask = map_leaves(own, seat.branch(self._gate.actions.tree))
         if any(part is not None for _, part in leaves(mask)):
             return {"action_mask": mask}
         # Rideshare's pairs have a mask over tasks, which `sample` could not use.
@@ -192,4 +191,4 @@ class _Parallel(ParallelEnv):
                     )
             return np.broadcast_to(np.stack(rows), leaf.shape)
 
-        return map_leaves(join, self._env._actions.tree)
+        return map_leaves(join, self._gate.actions.tree)

@@ -11,7 +11,7 @@ from torch import Tensor
 from vecmarl.adapters._agents import split_metrics, warn_of_unbatched
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, check_env_type
+from vecmarl.core.environment import VectorizedEnvironment, gate_of, reporter_of
 from vecmarl.core.errors import import_extra
 from vecmarl.core.spaces import bounds, is_grouped, torch_dtype
 from vecmarl.core.trees import Tree, leaves, map_leaves
@@ -35,14 +35,14 @@ def to_torchrl(env: VectorizedEnvironment) -> EnvBase:
     Each group has `observation`, `action`, `reward`, `mask` (who acts) and, where they apply,
     `action_mask` and `info`. The root has `done`, `terminated`, `truncated`, `state` and `info`.
     """
-    return _Batched(check_env_type(env))
+    return _Batched(env)
 
 
 class _Batched(EnvBase):
     def __init__(self, env: VectorizedEnvironment) -> None:
-        info, n_envs = env.info, env.number
+        gate, info, n_envs = gate_of(env), env.info, env.number
         super().__init__(device=info.device, batch_size=torch.Size([n_envs]))
-        self._source = env
+        self._source, self._gate = env, gate
         self.group_map = {group: list(team) for group, team in info.groups.items()}
         self._columns = {
             group: torch.tensor([info.agents.index(agent) for agent in team], device=info.device)
@@ -58,9 +58,9 @@ class _Batched(EnvBase):
                 own = space[group] if is_grouped(space, info) else space  # type: ignore[index]
                 spec[group, name] = _spec(own, shape, info.device)
             reward[group, "reward"] = Unbounded((*shape, 1), info.device, torch.float32)
-        env.unwrapped._survey()
+        reporter_of(env).survey()
         # An empty mask shows what `info` holds without starting an episode.
-        extras = self._extras(env.reset_all(torch.zeros_like(env._all_rows))[1])
+        extras = self._extras(env.reset_all(torch.zeros_like(gate.all_rows))[1])
         self._extra_dtypes = {key: value.dtype for key, value in extras.items()}
         for key, value in extras.items():
             if len(key) > 1 and key[0] == "info" and "info" not in observation:
@@ -71,7 +71,7 @@ class _Batched(EnvBase):
         flag = Categorical(2, (n_envs, 1), info.device, torch.bool)
         flags = {name: flag.clone() for name in ("done", "terminated", "truncated")}
         self.done_spec = Composite(flags, shape=(n_envs,), device=info.device)
-        self._terminated = torch.zeros_like(env._all_rows)
+        self._terminated = torch.zeros_like(gate.all_rows)
 
     def _reset(self, tensordict: Any = None, **choices: Any) -> TensorDict:
         """`reset(seeds=..., options=..., state=...)` reaches `reset_all`."""
@@ -82,7 +82,7 @@ class _Batched(EnvBase):
         return self._results(obs, info)
 
     def _step(self, tensordict: Any) -> TensorDict:
-        action = map_leaves(lambda leaf: self._action(tensordict, leaf), self._source._actions.tree)
+        action = map_leaves(lambda leaf: self._action(tensordict, leaf), self._gate.actions.tree)
         obs, reward, absorbing, info = self._source.step_all(
             self._mask(tensordict, "_step"), action
         )
@@ -121,7 +121,7 @@ class _Batched(EnvBase):
 
     def _mask(self, tensordict: Any, name: str) -> Tensor:
         mask = None if tensordict is None else tensordict.get(name, None)
-        everyone = self._source._all_rows  # a collector may have moved us to another device
+        everyone = self._gate.all_rows  # a collector may have moved us to another device
         return everyone if mask is None else mask.reshape(everyone.shape).to(everyone.device)
 
     def _action(self, tensordict: Any, leaf: ActionLeaf) -> Tensor:
@@ -199,12 +199,12 @@ class _Batched(EnvBase):
                 self.observation_spec = spec
                 message = f"{key} has become {value.dtype}, but older buffers hold {dtype}. {_CURE}"
                 warnings.warn(message, stacklevel=2)
-        if "unbatched" not in self._left_out and self._source.unwrapped._has_unbatched():
+        if "unbatched" not in self._left_out and reporter_of(self._source).has_unbatched():
             self._left_out.add("unbatched")
             warn_of_unbatched("TorchRL")
 
     def _owned(self, tensor: Tensor) -> Tensor:
-        return tensor if self._source._copies else tensor.clone()
+        return tensor if self._gate.copies else tensor.clone()
 
 
 def _spec(space: Any, leading: tuple[int, ...], device: torch.device) -> Any:

@@ -8,11 +8,10 @@ import numpy as np
 
 from vecmarl.backends.spec import Space, Spec
 from vecmarl.backends.values import as_numbers, widened, writer
-from vecmarl.core.reports import EVENTS
+from vecmarl.core.reports import EVENTS, RESERVED
 from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 
 # Names in `info` that mean something to the interface, which an environment's own must not take.
-_RESERVED = {"action_mask", "agent_mask", "invalid_action", "truncated", "failed", *EVENTS}
 
 
 class Row:
@@ -75,7 +74,7 @@ class Row:
         for key, value in info.items():
             if not path and key == "action_mask" and self.has_masks and not self._ignores_masks:
                 continue
-            is_taken = not path and (key in _RESERVED or key in self.info)
+            is_taken = not path and (key in RESERVED or key in self.info)
             if is_taken or (type(key) is not str and str(key) != key and str(key) in info):
                 rest[key] = value
             elif isinstance(value, Mapping) and value:

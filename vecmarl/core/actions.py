@@ -30,7 +30,7 @@ class ActionLeaf:
         self.idle = torch.zeros_like(self.low).clamp(self.low, self.high)
         self._surely_inside = (low.max().item(), high.min().item()) if low.size else (0, 0)
         widths = high.astype(np.float64) - low
-        self._narrow = bool((widths < (UNBOUNDED if self.continuous else 2**31)).all())
+        self.is_narrow = bool((widths < (UNBOUNDED if self.continuous else 2**31)).all())
         # The sizes of the choices that lie side by side in an action mask.
         self.branches: list[int] = []
         if isinstance(leaf.space, (spaces.Discrete, spaces.MultiDiscrete)):
@@ -115,10 +115,10 @@ class ActionLeaf:
             return torch.stack(list(parts), -1).reshape(self.shape) + self.low
         if self.continuous:
             inside = random.uniform(shape, self.low, self.high).to(self.dtype)
-            if not self._narrow:  # there is no uniform law on an unbounded range
+            if not self.is_narrow:  # there is no uniform law on an unbounded range
                 bounded = self.high - self.low < UNBOUNDED
                 inside = torch.where(bounded, inside, random.normal(shape) + self.idle)
-        elif self._narrow:
+        elif self.is_narrow:
             return random.integers(shape, self.low, self.high + 1)
         else:  # the bounds are halved, because their difference may overflow
             half_width = ((self.high >> 1) - (self.low >> 1)).clamp(min=1)
@@ -141,6 +141,7 @@ class Actions:
             lambda leaf: ActionLeaf(leaf, n_envs, info.device), layout(info.action_space, info)
         )
         self.leaves: list[ActionLeaf] = [leaf for _, leaf in leaves(self.tree)]
+        self._team = (n_envs, len(info.agents))
 
     def check(self, action: Any, active: Tensor, validate: bool) -> Tree:
         """Tensors of the right shape, type and device. Only active rows' values are judged."""
@@ -180,6 +181,18 @@ class Actions:
             return leaf.clip(tensor) if leaf.continuous or clip_integers else tensor
 
         return map_leaves(tame_leaf, self.tree, action)
+
+    def police(self, action: Tree, action_mask: Tree) -> tuple[Tree, Tensor]:
+        """Actions inside the space with none forbidden, and `[E, A]` flags of those that were."""
+        flags = self.leaves[0].low.new_zeros(self._team, dtype=torch.bool)
+
+        def replace(leaf: ActionLeaf, tensor: Tensor) -> Tensor:
+            if (legal := leaf.legal_in(action_mask)) is not None:
+                tensor, forbidden = leaf.replace_forbidden(tensor, legal)
+                flags[:, leaf.leaf.columns] |= forbidden
+            return tensor
+
+        return map_leaves(replace, self.tree, action), flags
 
     def sample(self, random: RandomStreams, action_mask: Tree) -> Tree:
         return map_leaves(lambda leaf: leaf.sample(random, leaf.legal_in(action_mask)), self.tree)

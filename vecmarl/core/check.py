@@ -1,5 +1,6 @@
 """`check_env`: the six rules, tested through the public interface."""
 
+import functools
 import io
 import math
 import random
@@ -18,11 +19,12 @@ from vecmarl.core.masks import select
 from vecmarl.core.reports import EVENTS
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
+Env = VectorizedEnvironment
 _ROWS = 4
 _SHORT = 6
 
 
-def check_env(factory: Callable[..., VectorizedEnvironment], *, max_steps: int = 300) -> None:
+def check_env(factory: Callable[..., Env], *, max_steps: int = 300) -> None:
     """Raises an `AssertionError` that names the first rule that the environment breaks.
 
     Args:
@@ -83,21 +85,21 @@ def _rows(tree: Tree, rows: Any) -> Tree:
     return map_leaves(lambda tensor: tensor[rows], tree)
 
 
-def _mask(env: VectorizedEnvironment, *chosen: int) -> Tensor:
+def _mask(env: Env, *chosen: int) -> Tensor:
     return torch.tensor([row in chosen for row in range(env.number)], device=env.info.device)
 
 
-def _same(first: Tree, second: Tree, fault: str) -> None:
-    where = difference(first, second)
+def _same(env: Env, first: Tree, second: Tree, fault: str) -> None:
+    where = difference(first, second, env.info.metrics.grows)
     require(not where, f"{fault} ({where})")
 
 
-def _reset(env: VectorizedEnvironment, mask: Any = None, **choices: Any) -> dict[str, Tree]:
+def _reset(env: Env, mask: Any = None, **choices: Any) -> dict[str, Tree]:
     obs, info = _copy(env.reset_all(mask, **choices))
     return {"obs": obs, "info": {k: v for k, v in info.items() if k not in EVENTS}}
 
 
-def _step(env: VectorizedEnvironment, mask: Any, action: Tree) -> dict[str, Tree]:
+def _step(env: Env, mask: Any, action: Tree) -> dict[str, Tree]:
     obs, reward, absorbing, info = _copy(env.step_all(mask, action))
     info = {k: v for k, v in info.items() if k not in EVENTS}
     return {"obs": obs, "reward": reward, "absorbing": absorbing, "info": info}
@@ -111,12 +113,12 @@ def _done(result: dict[str, Tree]) -> Tensor:
     return result["absorbing"] | result["info"]["truncated"]
 
 
-def _restart(env: VectorizedEnvironment, seed: int = 0) -> dict[str, Tree]:
+def _restart(env: Env, seed: int = 0) -> dict[str, Tree]:
     env.seed(seed)
     return _reset(env)
 
 
-def _play(env: VectorizedEnvironment, actions: list[Tree] | None = None) -> tuple[Tree, list[Tree]]:
+def _play(env: Env, actions: list[Tree] | None = None) -> tuple[Tree, list[Tree]]:
     """Two short episodes' results, and the actions, which are sampled unless given."""
     results, taken = [], []
     for step in range(2 * _SHORT):
@@ -127,13 +129,13 @@ def _play(env: VectorizedEnvironment, actions: list[Tree] | None = None) -> tupl
     return tuple(results), taken
 
 
-def _spoiled(env: VectorizedEnvironment, action: Tree, mask: Tensor) -> Tree:
+def _spoiled(env: Env, action: Tree, mask: Tensor) -> Tree:
     """NaN, or an integer outside the space, in the masked rows."""
 
     def spoil(leaf: ActionLeaf, tensor: Tensor) -> Tensor:
         return select(mask, leaf.low * math.nan if leaf.continuous else leaf.high + 99, tensor)
 
-    return map_leaves(spoil, env._actions.tree, action)
+    return map_leaves(spoil, env._gate.actions.tree, action)
 
 
 def _refuses(call: Callable[[], Any], what: str, kinds: Any = (ValueError, TypeError)) -> None:
@@ -144,14 +146,14 @@ def _refuses(call: Callable[[], Any], what: str, kinds: Any = (ValueError, TypeE
     raise AssertionError(f"{what} raised no error")
 
 
-def _never_reset(env: VectorizedEnvironment) -> None:
-    if env._validates:
-        action = env._actions.idle()
+def _never_reset(env: Env) -> None:
+    if env._gate.validates:
+        action = env._gate.actions.idle()
         _refuses(lambda: env.step_all(None, action), "a step before any reset", Exception)
 
 
-def _ownership(env: VectorizedEnvironment) -> None:
-    if not env._copies:
+def _ownership(env: Env) -> None:
+    if not env._gate.copies:
         return
     env.reset_all()
     for call in (env.reset_all, lambda: env.step_all(None, env.sample_actions())):
@@ -159,43 +161,47 @@ def _ownership(env: VectorizedEnvironment) -> None:
         kept = _copy(held)
         env.step_all(None, env.sample_actions())
         env.reset_all()
-        _same(held, kept, "a later call changed an earlier result")
+        _same(env, held, kept, "a later call changed an earlier result")
         held = call()
         before = _reset(env, _mask(env))
         for _, tensor in leaves(held):
             tensor.copy_(tensor == 0)
-        _same(before, _reset(env, _mask(env)), "writing to a result changed the environment")
+        _same(env, before, _reset(env, _mask(env)), "writing to a result changed the environment")
 
 
-def _masked_rows_rest(env: VectorizedEnvironment) -> None:
+def _masked_rows_rest(env: Env) -> None:
     last = _restart(env)
     for chosen in ((0, 1), (), (1, 2), (0, 3), (2,)):
         mask = _mask(env, *chosen)
         result = _step(env, mask, _spoiled(env, env.sample_actions(), ~mask))
-        _same(_rows(_seen(last), ~mask), _rows(_seen(result), ~mask), "a masked-out row stepped")
+        _same(
+            env, _rows(_seen(last), ~mask), _rows(_seen(result), ~mask), "a masked-out row stepped"
+        )
         require(not result["reward"][~mask].any(), "a masked-out row was paid")
         last = result
     mask = _mask(env, 1)
     after = _reset(env, mask)
-    _same(_rows(_seen(last), ~mask), _rows(after, ~mask), "a reset changed a masked-out row")
+    _same(env, _rows(_seen(last), ~mask), _rows(after, ~mask), "a reset changed a masked-out row")
 
 
-def _pauses_leave_no_trace(env: VectorizedEnvironment, twin: VectorizedEnvironment) -> None:
+def _pauses_leave_no_trace(env: Env, twin: Env) -> None:
     _restart(env)
     _restart(twin)
     even = _mask(env, 0, 2)
     for step in range(2 * _SHORT):
         if step == _SHORT:
             twin.reset_all(even)
-            _same(_reset(env), _reset(twin, ~even), "resetting in two halves gave other episodes")
+            _same(
+                env, _reset(env), _reset(twin, ~even), "resetting in two halves gave other episodes"
+            )
         action = _copy(env.sample_actions())
         whole = _step(env, None, action)
         halves = [_step(twin, mask, action) for mask in (even, ~even)]
         halves[1]["reward"] += halves[0]["reward"]
-        _same(whole, halves[1], "a row's clock or random stream moved while it was masked out")
+        _same(env, whole, halves[1], "a row's clock or random stream moved while it was masked out")
 
 
-def _finished_rows_rest(env: VectorizedEnvironment, max_steps: int) -> None:
+def _finished_rows_rest(env: Env, max_steps: int) -> None:
     _restart(env)
     last = _step(env, None, env.sample_actions())
     steps = 1
@@ -207,7 +213,7 @@ def _finished_rows_rest(env: VectorizedEnvironment, max_steps: int) -> None:
         info = {k: v for k, v in info.items() if k not in EVENTS}
         result = _copy({"obs": obs, "reward": reward, "absorbing": absorbing, "info": info})
         last["reward"] = torch.zeros_like(reward)
-        _same(_rows(last, done), _rows(result, done), "a finished row changed or was paid")
+        _same(env, _rows(last, done), _rows(result, done), "a finished row changed or was paid")
         if done.all():
             break
         last, steps = result, steps + 1
@@ -216,27 +222,28 @@ def _finished_rows_rest(env: VectorizedEnvironment, max_steps: int) -> None:
     require(not idle["absorbing"].any(), "a reset left a row absorbing")
 
 
-def _reproducible(*envs: VectorizedEnvironment) -> None:
+def _reproducible(*envs: Env) -> None:
     env, twin, small = envs
     first = _restart(env)
     results, actions = _play(env)
-    _same((first, results), (_restart(twin), _play(twin)[0]), "one seed gave two trajectories")
+    _same(env, (first, results), (_restart(twin), _play(twin)[0]), "one seed gave two trajectories")
     _restart(twin)
-    _same(results, _play(twin, actions)[0], "sample_actions changed the episodes")
+    _same(env, results, _play(twin, actions)[0], "sample_actions changed the episodes")
     head = slice(small.number)
     replay = (_restart(small), _play(small, [_rows(action, head) for action in actions])[0])
-    _same(_rows((first, results), head), replay, "a row depends on the number of environments")
+    _same(env, _rows((first, results), head), replay, "a row depends on the number of environments")
 
     def beginnings(seed: int) -> Tree:
         return (_restart(env, seed), *[_reset(env) for _ in range(2)])
 
     zero, one = beginnings(0), beginnings(1)
-    if all(difference(_rows(zero, a), _rows(zero, b)) for a in range(_ROWS) for b in range(a)):
-        shifted = difference(_rows(zero, slice(1, None)), _rows(one, slice(-1)))
+    differ = functools.partial(difference, grows=env.info.metrics.grows)
+    if all(differ(_rows(zero, a), _rows(zero, b)) for a in range(_ROWS) for b in range(a)):
+        shifted = differ(_rows(zero, slice(1, None)), _rows(one, slice(-1)))
         require(bool(shifted), "seed 1 plays the episodes of seed 0, one row further on")
 
 
-def _bad_input(env: VectorizedEnvironment, twin: VectorizedEnvironment) -> None:
+def _bad_input(env: Env, twin: Env) -> None:
     _restart(env)
     _restart(twin)
     action = _copy(twin.sample_actions())
@@ -246,35 +253,35 @@ def _bad_input(env: VectorizedEnvironment, twin: VectorizedEnvironment) -> None:
         "an action with a row missing": lambda: env.step_all(None, _rows(action, slice(1, None))),
         "seeds of the wrong length": lambda: env.reset_all(seeds=[1]),
     }
-    if env._validates:
+    if env._gate.validates:
         spoiled = _spoiled(env, action, _mask(env, _ROWS - 1))
         calls["an action outside the space"] = lambda: env.step_all(None, spoiled)
     for what, call in calls.items():
         _refuses(call, what)
-    _same(_step(twin, None, action), _step(env, None, action), "a refused call moved a row")
+    _same(env, _step(twin, None, action), _step(env, None, action), "a refused call moved a row")
 
     def far(leaf: ActionLeaf, tensor: Tensor) -> Tensor:
         bounded = leaf.continuous and bool(leaf.high.isfinite().all())
         return (leaf.high + leaf.high.abs() + 1).expand(leaf.shape) if bounded else tensor
 
-    action = map_leaves(far, env._actions.tree, twin.sample_actions())
-    clipped = map_leaves(ActionLeaf.clip, env._actions.tree, action)
-    _same(_step(twin, None, clipped), _step(env, None, action), "an action was not clipped")
+    action = map_leaves(far, env._gate.actions.tree, twin.sample_actions())
+    clipped = map_leaves(ActionLeaf.clip, env._gate.actions.tree, action)
+    _same(env, _step(twin, None, clipped), _step(env, None, action), "an action was not clipped")
     _forbidden_actions(env)
 
 
-def _forbidden_actions(env: VectorizedEnvironment) -> None:
+def _forbidden_actions(env: Env) -> None:
     info = _restart(env)["info"]
-    leaf = env._actions.tree
+    leaf = env._gate.actions.tree
     legal = leaf.legal_in(info.get("action_mask")) if isinstance(leaf, ActionLeaf) else None
     if legal is None or len(leaf.shape) > 2:
         return
     flags = _step(env, None, legal.to(torch.uint8).argmin(-1) + leaf.low)["info"]["invalid_action"]
     acting = info["agent_mask"]
-    _same(flags[acting], ~legal.all(-1)[acting], "invalid_action does not follow action_mask")
+    _same(env, flags[acting], ~legal.all(-1)[acting], "invalid_action does not follow action_mask")
 
 
-def _snapshots(env: VectorizedEnvironment, twin: VectorizedEnvironment) -> None:
+def _snapshots(env: Env, twin: Env) -> None:
     _restart(env)
     for _ in range(_SHORT):
         now = _step(env, _mask(env, 0, 1, 2), env.sample_actions())
@@ -290,12 +297,12 @@ def _snapshots(env: VectorizedEnvironment, twin: VectorizedEnvironment) -> None:
     torch.save(snapshot, stored)
     future = _play(env)[0]
     stored.seek(0)
-    _same(snapshot, torch.load(stored, weights_only=True), "a later call changed the snapshot")
+    _same(env, snapshot, torch.load(stored, weights_only=True), "a later call changed the snapshot")
     for order in ([0, 1, 2, 3], [2, 2, 0, 3]):
         _restart(twin, seed=1)
         restored = _reset(twin, state=_rows(snapshot, order))
-        _same(_rows(_seen(now), order), restored, "restored rows look different")
-        _same(_rows(future, order), _play(twin)[0], "restored rows went on differently")
+        _same(env, _rows(_seen(now), order), restored, "restored rows look different")
+        _same(env, _rows(future, order), _play(twin)[0], "restored rows went on differently")
     before, mask = _reset(twin), _mask(twin, 1)
     after = _reset(twin, mask, state=snapshot)
-    _same(_rows(before, ~mask), _rows(after, ~mask), "a masked-out row was restored")
+    _same(env, _rows(before, ~mask), _rows(after, ~mask), "a masked-out row was restored")

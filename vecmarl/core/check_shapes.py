@@ -17,16 +17,16 @@ def require(condition: Any, fault: str) -> None:
         raise AssertionError(fault)
 
 
-def difference(first: Tree, second: Tree) -> str:
-    """The name of the first tensor that differs in any bit of value, or "" if none does."""
+def difference(first: Tree, second: Tree, grows: bool = False) -> str:
+    """The name of the first tensor that differs in any bit of value, or "" if none does.
+
+    Where `info` `grows`, an entry counts as zero until it appears, and its type may widen.
+    """
     ours, theirs = dict(leaves(first)), dict(leaves(second))
-    # A pool (its info has "failed") learns of an entry, and of its type, as environments report
-    # it. Until then the entry is zero in all rows.
-    learnt = [path[:-1] for path in ours if path[-2:] == ("info", "failed")]
     for path in [*ours, *theirs]:
         a: Any = ours.get(path)
         b: Any = theirs.get(path)
-        if any(path[: len(info)] == info for info in learnt):
+        if grows and "info" in path:
             a = torch.zeros_like(theirs[path]) if a is None else a
             b = torch.zeros_like(a) if b is None else b
             a, b = (part.to(torch.promote_types(a.dtype, b.dtype)) for part in (a, b))

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from vecmarl.core.actions import ActionLeaf, Actions
+from vecmarl.core.actions import Actions
 from vecmarl.core.episodes import OBSERVE, RESET, STEP, Ledger
+from vecmarl.core.errors import check_shape
 from vecmarl.core.masks import on_host, select
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Tree
 
 if TYPE_CHECKING:
     from vecmarl.core.environment import VectorizedEnvironment
@@ -40,9 +41,9 @@ class Engine(ABC):
     def step(self, active: Tensor, action: Tree) -> Tensor:
         """Advances the active rows, ticks the ledger and returns the rewards, 0 for the others."""
 
+    @abstractmethod
     def restored(self, mask: Tensor, redraw: bool) -> None:
         """Observes rows whose `state` was overwritten, after redrawing their future if asked."""
-        raise NotImplementedError("this environment has no snapshots")
 
     def sample(self) -> Tree:
         return self.actions.sample(self.ledger.sample_streams(), self.info.get("action_mask"))
@@ -51,12 +52,18 @@ class Engine(ABC):
 class HookEngine(Engine):
     """Calls the hooks on all rows and keeps the masked ones, so shapes never depend on a mask."""
 
-    def __init__(self, env: "VectorizedEnvironment") -> None:
-        super().__init__(env._ledger, env._actions)
+    def __init__(
+        self,
+        env: "VectorizedEnvironment",
+        ledger: Ledger,
+        actions: Actions,
+        clips: bool | None = None,
+    ) -> None:
+        super().__init__(ledger, actions)
         self.env = env
         first = env._reset(self.ledger.episode(RESET))
         for name, tensor in first.items():
-            self._expect(f"_reset's state[{name!r}]", tensor, (env.number, *tensor.shape[1:]))
+            check_shape(f"_reset's state[{name!r}]", tensor, (env.number, *tensor.shape[1:]))
         self.state = {
             name: tensor.clone(memory_format=torch.contiguous_format)
             for name, tensor in first.items()
@@ -64,13 +71,15 @@ class HookEngine(Engine):
         self._reward_shape = (env.number, len(env.info.agents))
         self._polices = False
         self._observe()
-        # An environment that reports `invalid_action` judges its integer actions itself.
-        self._judges = "invalid_action" in self.info
-        self._polices = "action_mask" in self.info and not self._judges
+        # An environment that reports `invalid_action` judges its actions itself. One that declares
+        # nothing gets them as they were given, outside the space too.
+        judges = "invalid_action" in self.info
+        self._clips = (not judges or env.info.metrics.is_declared) if clips is None else clips
+        self._polices = "action_mask" in self.info and not judges
         if self._polices:
             for leaf in self.actions.leaves:
                 if (legal := leaf.mask_in(self.info["action_mask"])) is not None:
-                    self._expect("action_mask", legal, (*leaf.shape[:2], sum(leaf.branches)))
+                    check_shape("action_mask", legal, (*leaf.shape[:2], sum(leaf.branches)))
             self.state["invalid_action"] = torch.zeros(
                 self._reward_shape, dtype=torch.bool, device=env.info.device
             )
@@ -88,13 +97,13 @@ class HookEngine(Engine):
     def step(self, active: Tensor, action: Tree) -> Tensor:
         if _none(active):
             return active.new_zeros(self._reward_shape, dtype=torch.float32)
-        action = self.actions.tame(action, active, clip_integers=not self._judges)
+        action = self.actions.tame(action, active, self._clips)
         flags = {}
         if self._polices:
-            action, flags["invalid_action"] = self._replace_forbidden(action)
+            action, flags["invalid_action"] = self.actions.police(action, self.info["action_mask"])
         state, reward, terminal = self.env._step(self._scratch(), action, self.ledger.episode(STEP))
-        self._expect("_step's reward", reward, self._reward_shape)
-        self._expect("_step's absorbing", terminal, self._reward_shape[:1])
+        check_shape("_step's reward", reward, self._reward_shape)
+        check_shape("_step's absorbing", terminal, self._reward_shape[:1])
         reward = torch.where(active[:, None], reward.to(torch.float32), 0.0).detach()
         terminal = terminal.to(torch.bool, copy=True)
         self._keep(active, {**state, **flags})
@@ -115,7 +124,7 @@ class HookEngine(Engine):
         for name, tensor in state.items():
             if name not in self.state:
                 raise ValueError(f"a hook returned state[{name!r}], which _reset did not make")
-            self._expect(f"state[{name!r}]", tensor, self.state[name].shape)
+            check_shape(f"state[{name!r}]", tensor, self.state[name].shape)
             if tensor.is_floating_point() and not self.state[name].is_floating_point():
                 raise TypeError(
                     f"state[{name!r}] is {self.state[name].dtype} after _reset, "
@@ -130,25 +139,6 @@ class HookEngine(Engine):
         self.info = dict(info)
         if self._polices:
             self.info["invalid_action"] = self.state["invalid_action"]
-
-    def _replace_forbidden(self, action: Tree) -> tuple[Tree, Tensor]:
-        flags = torch.zeros_like(self.state["invalid_action"])
-
-        def replace(leaf: ActionLeaf, tensor: Tensor) -> Tensor:
-            legal = leaf.legal_in(self.info["action_mask"])
-            if legal is None:
-                return tensor
-            tensor, forbidden = leaf.replace_forbidden(tensor, legal)
-            for position, agent in enumerate(leaf.leaf.agents):
-                flags[:, self.env.info.agents.index(agent)] |= forbidden[:, position]
-            return tensor
-
-        return map_leaves(replace, self.actions.tree, action), flags
-
-    @staticmethod
-    def _expect(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
-        if tensor.shape != shape:
-            raise ValueError(f"{name} must have shape {tuple(shape)}, got {tuple(tensor.shape)}")
 
 
 def _none(mask: Tensor) -> bool:

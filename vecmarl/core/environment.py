@@ -1,6 +1,7 @@
 """The masked interface."""
 
-from collections.abc import Iterable, Mapping, Set
+import weakref
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, TypeVar
 
@@ -8,18 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vecmarl.core import snapshots
-from vecmarl.core.actions import Actions
+from vecmarl.core.batch import Batch
 from vecmarl.core.engine import Engine, HookEngine, Info, State
 from vecmarl.core.episodes import Episode, Ledger
-from vecmarl.core.errors import check_flag, check_integer
-from vecmarl.core.masks import as_mask, as_seeds, as_tensor, assign
+from vecmarl.core.errors import check_integer
+from vecmarl.core.gate import Gate
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.memory import Recycler, check_fits
-from vecmarl.core.options import Option, check_options
-from vecmarl.core.reports import Report
+from vecmarl.core.memory import check_fits
+from vecmarl.core.options import Option
+from vecmarl.core.reports import Reporter
+from vecmarl.core.snapshots import Format, Stamps
 from vecmarl.core.spaces import observation_bytes
-from vecmarl.core.trees import Path, Tree, map_leaves
+from vecmarl.core.trees import Tree
 from vecmarl.core.viewer import Viewer
 
 Self = TypeVar("Self", bound="VectorizedEnvironment")
@@ -29,9 +30,8 @@ _LEDGER_BYTES = 128
 class VectorizedEnvironment:
     """`E` environments of `A` agents each, stepped and reset by boolean masks.
 
-    The base checks input, freezes finished rows, keeps clocks and random streams, copies results
-    and takes snapshots. A subclass fills in the hooks `_reset`, `_step` and `_observe`, which work
-    on all rows and never see a mask.
+    A subclass fills in the hooks `_reset`, `_step` and `_observe`, which work on all rows and never
+    see a mask. A `Batch` then runs them. Pools, shards and wrappers answer the calls themselves.
 
     Args:
         seed: `None` takes one from the operating system.
@@ -40,6 +40,8 @@ class VectorizedEnvironment:
         first_env: the index of row 0, so that a batch can be part of a larger one.
         options: what `reset_all(options=...)` accepts.
     """
+
+    _snapshot_version = 1
 
     def __init__(
         self,
@@ -54,23 +56,16 @@ class VectorizedEnvironment:
     ) -> None:
         self._mdp_info = mdp_info
         self._n_envs = n_envs = check_integer("n_envs", n_envs, 1)
-        self._copies = check_flag("copy", copy)
-        self._validates = check_flag("validate", validate)
         first_env = check_integer("first_env", first_env, 0, 2**62)
-        device = mdp_info.device
-        check_fits(n_envs, _LEDGER_BYTES + observation_bytes(mdp_info), device)
+        check_fits(n_envs, _LEDGER_BYTES + observation_bytes(mdp_info), mdp_info.device)
         with torch.inference_mode(False):  # these outlive any such block around the caller
-            self._ledger = Ledger(n_envs, first_env, mdp_info.horizon, options or {}, device)
-            self._actions = Actions(mdp_info, n_envs)
-            self._all_rows = as_mask(None, n_envs, device)
-            self._all_agents = self._all_rows.new_ones(n_envs, len(mdp_info.agents))
-        self._ledger.seed(seed)
-        self._made_engine: Engine | None = None
-        self._stamp: int | None = None
-        self._recycler = Recycler()
+            self._gate = Gate(mdp_info, n_envs, copy, validate)
+            self._ledger = self._make_ledger(seed, first_env, options or {})
+        self._made_batch: Batch | None = None
+        self._made_stamps: Stamps | None = None
         self._frame_viewer = Viewer()
-        self._default_env = 0
-        self._is_closed = False
+        if type(self)._observe is not VectorizedEnvironment._observe:
+            mdp_info.metrics.probe = weakref.WeakMethod(self._batch)
 
     @property
     def number(self) -> int:
@@ -107,41 +102,22 @@ class VectorizedEnvironment:
                 With `state`, the past is kept and the future drawn anew.
             options: name to one value or `E` of them, held from this episode on.
         """
-        engine, ledger, mask = self._live_engine(), self._ledger, self._checked_mask(env_mask)
-        if seeds is not None:
-            seeds = as_seeds(seeds, self._n_envs, mask.device)
-        chosen = {}
-        if options is not None:
-            chosen = check_options(options, ledger.declared, mask, self._validates)
-        if state is None:
-            ledger.begin(mask)
-        else:
-            self._restore_rows(mask, state)
-        if seeds is not None:
-            ledger.reseed(mask, seeds)
-        for name, values in chosen.items():
-            assign(ledger.options[name], mask, values)
-        if state is None:
-            engine.reset(mask)
-        else:
-            engine.restored(mask, redraw=seeds is not None)
-        return self._hand_over((engine.obs, self._full_info(engine)))
+        batch = self._batch()
+        return batch.reset(
+            env_mask, None if state is None else (state, self._format()), seeds, options
+        )
 
     def step_all(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         """Advances the masked rows, and returns `(obs, reward, absorbing, info)` of all rows.
 
         A finished row stays as it is, and pays 0, until it is reset.
         """
-        engine = self._live_engine()
-        active = self._ledger.active(self._checked_mask(env_mask), self._validates)
-        reward = engine.step(active, self._actions.check(action, active, self._validates))
-        absorbing = self._ledger.rows.absorbing
-        return self._hand_over((engine.obs, reward, absorbing, self._full_info(engine)))
+        return self._batch().step(env_mask, action)
 
     def render_all(self, env_mask: Any = None, record: bool = False) -> np.ndarray | None:
         """Shows the masked rows, or with `record` returns them as uint8 `[selected, H, W, 3]`."""
-        self._check_open()
-        frames = self._render_rows(self._checked_mask(env_mask).nonzero()[:, 0].tolist())
+        self._gate.check_open()
+        frames = self._render_rows(self._gate.mask(env_mask).nonzero()[:, 0].tolist())
         if record:
             return frames
         self._frame_viewer.show(frames)
@@ -149,7 +125,7 @@ class VectorizedEnvironment:
 
     def sample_actions(self) -> Tree:
         """Uniform legal actions for all rows, from a stream that episodes do not use."""
-        return self._live_engine().sample()
+        return self._batch().engine.sample()
 
     def seed(self, seed: int | None) -> None:
         """Restarts the random streams: the next resets play episode 0."""
@@ -157,25 +133,28 @@ class VectorizedEnvironment:
 
     def snapshot(self) -> dict[str, Tensor]:
         """The whole state as a flat dict of `[E, ...]` tensors, for `reset_all(state=...)`."""
-        return snapshots.write(self._live_tensors(), self._fingerprint())
+        state = self._batch().engine.state
+        return self._format().write(self._ledger.tensors(), state)
 
     def set_default_env(self, id: int) -> None:
         """Picks the environment that `reset`, `step` and `render` serve."""
-        self._default_env = check_integer("the default environment", id, 0, self._n_envs - 1)
+        self._gate.default_env = check_integer("the default environment", id, 0, self._n_envs - 1)
 
     def reset(self, state: Any = None) -> tuple[Tree, Info]:
         """`reset_all` for the default environment, without the `E` axis."""
-        batch = None if state is None else self._to_batch("state", state)
-        return self._to_default_row(self.reset_all(self._default_mask(), batch))
+        gate = self._gate
+        batch = None if state is None else gate.to_batch("state", state)
+        return gate.to_default_row(self.reset_all(gate.default_mask(), batch))
 
     def step(self, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         """`step_all` for the default environment, without the `E` axis."""
-        batch = self._to_batch("action", action, self._actions.tree)
-        return self._to_default_row(self.step_all(self._default_mask(), batch))
+        gate = self._gate
+        batch = gate.to_batch("action", action, gate.actions.tree)
+        return gate.to_default_row(self.step_all(gate.default_mask(), batch))
 
     def render(self, record: bool = False) -> np.ndarray | None:
         """`render_all` for the default environment, without the `E` axis."""
-        frames = self.render_all(self._default_mask(), record)
+        frames = self.render_all(self._gate.default_mask(), record)
         return None if frames is None else frames[0]
 
     def stop(self) -> None:
@@ -185,7 +164,8 @@ class VectorizedEnvironment:
     def close(self) -> None:
         """Frees everything. It may be called twice."""
         self._frame_viewer.close()
-        self._is_closed, self._made_engine, self._recycler = True, None, Recycler()
+        self._gate.close()
+        self._made_batch = None
 
     def __enter__(self: Self) -> Self:
         return self
@@ -223,17 +203,33 @@ class VectorizedEnvironment:
         """Numbers, text and arrays, in dicts and lists, that a snapshot's maker must share."""
         return [type(self).__name__, self.info.horizon, self.info.agents]
 
-    # Internals. The package's own environments may override the first three.
+    def _migrate(self, version: int, state: State) -> State:
+        """The state of a snapshot of `version`, as the next `_snapshot_version` has it."""
+        raise ValueError(f"{type(self).__name__} has no migration from version {version}")
+
+    # What the package's own environments replace.
+
+    def _make_ledger(self, seed: int | None, first: int, options: Mapping[str, Option]) -> Ledger:
+        return Ledger(self._n_envs, seed, first, self.info.horizon, options, self.info.device)
 
     def _make_engine(self) -> Engine:
-        return HookEngine(self)
+        return HookEngine(self, self._ledger, self._gate.actions)
 
-    def _sound_state(self, state: State, episode: Episode) -> dict[str, Tensor]:
-        """Name to `[E, ...]` conditions that a restored state must meet for memory to stay safe."""
+    def _make_stamps(self) -> Stamps:
+        return Stamps([self._configuration()], {})
+
+    def _sound_state(self, state: State, episode: Episode) -> State:
         return {}
 
+    def _reporter(self) -> Reporter:
+        return Reporter()
+
+    def _revision(self) -> int | None:
+        """A count of calls, if it is known that each has changed its masked rows alone."""
+        return None
+
     def _render_rows(self, rows: list[int]) -> np.ndarray:
-        state = self._live_engine().state
+        state = self._batch().engine.state
 
         def draw(env: int) -> np.ndarray:
             row = {name: tensor[env].to("cpu", copy=True) for name, tensor in state.items()}
@@ -246,89 +242,36 @@ class VectorizedEnvironment:
             frames[position] = draw(env) if position else first
         return frames
 
-    # For adapters, which ask the innermost environment. Only a pool has anything to say.
-
-    def _start_reports(self) -> bool:
-        """Makes later calls keep `_reports`, and returns whether those have a `verbatim`."""
-        return False
-
-    def _reports(self, rows: Iterable[int]) -> list[Report]:
-        return []
-
-    def _shared_entries(self) -> Set[Path]:
-        """The hosted environments' entries of `info` that have no agent axis."""
-        return frozenset()
-
-    def _has_unbatched(self) -> bool:
-        return False
-
-    def _survey(self) -> None:
-        """Makes `info` show from now on the entries that would otherwise appear later."""
-
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise RuntimeError("the environment is closed")
-
-    def _live_engine(self) -> Engine:
-        if self._made_engine is None:
-            self._check_open()
+    def _batch(self) -> Batch:
+        if self._made_batch is None:
+            self._gate.check_open()
             with torch.inference_mode(False):
-                self._made_engine = self._make_engine()
-        return self._made_engine
+                batch = Batch(self._make_engine(), self._gate, len(self.info.agents))
+            self.info.metrics.learn(batch.info())
+            self._made_batch = batch
+        return self._made_batch
 
-    def _checked_mask(self, env_mask: Any) -> Tensor:
-        if env_mask is None:
-            return self._all_rows
-        # A copy: with copy=False the mask may be a flag that this very call changes.
-        return as_mask(env_mask, self._n_envs, self._mdp_info.device).clone()
-
-    def _full_info(self, engine: Engine) -> Info:
-        truncated = self._ledger.rows.truncated
-        return {"agent_mask": self._all_agents, **engine.info, "truncated": truncated}
-
-    def _hand_over(self, results: Tree) -> Tree:
-        return self._recycler.hand_over(results, self._copies)
-
-    def _fingerprint(self) -> int:
-        if self._stamp is None:
-            self._stamp = snapshots.fingerprint(self._configuration())
-        return self._stamp
-
-    def _live_tensors(self) -> dict[str, Tensor]:
-        state = {f"state.{name}": tensor for name, tensor in self._live_engine().state.items()}
-        return {**self._ledger.tensors(), **state}
-
-    def _restore_rows(self, mask: Tensor, snapshot: Any) -> None:
-        live = self._live_tensors()
-        saved = snapshots.read(snapshot, live, self._fingerprint(), mask)
-        episode = self._ledger.saved_episode(saved, mask)
-        state = {name: saved[f"state.{name}"] for name in self._live_engine().state}
-        for name, sound in self._sound_state(state, episode).items():
-            snapshots.require(name, sound, mask)
-        for name, tensor in saved.items():
-            assign(live[name], mask, tensor)
-
-    def _default_mask(self) -> Tensor:
-        return torch.arange(self._n_envs, device=self._mdp_info.device) == self._default_env
-
-    def _to_batch(self, name: str, value: Any, like: Tree = None) -> Tree:
-        if isinstance(value, Mapping):
-            parts = like if isinstance(like, dict) else {}
-            return {key: self._to_batch(name, part, parts.get(key)) for key, part in value.items()}
-        if isinstance(like, tuple) and isinstance(value, (tuple, list)) and len(value) == len(like):
-            return tuple(self._to_batch(name, *pair) for pair in zip(value, like))
-        row = as_tensor(name, value)
-        return row.expand(self._n_envs, *row.shape)
-
-    def _to_default_row(self, results: Tree) -> Tree:
-        def pick(batch: Any) -> Any:
-            row = batch[self._default_env]
-            return row.clone() if self._copies and isinstance(row, Tensor) else row
-
-        return map_leaves(pick, tuple(results))
+    def _format(self) -> Format:
+        self._made_stamps = stamps = self._made_stamps or self._make_stamps()
+        return Format(self._snapshot_version, stamps, self._migrate, self._sound_state)
 
 
-def check_env_type(env: Any) -> VectorizedEnvironment:
+# What the rest of the package may know of an environment, beside its public members.
+
+
+def gate_of(env: object) -> Gate:
     if not isinstance(env, VectorizedEnvironment):
         raise TypeError(f"expected a vecmarl environment, got {type(env).__name__}")
-    return env
+    return env._gate
+
+
+def ledger_of(env: VectorizedEnvironment) -> Ledger:
+    return env._ledger
+
+
+def reporter_of(env: VectorizedEnvironment) -> Reporter:
+    return env.unwrapped._reporter()
+
+
+def revision_of(env: VectorizedEnvironment) -> int | None:
+    return env._revision()

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from vecmarl.core.errors import NotResetError
 from vecmarl.core.masks import assign, on_host
-from vecmarl.core.options import Option
+from vecmarl.core.options import Option, default_options
 from vecmarl.core.snapshots import require
-from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys
+from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys, streams_of
 
 # The children of an episode's key. STEP and OBSERVE have a child for each value of the clock.
 RESET, STEP, OBSERVE = 0, 1, 2
@@ -58,7 +58,7 @@ class Episode:
             keys = self._keys(self._purpose)
             if self._purpose != RESET:
                 keys = derive(keys, self.clock)
-            self._random = RandomStreams._from_keys(keys)
+            self._random = streams_of(keys)
         return self._random
 
     def _keys(self, purpose: int) -> Tensor:
@@ -71,6 +71,7 @@ class Ledger:
     def __init__(
         self,
         n_envs: int,
+        seed: int | None,
         first_env: int,
         horizon: float,
         declared: Mapping[str, Option],
@@ -80,13 +81,12 @@ class Ledger:
         flags = [torch.zeros(n_envs, dtype=torch.bool, device=device) for _ in range(3)]
         self.rows = Rows(*counters, *flags)
         self.declared = dict(declared)
-        self.options = {
-            name: torch.full((n_envs,), option.default, dtype=option._dtype, device=device)
-            for name, option in declared.items()
-        }
+        self.options = default_options(declared, n_envs, device)
+        self.calls = 0  # that a `Batch` has passed to its engine
         self._first_env = first_env
-        self._horizon = min(horizon, 2**62)
+        self.horizon = int(min(horizon, 2**62))
         self._views: Rows | None = None
+        self.seed(seed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_views": None}  # a copied view would not follow its tensor
@@ -105,6 +105,11 @@ class Ledger:
         options = {f"option.{name}": values for name, values in self.options.items()}
         return {**dict(zip(Rows._fields, self.rows)), **options}
 
+    def defaults(self) -> dict[str, Tensor]:
+        """For a snapshot from before an option existed."""
+        options = default_options(self.declared, len(self.rows.key), self.rows.key.device)
+        return {f"option.{name}": values for name, values in options.items()}
+
     def episode(self, purpose: int) -> Episode:
         return Episode(self.rows, self.options, purpose)
 
@@ -117,7 +122,9 @@ class Ledger:
         """The episodes of a snapshot, once its masked rows are found sound."""
         rows = Rows(*[saved[name] for name in Rows._fields])
         options = {name: saved[f"option.{name}"] for name in self.options}
-        require("clock", (rows.clock >= 0) & (rows.clock + rows.running <= self._horizon), mask)
+        require(
+            "clock", (rows.clock >= 0) & (rows.clock <= self.horizon - rows.running.long()), mask
+        )
         require("running", rows.running.int() + rows.absorbing + rows.truncated <= 1, mask)
         require("index", rows.index >= 0, mask)
         for name, option in self.declared.items():
@@ -169,14 +176,22 @@ class Ledger:
         moved = _cheap(active)
         clock += moved
         absorbing |= moved & _cheap(terminal)
-        truncated |= moved & (clock >= self._horizon) & ~absorbing
+        truncated |= moved & (clock >= self.horizon) & ~absorbing
         running &= ~(absorbing | truncated)
 
+    def fail(self, rows: Any) -> None:
+        """Truncates the rows, whose episodes are lost."""
+        views = self.views
+        views.running[rows], views.absorbing[rows], views.truncated[rows] = False, False, True
+
+    def sample_keys(self) -> Tensor:
+        """Those of the next `sample_actions`."""
+        return derive(derive(self.rows.key, SAMPLES), self.rows.samples)
+
     def sample_streams(self) -> RandomStreams:
-        """The streams of the next `sample_actions`."""
-        keys = derive(derive(self.rows.key, SAMPLES), self.rows.samples)
+        streams = streams_of(self.sample_keys())
         self.rows.samples.add_(1)
-        return RandomStreams._from_keys(keys)
+        return streams
 
 
 def _cheap(flags: Flags) -> Any:

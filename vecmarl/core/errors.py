@@ -5,6 +5,7 @@ import logging
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from types import ModuleType
@@ -49,6 +50,10 @@ def report(causes: dict[int, str], result: Any, raises: bool, log: logging.Logge
     return result
 
 
+class BatchWarning(UserWarning):
+    """About the batch as a whole, which a shard of it cannot judge."""
+
+
 class NotResetError(RuntimeError, ValueError):
     """The mask selects an environment that has no episode yet."""
 
@@ -88,24 +93,30 @@ def check_integer(name: str, value: Any, low: float = -math.inf, high: float = m
 
 
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, got {value!r}")
+    if not abs(value) <= sys.float_info.max:
+        raise ValueError(f"{name} must be finite, got {value!r:.40}")
     _check_range(name, float(value), low, high)
     return float(value)
 
 
 def check_flag(name: str, value: Any) -> bool:
-    if isinstance(value, str) or value not in (True, False):
+    if isinstance(value, str) or getattr(value, "ndim", 0) or value not in (True, False):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)
+
+
+def check_shape(name: str, tensor: Any, shape: tuple[int, ...]) -> None:
+    if tensor.shape != shape:
+        raise ValueError(f"{name} must have shape {tuple(shape)}, got {tuple(tensor.shape)}")
 
 
 def _check_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         limits = f"at least {low}" if high == math.inf else f"in {low}..{high}"
-        raise ValueError(f"{name} must be {limits}, got {value}")
+        raise ValueError(f"{name} must be {limits}, got {value!s:.40}")
 
 
 def stated(**keywords: Any) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from gymnasium import spaces
 
 from vecmarl.core.errors import check_choice, check_integer, check_number
+from vecmarl.core.fields import Metric
+from vecmarl.core.metrics import Metrics
 
 
 @dataclass(init=False)
@@ -15,8 +17,8 @@ class MDPInfo:
     """Spaces are those of one agent. Where groups differ in them, they are a `Dict` by group.
 
     `horizon` is `math.inf` where there is no time limit. `state_space` describes
-    `info["global_state"]`. Adapters take an entry of `info` with `A` values on its second axis to
-    hold one for each agent, unless `shared_metrics` names it.
+    `info["global_state"]`, and `metrics` each entry of `info`. One that is not declared is taken to
+    be by agent if it has `A` values on its second axis, unless `shared_metrics` names it.
     """
 
     observation_space: spaces.Space
@@ -30,6 +32,7 @@ class MDPInfo:
     groups: dict[str, list[str]]
     state_space: spaces.Space | None
     shared_metrics: tuple[str, ...]
+    metrics: Metrics = field(compare=False, repr=False)
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class MDPInfo:
         groups: Mapping[str, Sequence[str]] | None = None,
         state_space: spaces.Space | None = None,
         shared_metrics: Sequence[str] = (),
+        metrics: Mapping[str, Metric] | None = None,
     ) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
@@ -61,6 +65,7 @@ class MDPInfo:
             raise ValueError(f"groups must hold each of {self.agents} once, got {self.groups}")
         self.state_space = state_space
         self.shared_metrics = tuple(shared_metrics)
+        self.metrics = Metrics({} if metrics is None else metrics, len(agents), {*shared_metrics})
 
 
 def check_device(device: torch.device | str) -> torch.device:

@@ -1,9 +1,13 @@
 """Allocation: refusing what cannot fit, and copying results without page faults."""
 
+import functools
 import math
+import sys
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,15 +26,43 @@ _SPARES = 6
 def check_fits(n_envs: int, bytes_per_env: int, device: torch.device) -> None:
     if device.type == "meta":
         return
-    if device.type == "cuda":
-        capacity = torch.cuda.get_device_properties(device).total_memory
-    else:
-        capacity = psutil.virtual_memory().total
+    is_cuda = device.type == "cuda"
+    capacity = (
+        torch.cuda.get_device_properties(device).total_memory if is_cuda else _host_capacity()
+    )
     if n_envs * bytes_per_env > capacity:
         raise ValueError(
-            f"n_envs={n_envs:,} needs about {n_envs * bytes_per_env / 2**30:,.1f} GiB of memory "
+            f"n_envs={n_envs:,} needs about {-(-n_envs * bytes_per_env // 2**30):,} GiB of memory "
             f"({bytes_per_env:,} bytes each), and {device} has {capacity / 2**30:,.1f} GiB"
         )
+
+
+def _host_capacity() -> int:
+    """The least of the machine's memory, a container's, and what `ulimit` has left."""
+    limits, process = [psutil.virtual_memory().total], psutil.Process()
+    if sys.platform == "linux":
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                limits.append(limit - taken)
+        limits += _group_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+    return min(limits)
+
+
+@functools.cache
+def _group_limits(membership: Path, root: Path) -> list[int]:
+    """Of this process's control group and those above it, in versions 2 and 1."""
+    limits = []
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for part in (group, *group.parents):
+            for file in (
+                root / part / "memory.max",
+                root / "memory" / part / "memory.limit_in_bytes",
+            ):
+                with suppress(OSError, ValueError):  # there is none, or it says "max"
+                    limits.append(int(file.read_text()))
+    return limits
 
 
 def _aligned_bytes(size: int) -> np.ndarray:

@@ -34,6 +34,15 @@ class Option:
         )
 
 
+def default_options(
+    declared: Mapping[str, Option], n_envs: int, device: torch.device
+) -> dict[str, Tensor]:
+    return {
+        name: torch.full((n_envs,), option.default, dtype=option._dtype, device=device)
+        for name, option in declared.items()
+    }
+
+
 def check_options(
     given: Any, declared: Mapping[str, Option], mask: Tensor, validate: bool
 ) -> dict[str, Tensor]:

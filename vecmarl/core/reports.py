@@ -1,14 +1,18 @@
 """What a hosted environment says beside its tensors. Workers use it, so it has no torch."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vecmarl.core.trees import Path
 
-# Entries of `info` that describe one step, like the reward. Any later call clears them.
-EVENTS = ("group_reward", "agent_absorbing", "agent_truncated")
+# The entries of `info` that the interface gives a meaning.
+OWN_ENDINGS = ("agent_absorbing", "agent_truncated")
+EVENTS = ("group_reward", *OWN_ENDINGS)  # of one step, like the reward: any later call clears them
+MASKS = ("truncated", "agent_mask", "action_mask")
+RESERVED = {*MASKS, *EVENTS, "invalid_action", "failed"}  # a hosted environment cannot set these
+STRUCTURAL = {*MASKS, "global_state", "final_obs"}  # each library has a place of its own for these
 
 
 class Verbatim(NamedTuple):
@@ -37,6 +41,25 @@ class Report(NamedTuple):
         """The entries that hold only a filler for this row, or for one agent of it."""
         partial = () if agent is None else self.present.items()
         return {*self.absent, *(path for path, by in partial if by and agent not in by)}
+
+
+class Reporter:
+    """What an adapter may ask the innermost environment. Only a pool has anything to say."""
+
+    reseeds = True
+
+    def start(self) -> bool:
+        """Makes later calls keep their reports, and returns whether those have a `verbatim`."""
+        return False
+
+    def reports(self, rows: Iterable[int]) -> list[Report]:
+        return []
+
+    def has_unbatched(self) -> bool:
+        return False
+
+    def survey(self) -> None:
+        """Makes `info` show from now on the entries that would otherwise appear later."""
 
 
 class WholeOptions(dict[Any, Any]):

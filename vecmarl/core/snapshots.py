@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import MISSING, is_dataclass
+from enum import Enum
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,13 +14,15 @@ from torch import Tensor
 
 from vecmarl.core.masks import as_tensor
 
-FORMAT_VERSION = 1
+Tensors = dict[str, Tensor]
 
 
 def fingerprint(configuration: Any) -> int:
     """64 bits that stand for JSON-like data with arrays in it, on any machine and release."""
 
     def describe(value: Any) -> Any:
+        if is_dataclass(value) or isinstance(value, (Enum, PurePath)):
+            return vars(value) if is_dataclass(value) else str(value)
         array = value.cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
         if array.dtype == object:
             raise TypeError(f"a configuration holds numbers, text and arrays, not {value!r:.80}")
@@ -29,31 +34,82 @@ def fingerprint(configuration: Any) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little", signed=True)
 
 
-def write(live: Mapping[str, Tensor], configuration: int) -> dict[str, Tensor]:
-    stamps = {"version": FORMAT_VERSION, "configuration": configuration}
-    return {
-        **{name: torch.full_like(live["key"], value) for name, value in stamps.items()},
-        **{name: tensor.clone() for name, tensor in live.items()},
-    }
+class Stamps:
+    """What a snapshot's maker must share.
+
+    configurations: the first is written, and the rest are accepted too.
+    settings: by name, a value and its default. Each has a stamp of its own, so that a snapshot from
+        before an option existed opens while that has its default.
+    """
+
+    def __init__(self, configurations: list[Any], settings: Mapping[str, tuple[Any, Any]]) -> None:
+        self._older = configurations[1:]
+        self._own = {name: fingerprint(value) for name, (value, _) in settings.items()}
+        self._defaults = {n: d is not MISSING and fingerprint(d) for n, (_, d) in settings.items()}
+        self.written = {"configuration": fingerprint(configurations[0])}
+        self.written.update({f"setting.{name}": stamp for name, stamp in self._own.items()})
+
+    def differences(self, snapshot: Any, like: Tensor) -> Iterator[tuple[str, Tensor]]:
+        stamp = entry(snapshot, "configuration", like)
+        differs = stamp != self.written["configuration"]
+        for older in self._older if not stamp.is_meta and differs.any() else ():
+            differs &= stamp != fingerprint(older)
+        yield "options", differs
+        for name, ours in self._own.items():
+            if f"setting.{name}" in snapshot:
+                yield repr(name), entry(snapshot, f"setting.{name}", like) != ours
+            elif self._defaults[name] != ours:
+                yield f"{name!r}, which is its default", like == like
 
 
-def read(
-    snapshot: Any, live: Mapping[str, Tensor], configuration: int, mask: Tensor
-) -> dict[str, Tensor]:
-    """The entries that match `live`, on its device. Those of wrappers are passed over."""
-    version = entry(snapshot, "version", live["key"])
-    if (env := first_fault(version != FORMAT_VERSION, mask)) is not None:
-        raise ValueError(
-            f"the snapshot has format version {int(version[env])}, "
-            f"and this release of vecmarl reads version {FORMAT_VERSION}"
+class Format(NamedTuple):
+    """One environment's snapshots.
+
+    migrate: turns the state of a version into that of the next.
+    sound: by name, the `[E, ...]` conditions that a restored state and its episodes must meet.
+    """
+
+    version: int
+    stamps: Stamps
+    migrate: Callable[[int, Tensors], Tensors]
+    sound: Callable[[Tensors, Any], Tensors]
+
+    def write(self, books: Tensors, state: Tensors) -> Tensors:
+        stamps = {"version": self.version, **self.stamps.written}
+        return {
+            **{name: torch.full_like(books["key"], value) for name, value in stamps.items()},
+            **{name: tensor.clone() for name, tensor in books.items()},
+            **{f"state.{name}": tensor.clone() for name, tensor in state.items()},
+        }
+
+    def read(
+        self, snapshot: Any, books: Tensors, state: Tensors, mask: Tensor, options: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        """The entries that match `books` and `state`. `options` stand in for those it lacks."""
+        versions = entry(snapshot, "version", books["key"])
+        version = self.version if (row := first_fault(mask, mask)) is None else int(versions[row])
+        if not 1 <= version <= self.version:
+            raise ValueError(
+                f"the snapshot has format version {version}, "
+                f"and this environment reads up to version {self.version}"
+            )
+        require("version", versions == version, mask)
+        for what, differs in self.stamps.differences(snapshot, books["key"]):
+            if (row := first_fault(differs, mask)) is not None:
+                raise ValueError(
+                    f"row {row} of the snapshot comes from another configuration: make the "
+                    f"environment with the same {what} (n_envs, seed, engine and device may differ)"
+                )
+        for older in range(version, self.version):
+            names = [name for name in snapshot if name.startswith("state.")]
+            old = {name.removeprefix("state."): as_tensor(name, snapshot[name]) for name in names}
+            new = {f"state.{name}": value for name, value in self.migrate(older, old).items()}
+            snapshot = {**{name: snapshot[name] for name in snapshot.keys() - names}, **new}
+        snapshot = {**options, **snapshot}
+        return (
+            {name: entry(snapshot, name, like) for name, like in books.items()},
+            {name: entry(snapshot, f"state.{name}", like) for name, like in state.items()},
         )
-    stamp = entry(snapshot, "configuration", live["key"])
-    if (env := first_fault(stamp != configuration, mask)) is not None:
-        raise ValueError(
-            f"row {env} of the snapshot comes from another configuration: make the environment "
-            "with the same options (n_envs, seed, engine and device may differ)"
-        )
-    return {name: entry(snapshot, name, like) for name, like in live.items()}
 
 
 def entry(snapshot: Any, name: str, like: Tensor) -> Tensor:

@@ -34,6 +34,7 @@ class Leaf:
     space: Any
     agents: list[str]
     group: str | None
+    columns: list[int]  # the agents' places in the team
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,6 +48,7 @@ def is_grouped(space: spaces.Space, info: MDPInfo) -> bool:
 
 def layout(space: spaces.Space, info: MDPInfo) -> Tree:
     """A `Leaf` for each tensor, nested as the batched values are."""
+    places = {agent: place for place, agent in enumerate(info.agents)}
 
     def descend(space: Any, path: Path, group: str | None) -> Tree:
         if isinstance(space, spaces.Dict):
@@ -54,7 +56,8 @@ def layout(space: spaces.Space, info: MDPInfo) -> Tree:
         if isinstance(space, spaces.Tuple):
             return tuple(descend(part, (*path, i), group) for i, part in enumerate(space.spaces))
         bounds(space)
-        return Leaf(path, space, info.agents if group is None else info.groups[group], group)
+        agents = info.agents if group is None else info.groups[group]
+        return Leaf(path, space, agents, group, [places[agent] for agent in agents])
 
     if is_grouped(space, info):
         return {group: descend(part, (group,), group) for group, part in space.items()}  # type: ignore[attr-defined]

@@ -1,7 +1,7 @@
 """Counter-based random numbers: each value is a hash of where it is drawn, so rows never interact.
 
 The hash is SplitMix64 (Steele, Lea and Flood, 2014) on int64 with wrap-around.
-`core/kernels.py` computes the same values in compiled code.
+`kernels/random.py` computes the same values in compiled code.
 """
 
 import math
@@ -81,15 +81,9 @@ class RandomStreams:
         self._keys = row_keys(seed, index)
         self._draws = 0
 
-    @classmethod
-    def _from_keys(cls, keys: Tensor) -> "RandomStreams":
-        streams = cls.__new__(cls)
-        streams._keys, streams._draws = keys, 0
-        return streams
-
     def fork(self) -> "RandomStreams":
         """New streams for the price of one draw. Give them to a loop whose length varies."""
-        return self._from_keys(self._next_keys())
+        return streams_of(self._next_keys())
 
     def uniform(
         self, shape: Shape = (), low: Tensor | float = 0.0, high: Tensor | float = 1.0
@@ -119,3 +113,19 @@ class RandomStreams:
         keys = self._next_keys()
         elements = torch.arange(math.prod(shape), device=keys.device)
         return derive(keys[:, None], elements).reshape(len(keys), *shape)
+
+
+def streams_of(keys: Tensor) -> RandomStreams:
+    streams = RandomStreams.__new__(RandomStreams)
+    streams._keys, streams._draws = keys, 0
+    return streams
+
+
+def draw_bits(random: RandomStreams, shape: Shape) -> Tensor:
+    return random._bits(shape)
+
+
+def next_draw(random: RandomStreams) -> tuple[Tensor, int]:
+    """The keys and the number of a draw that a kernel will make."""
+    random._draws += 1
+    return random._keys, random._draws - 1

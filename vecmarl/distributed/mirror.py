@@ -38,7 +38,7 @@ class Mirror:
         rows = self.ledger.views
         lost = span.start + (rows.running[span] | asked[span]).nonzero()[0]
         self.stale[span] = self.failed[lost] = True
-        rows.running[lost], rows.absorbing[lost], rows.truncated[lost] = False, False, True
+        self.ledger.fail(lost)
         return lost.tolist()
 
     def revive(self, rows: np.ndarray | slice) -> None:

@@ -11,9 +11,10 @@ import cloudpickle
 import numpy as np
 import torch
 
-from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.fused import FusedEngine
+from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of
+from vecmarl.core.errors import BatchWarning
 from vecmarl.core.memory import Recycler
+from vecmarl.core.simulator import Simulator
 from vecmarl.core.trees import Tree, map_leaves
 
 
@@ -23,9 +24,7 @@ def to_arrays(tree: Tree) -> Tree:
 
 def _compile_kernels(env: VectorizedEnvironment) -> None:
     """Plays a step and takes it back, so that no later call spends its timeout on compiling."""
-    while isinstance(inner := getattr(env, "env", None), VectorizedEnvironment):
-        env = inner
-    if isinstance(env._live_engine(), FusedEngine):
+    if isinstance(env := env.unwrapped, Simulator):
         before = env.snapshot()
         with suppress(Exception):  # a scenario's own error belongs to the call that meets it
             env.reset_all()
@@ -41,15 +40,15 @@ class Shard:
         sys.path += [path for path in paths if path not in sys.path]
         torch.set_num_threads(threads)
         with warnings.catch_warnings():
-            # Each shard would warn of the schedule rows that belong to the others.
-            warnings.filterwarnings("ignore", ".*will never fire")
+            warnings.simplefilter("ignore", BatchWarning)
             self.env = env = cloudpickle.loads(recipe)()
+        self.ledger, self.gate = ledger_of(env), gate_of(env)
         _compile_kernels(env)
         self.obs, self.info = env.reset_all(torch.zeros(env.number, dtype=torch.bool))
         for name, saved in (ledger or {}).items():
-            env._ledger.tensors()[name].copy_(torch.tensor(saved))
+            self.ledger.tensors()[name].copy_(torch.tensor(saved))
         reply = self._reply()
-        described = {"info": env.info, "options": env._ledger.declared, "first": reply}
+        described = {"info": env.info, "options": self.ledger.declared, "first": reply}
         return {"pid": os.getpid(), "value": described}
 
     def reset(self, mask: np.ndarray, state: Tree, seeds: Any, options: Any) -> Tree:
@@ -72,11 +71,11 @@ class Shard:
 
     def seed(self, seed: int) -> Tree:
         self.env.seed(seed)
-        return {"ledger": to_arrays(self.env._ledger.tensors())}
+        return {"ledger": to_arrays(self.ledger.tensors())}
 
     def sample(self) -> Tree:
         action = to_arrays(self.env.sample_actions())
-        return {"value": action, "ledger": to_arrays(self.env._ledger.tensors())}
+        return {"value": action, "ledger": to_arrays(self.ledger.tensors())}
 
     def snapshot(self) -> Tree:
         return {"value": to_arrays(self.env.snapshot())}
@@ -87,7 +86,7 @@ class Shard:
     def rollout(
         self, packed_policy: bytes, n_steps: int, keep: tuple[str, ...], copy: bool
     ) -> Tree:
-        env, running = self.env, self.env._ledger.rows.running
+        env, running = self.env, self.ledger.rows.running
         policy: Callable[[Tree, Tree], Tree] | None = cloudpickle.loads(packed_policy)
         history: dict[str, Tree] = {}
         recycler = Recycler()
@@ -112,9 +111,9 @@ class Shard:
                     action = env.sample_actions()
                 else:  # the shard's own environment may hand out views
                     action = policy(
-                        *recycler.hand_over((self.obs, self.info), copy and not env._copies)
+                        *recycler.hand_over((self.obs, self.info), copy and not self.gate.copies)
                     )
-                note(step, action=env._actions.check(action, running, validate=False))
+                note(step, action=self.gate.actions.check(action, running, validate=False))
                 self.obs, reward, absorbing, self.info = env.step_all(None, action)
                 note(
                     step,
@@ -126,4 +125,4 @@ class Shard:
         return {**self._reply(), "value": history}
 
     def _reply(self) -> Tree:
-        return to_arrays({"rows": (self.obs, self.info), "ledger": self.env._ledger.tensors()})
+        return to_arrays({"rows": (self.obs, self.info), "ledger": self.ledger.tensors()})

@@ -64,10 +64,10 @@ class Sharded(VectorizedEnvironment):
         self._timeout = check_number("timeout", timeout, 0.001)
         self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
         seed = secrets.randbits(64) if seed is None else seed
-        factory = functools.partial(registry._find_factory(name), seed=seed, **options)
-        if name in registry._NATIVE:
+        factory = functools.partial(registry.find_factory(name), seed=seed, **options)
+        if registry.is_simulator(name):
             # Mistakes show at once, and the schedule is held against the whole batch.
-            factory(n_envs=n_envs, first_env=first_env, device="meta", engine="torch")
+            factory(n_envs=n_envs, first_env=first_env, device="meta", engine="auto")
             factory = functools.partial(factory, copy=False)
         edges = [n_envs * shard // n_shards for shard in range(n_shards + 1)]
         self._spans = [slice(*pair) for pair in zip(edges, edges[1:])]  # noqa: RUF007
@@ -96,6 +96,7 @@ class Sharded(VectorizedEnvironment):
             for shard, answer in built.items():
                 fleet.pids[shard] = answer["pid"]
                 self._mirror.absorb(self._spans[shard], answer["value"]["first"])
+            self.info.metrics.learn(self._mirror.results()[1])
         except BaseException:
             self._close_fleet()
             raise
@@ -116,7 +117,7 @@ class Sharded(VectorizedEnvironment):
             choices["seeds"] = as_seeds(seeds, self.number, _CPU)
         if options is not None:
             choices["options"] = check_options(
-                options, self._ledger.declared, mask, self._validates
+                options, self._ledger.declared, mask, self._gate.validates
             )
         if state is not None:
             snapshots.entry(state, "version", self._ledger.rows.key)
@@ -137,11 +138,11 @@ class Sharded(VectorizedEnvironment):
                     raise type(refusal)(f"in the shard whose row 0 is row {first}: {refusal}")
         self._starting = chosen
         self._ask("reset", shards, lambda span: share(span, "state", "seeds", "options"))
-        return self._report(self._hand_over(self._mirror.results()))
+        return self._report(self._gate.hand_over(self._mirror.results()))
 
     def step_all(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
-        active = self._ledger.active(self._ready(env_mask), self._validates)
-        taken = to_arrays(self._actions.check(action, active, self._validates))
+        active = self._ledger.active(self._ready(env_mask), self._gate.validates)
+        taken = to_arrays(self._gate.actions.check(action, active, self._gate.validates))
         moving, mirror = active.numpy(), self._mirror
         mirror.reward.fill(0)
         self._ask(
@@ -151,7 +152,7 @@ class Sharded(VectorizedEnvironment):
         )
         obs, info = mirror.results()
         results = (obs, torch.from_numpy(mirror.reward), self._ledger.rows.absorbing, info)
-        return self._report(self._hand_over(results))
+        return self._report(self._gate.hand_over(results))
 
     def rollout(
         self, policy: Callable[[Tree, Info], Tree] | None, n_steps: int, *, keep: Sequence[str] = ()
@@ -174,7 +175,7 @@ class Sharded(VectorizedEnvironment):
         check_fits(
             self.number, n_steps * (copies * self._row_bytes + 16 * len(self.info.agents)), _CPU
         )
-        arguments = (cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra), self._copies)
+        arguments = (cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra), self._gate.copies)
         shards = self._rebuilt(everyone)
         self._starting = everyone
         replies = self._ask("rollout", shards, lambda _: arguments, max(1, n_steps / 100))
@@ -189,7 +190,7 @@ class Sharded(VectorizedEnvironment):
 
     def sample_actions(self) -> Tree:
         replies = self._ask("sample", self._shards_of(self._ready(None).numpy()))
-        return self._joined(replies) if replies else self._actions.idle()
+        return self._joined(replies) if replies else self._gate.actions.idle()
 
     def seed(self, seed: int | None) -> None:
         shards = self._shards_of(self._ready(None).numpy())
@@ -230,9 +231,9 @@ class Sharded(VectorizedEnvironment):
         return built
 
     def _ready(self, env_mask: Any) -> Tensor:
-        self._check_open()
+        self._gate.check_open()
         self._collect()
-        return self._checked_mask(env_mask)
+        return self._gate.mask(env_mask)
 
     def _shards_of(self, rows: np.ndarray) -> list[int]:
         return [shard for shard, span in enumerate(self._spans) if rows[span].any()]

@@ -59,25 +59,25 @@ class PoolActions(Actions):
 
         self.tree = map_leaves(refine, self.tree)
         self.leaves = [leaf for _, leaf in leaves(self.tree)]
-        self._columns = [list(map(spec.agents.index, leaf.leaf.agents)) for leaf in self.leaves]
 
     def write(self, action: Tree, rows: Any, board: Board) -> None:
         """Writes `rows` of a checked action. The others may be in use by a worker."""
-        masks = board.action_mask
-        if masks is not None:
-            board.staged_info["invalid_action"][rows] = False
-        for leaf, columns in zip(self.leaves, self._columns):
-            tensor = at(action, leaf.leaf.path)
-            values = tensor.numpy()[rows]
+        masks, is_legal = board.action_mask, True
+        for leaf in self.leaves:
+            values = at(action, leaf.leaf.path).numpy()[rows]
             if leaf.continuous:  # NaN was refused, so numpy's cheaper clip does all that is needed
                 values = np.minimum(np.maximum(values, leaf.low.numpy()), leaf.high.numpy())
-            legal = None if masks is None else leaf.legal_in(masks)
-            if legal is not None and not _all_legal(leaf, values, legal.numpy()[rows]):
-                tensor, forbidden = leaf.replace_forbidden(leaf.clip(tensor), legal)
-                values, flags = tensor.numpy()[rows], forbidden.numpy()[rows]
-                for place, column in enumerate(columns):
-                    board.staged_info["invalid_action"][rows, column] |= flags[:, place]
             at(board.actions, leaf.leaf.path)[rows] = values
+            if masks is not None and (legal := leaf.legal_in(masks)) is not None:
+                is_legal &= _all_legal(leaf, values, legal.numpy()[rows])
+        flags: Any = False
+        if not is_legal:
+            action, forbidden = self.police(map_leaves(ActionLeaf.clip, self.tree, action), masks)
+            for path, tensor in leaves(action):
+                at(board.actions, path)[rows] = tensor.numpy()[rows]
+            flags = forbidden.numpy()[rows]
+        if masks is not None:
+            board.staged_info["invalid_action"][rows] = flags
 
 
 def _all_legal(leaf: ActionLeaf, values: np.ndarray, legal: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ import torch
 
 from vecmarl.backends.table import Tables
 from vecmarl.core.episodes import Rows
+from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.memory import Recycler
 from vecmarl.core.reports import EVENTS
 from vecmarl.core.trees import Tree, map_leaves
@@ -29,12 +30,13 @@ class Board:
         tables: Tables,
         memory: memoryview,
         rows: Rows,
-        device: torch.device,
+        mdp: MDPInfo,
         copy: bool,
         unpack: Callable[[Any], Any],
     ) -> None:
         self._n_envs = n_envs = len(rows.key)
-        self._rows, self._device, self._copies = rows, device, copy
+        self._rows, self._device, self._copies = rows, mdp.device, copy
+        self._metrics, mdp.metrics.grows = mdp.metrics, True
         self._size = tables.results.size
         self._staged, actions = tables.split(memory)
         self._shown = memoryview(tables.results.blank() * n_envs)
@@ -46,9 +48,8 @@ class Board:
         self.action_mask: Tree = None
         info = self.shown["info"]
         self._events = [self.shown["reward"], *(info[name] for name in EVENTS if name in info)]
-        self._extras = Extras(n_envs)
-        self.shared_entries = self._extras.shared
-        self.leftovers = Leftovers(self._extras, unpack)
+        self.extras = Extras(n_envs)
+        self.leftovers = Leftovers(self.extras, unpack)
         self._recycler = Recycler()
         self._plan()
 
@@ -63,7 +64,7 @@ class Board:
             for env in envs:
                 record = slice(env * self._size, (env + 1) * self._size)
                 self._shown[record] = self._staged[record]
-        self._extras.clear(envs)
+        self.extras.clear(envs)
         self.leftovers.clear(envs)
         changed = False
         for env in notes and envs:
@@ -74,7 +75,7 @@ class Board:
                 rows.running[env] = False
                 (rows.absorbing if ending == wire.ABSORBING else rows.truncated)[env] = True
             if entries:
-                changed |= self._extras.write(env, entries)
+                changed |= self.extras.write(env, entries)
             if report is True:
                 self.leftovers.untold.add(env)
             elif report:
@@ -90,8 +91,8 @@ class Board:
 
     def learn_from(self, other: "Board") -> None:
         """Shows from now on every entry that `other` does."""
-        for path, array in other._extras.arrays.items():
-            self._extras.make_room(path, np.zeros_like(array[0, ...]), path in other.shared_entries)
+        for path, array in other.extras.arrays.items():
+            self.extras.make_room(path, np.zeros_like(array[0, ...]), path in other.extras.shared)
         self.show_masks() if other.action_mask is not None else self._plan()
 
     def clear_events(self, envs: list[int]) -> None:
@@ -107,7 +108,8 @@ class Board:
         self.obs = self._maker(self.shown["obs"])
         self.reward = self._maker(self.shown["reward"])
         self.absorbing = self._maker(self._rows.absorbing)
-        self.info = self._maker({**self._extras.tree, **info})
+        self.info = self._maker({**self.extras.tree, **info})
+        self._metrics.learn(self.info(), self.extras.shared)
 
     def _maker(self, tree: Tree) -> Callable[[], Tree]:
         if isinstance(tree, dict):

@@ -5,7 +5,7 @@ import os
 import pickle
 import secrets
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -28,9 +28,8 @@ from vecmarl.core.errors import (
 from vecmarl.core.masks import as_mask, as_seeds
 from vecmarl.core.mdp_info import check_device
 from vecmarl.core.memory import check_fits
-from vecmarl.core.reports import Report
 from vecmarl.core.streams import row_keys
-from vecmarl.core.trees import Path, Tree, map_leaves
+from vecmarl.core.trees import Tree, map_leaves
 from vecmarl.pool import wire
 from vecmarl.pool.actions import PoolActions
 from vecmarl.pool.board import Board
@@ -41,7 +40,7 @@ from vecmarl.pool.dispatch import Dispatch
 from vecmarl.pool.interpreter import Interpreter
 from vecmarl.pool.local import LocalCrew, copied
 from vecmarl.pool.recipes import recipes
-from vecmarl.pool.survey import play_spares
+from vecmarl.pool.reporter import PoolReporter
 
 _MAX_ENVS = 1 << 16
 _MAX_WORKERS = 1024
@@ -113,12 +112,9 @@ class Pool(VectorizedEnvironment):
             check_fits(n_envs, 3 * tables.size // n_envs, _CPU)  # shared, shown and handed out
             super().__init__(mdp_info(spec, device), n_envs, seed=seed, copy=copy)
             with torch.inference_mode(False):
-                # The book-keeping stays on the host, where the workers are.
-                self._ledger = Ledger(n_envs, 0, spec.horizon, {}, _CPU)
-                self._ledger.seed(seed)
                 self._host_actions = PoolActions(spec, n_envs)
                 memory = crew.share(spec, tables.size)
-                board = Board(tables, memory, self._ledger.views, device, copy, self._unpack)
+                board = Board(tables, memory, self._ledger.views, self.info, copy, self._unpack)
             if spec.masks and not spec.open_info:
                 board.show_masks()
             self._choices = Choices(spec, n_envs, self._pack)
@@ -129,12 +125,11 @@ class Pool(VectorizedEnvironment):
         self._everyone = np.ones(n_envs, bool)
         self._all_active = torch.from_numpy(self._everyone)
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
-        self._is_verbatim = spec.is_verbatim
-        self._make_spares: Callable[[], Pool] | None = None
+        self._reports = PoolReporter(self._dispatch, self._reseeds, spec.is_verbatim)
         if spec.open_info:
             listed = env_fn if isinstance(env_fn, (list, tuple)) else [env_fn]
             kinds: Any = list({id(factory): factory for factory in listed}.values())
-            self._make_spares = partial(
+            self._reports.make_spares = partial(
                 Pool,
                 *(kinds, len(kinds), n_workers, seed, timeout, "raise", python, env_kwargs),
                 multi_agent=multi_agent,
@@ -255,29 +250,19 @@ class Pool(VectorizedEnvironment):
     def close(self) -> None:
         super().close()
         self._dispatch = None
+        vars(self).pop("_reports", None)
         self._close_crew()
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
 
-    def _start_reports(self) -> bool:
-        self._settled().tells = True
-        return self._is_verbatim
+    def _make_ledger(self, seed: int | None, *_: Any) -> Ledger:
+        # The book-keeping stays on the host, where the workers are.
+        return Ledger(self._n_envs, seed, 0, self.info.horizon, {}, _CPU)
 
-    def _reports(self, rows: Iterable[int]) -> list[Report]:
-        return list(map(self._settled().board.leftovers.read, rows))
-
-    def _shared_entries(self) -> Set[Path]:
-        return self._settled().board.shared_entries
-
-    def _has_unbatched(self) -> bool:
-        return self._settled().board.leftovers.any()
-
-    def _survey(self) -> None:
-        board, make, self._make_spares = self._settled().board, self._make_spares, None
-        if make is not None and (spare := play_spares(make)) is not None:
-            with torch.inference_mode(False):
-                board.learn_from(spare)
+    def _reporter(self) -> PoolReporter:
+        self._settled()
+        return self._reports
 
     def _render_rows(self, rows: list[int]) -> np.ndarray:
         mask = np.isin(np.arange(self._n_envs), rows)

@@ -1,31 +1,79 @@
-"""What wrappers share: delegation, and state of their own in snapshots."""
+"""`Wrapper`: hooks that see whole batches, and the masks and snapshots around them."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.core import snapshots
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, check_env_type
-from vecmarl.core.errors import EnvError, stated
-from vecmarl.core.masks import assign
+from vecmarl.core.engine import Info, State
+from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of, revision_of
+from vecmarl.core.episodes import Ledger
+from vecmarl.core.errors import EnvError, check_shape, stated
+from vecmarl.core.fields import Field, Metric
+from vecmarl.core.masks import select
+from vecmarl.core.memo import Memo
+from vecmarl.core.streams import streams_of
 from vecmarl.core.trees import Tree
 
 Step = tuple[Tree, Tensor, Tensor, Info]
 
 
 class Wrapper(VectorizedEnvironment):
-    """Passes every call on to `env`, and its results through `_after_reset` and `_after_step`."""
+    """Passes every call on to `env`. A subclass fills in hooks, which never see a mask.
 
-    def __init__(self, env: VectorizedEnvironment) -> None:
-        check_env_type(env)
-        super().__init__(env.info, env.number, copy=env._copies, validate=env._validates)
-        self.env = env
-        self._ledger, self._default_env = env._ledger, env._default_env
-        self._own_state: dict[str, Tensor] = {}
+    Args:
+        fields: by name, a `State` or `Metric` that each row keeps. `state` holds them as
+            `[E, ...]` tensors, which follow masks and snapshots. A `Metric` shows in `info`.
+        observation_space, action_space: those of one agent, if hooks change them.
+    """
+
+    def __init__(
+        self,
+        env: VectorizedEnvironment,
+        fields: Mapping[str, Field] | None = None,
+        *,
+        observation_space: spaces.Space | None = None,
+        action_space: spaces.Space | None = None,
+    ) -> None:
+        self.env, gate, fields = env, gate_of(env), dict(fields or {})
+        changes = stated(observation_space=observation_space, action_space=action_space)
+        info = dataclasses.replace(env.info, **changes)
+        super().__init__(info, env.number, copy=gate.copies, validate=gate.validates)
+        self._gate.default_env = gate.default_env
+        hooks = ("observation", "reward", "action")
+        self._hooks = {h for h in hooks if getattr(type(self), h) is not getattr(Wrapper, h)}
+        self._shows = {f.key or name: name for name, f in fields.items() if isinstance(f, Metric)}
+        info.metrics.add({key: fields[name] for key, name in self._shows.items()})
+        # The wrapper keeps track itself, as an environment in MushroomRL's style has no ledger.
+        self._counts = bool(fields or self._hooks - {"observation"})
+        running = self._ledger.rows.running.to(info.device) if self._counts else None
+        self._memo = Memo(self._label(), fields, running)
+        self.state = self._memo.state
+        self._is_blank = bool(fields and self._hooks)
+
+    def begin(self, obs: Tree, info: Info) -> State:
+        """Entries of `state` for a new episode. Those left out take their `fill`."""
+        return {}
+
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
+        """Entries of `state` after a step. The arguments are `env`'s, and `reward` has run."""
+        return {}
+
+    def observation(self, obs: Tree) -> Tree:
+        """What the agents see, once `state` is up to date."""
+        return obs
+
+    def reward(self, obs: Tree, reward: Tensor, info: Info) -> Tensor:
+        """`[E, A]`, from `env`'s results and the `state` from before the step."""
+        return reward
+
+    def action(self, action: Tree) -> Tree:
+        """What `env` gets for an action inside this wrapper's space."""
+        return action
 
     @property
     def unwrapped(self) -> VectorizedEnvironment:
@@ -43,52 +91,49 @@ class Wrapper(VectorizedEnvironment):
         seeds: Any = None,
         options: Mapping[str, Any] | None = None,
     ) -> tuple[Tree, Info]:
-        mask = self._checked_mask(env_mask)
-        names = {name: self._snapshot_name(name) for name in self._own_state}
+        mask = self._ready(env_mask)
         # Ours starts anew with a pool's initial state, or an unwrapped environment's snapshot.
-        restores = isinstance(state, Mapping) and any(name in state for name in names.values())
-        saved = {
-            name: snapshots.entry(state, names[name], tensor)
-            for name, tensor in (self._own_state if restores else {}).items()
-        }
+        saved = self._memo.read(state, mask)
 
-        def finish(result: tuple[Tree, Info]) -> tuple[Tree, Info]:
-            if not restores:
-                self._begin(mask)
+        def finish(obs: Tree, info: Info) -> tuple[Tree, Info]:
+            if saved:
+                self._memo.keep(mask, saved)
+            elif self._counts:
+                running = ~info["truncated"]  # a reset can fail
                 if isinstance(state, Mapping):
-                    self._join(mask)
-            for name, tensor in saved.items():
-                assign(self._own_state[name], mask, tensor)
-            return self._after_reset(mask, *result)
+                    running &= self._ledger.rows.running.to(mask.device)
+                self._memo.begin(mask, self.begin(obs, info), running)
+            return self._shown(mask, obs, info)
 
-        try:
-            result = self.env.reset_all(mask, state, **stated(seeds=seeds, options=options))
-        except EnvError as error:
-            error.result = error.result and finish(error.result)
-            raise
-        return finish(result)
+        given = stated(seeds=seeds, options=options)
+        return _finished(lambda: self.env.reset_all(mask, state, **given), finish)
 
     def step_all(self, env_mask: Any, action: Any) -> Step:
-        mask = self._checked_mask(env_mask)
-        try:
-            result = self.env.step_all(mask, action)
-        except EnvError as error:  # the other rows did move
-            error.result = error.result and self._after_step(mask, action, error.result)
-            raise
-        return self._after_step(mask, action, result)
+        mask, actions = self._ready(env_mask), self._gate.actions
+        moved = mask & self._memo.running if self._counts else mask
+        if "action" in self._hooks:
+            checked = actions.check(action, moved, self._gate.validates)
+            action = self.action(actions.tame(checked, moved))
+        return _finished(
+            lambda: self.env.step_all(mask, action), lambda *r: self._stepped(moved, action, *r)
+        )
 
     def render_all(self, env_mask: Any = None, record: bool = False) -> np.ndarray | None:
         return self.env.render_all(env_mask, record)
 
     def sample_actions(self) -> Tree:
-        return self.env.sample_actions()
+        if self.info.action_space is self.env.info.action_space:
+            return self.env.sample_actions()
+        streams = streams_of(self._ledger.sample_keys().to(self.info.device))
+        self.env.sample_actions()  # which moves the stream on, wherever it is kept
+        return self._gate.actions.sample(streams, None)
 
     def seed(self, seed: int | None) -> None:
         self.env.seed(seed)
 
     def snapshot(self) -> dict[str, Tensor]:
-        own = {self._snapshot_name(name): value.clone() for name, value in self._own_state.items()}
-        return {**self.env.snapshot(), **own}
+        self._ready(None)
+        return {**self.env.snapshot(), **self._memo.write()}
 
     def set_default_env(self, id: int) -> None:
         super().set_default_env(id)
@@ -101,46 +146,59 @@ class Wrapper(VectorizedEnvironment):
         super().close()
         self.env.close()
 
-    def _begin(self, mask: Tensor) -> None:
-        """Starts the wrapper's own state anew in the masked rows."""
+    def _make_ledger(self, *_: Any) -> Ledger:
+        return ledger_of(self.env)
 
-    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        return obs, info
+    def _revision(self) -> int | None:
+        return None if "observation" in self._hooks else revision_of(self.env)
 
-    def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
-        return result
+    def _label(self) -> str:
+        """Begins its entries in a snapshot. A wrapper around one of its kind has a number."""
+        name, env, alike = type(self).__name__, self.env, 1
+        while isinstance(env, Wrapper):
+            env, alike = env.env, alike + (type(env).__name__ == name)
+        return name if alike == 1 else f"{name}#{alike}"
 
-    def _join(self, mask: Tensor) -> None:
-        """Follows `_begin` if the rows may come from a snapshot that has no state of ours."""
+    def _ready(self, env_mask: Any) -> Tensor:
+        if self._is_blank:  # rows have results before their first reset, and may be in an episode
+            everyone = self._gate.all_rows
+            self._memo.keep(everyone, self.begin(*self.env.reset_all(~everyone)))
+            self._is_blank = False
+        return self._gate.mask(env_mask)
 
-    def _snapshot_name(self, name: str) -> str:
-        return f"{type(self).__name__}.{name}"
+    def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
+        obs, given, absorbing, info = result
+        reward = given
+        if "reward" in self._hooks:
+            reward = self.reward(obs, given, info)
+            check_shape("the reward", reward, given.shape)
+            reward = select(moved, reward.detach().float(), torch.zeros_like(given))
+        if self._counts:
+            self._memo.keep(moved, self.advance(obs, given, info))
+            self._memo.running &= ~(absorbing | info["truncated"])
+        obs, info = self._shown(moved, obs, info)
+        return obs, reward, absorbing, info
+
+    def _shown(self, changed: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
+        info = {**info, **self._gate.hand_over({k: self.state[n] for k, n in self._shows.items()})}
+        if self.info.action_space is not self.env.info.action_space:
+            info.pop("action_mask", None)
+        if "observation" not in self._hooks:
+            return obs, info
+        # With state, a result may be part of it.
+        owned = self._gate.hand_over if self.state else lambda tree: tree
+        if "final_obs" in info:
+            info["final_obs"] = owned(self.observation(info["final_obs"]))
+        return owned(self._observed(changed, obs)), info
+
+    def _observed(self, changed: Tensor, obs: Tree) -> Tree:
+        return self.observation(obs)
 
 
-class CountingWrapper(Wrapper):
-    """Knows which rows a step really moved, and the length of each row's episode."""
-
-    def __init__(self, env: VectorizedEnvironment) -> None:
-        super().__init__(env)
-        with torch.inference_mode(False):
-            self._own_state["running"] = self._ledger.rows.running.to(env.info.device, copy=True)
-            self._own_state["length"] = torch.zeros_like(self._all_rows, dtype=torch.int64)
-
-    def _begin(self, mask: Tensor) -> None:
-        self._own_state["running"] |= mask
-        self._own_state["length"].masked_fill_(mask, 0)
-
-    def _join(self, mask: Tensor) -> None:
-        self._own_state["running"] &= ~mask | self._ledger.rows.running.to(mask.device)
-
-    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        self._own_state["running"] &= ~info["truncated"]  # a reset can fail
-        return obs, info
-
-    def _count_step(self, mask: Tensor, result: Step) -> Tensor:
-        """The rows that moved."""
-        _, _, absorbing, info = result
-        moved = mask & self._own_state["running"]
-        self._own_state["length"] += moved
-        self._own_state["running"] &= ~(absorbing | info["truncated"])
-        return moved
+def _finished(call: Callable[[], Any], finish: Callable[..., Any]) -> Any:
+    try:
+        result = call()
+    except EnvError as error:  # the other rows did move
+        error.result = error.result and finish(*error.result)
+        raise
+    return finish(*result)

@@ -1,6 +1,5 @@
 """Each agent's observation as one scaled float32 vector."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,12 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.fused import FusedEngine
+from vecmarl.core.environment import VectorizedEnvironment, gate_of, revision_of
 from vecmarl.core.masks import on_host
 from vecmarl.core.memory import Recycler
 from vecmarl.core.spaces import is_grouped, layout
 from vecmarl.core.trees import Tree, leaves
-from vecmarl.wrappers.base import Step, Wrapper
+from vecmarl.wrappers.base import Wrapper
 from vecmarl.wrappers.vectors import Vector
 
 
@@ -27,26 +24,22 @@ class Flatten(Wrapper):
     """
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        super().__init__(env)
         self._flattener = Flattener(env)
-        self._mdp_info = dataclasses.replace(env.info, observation_space=self._flattener.space)
+        super().__init__(env, observation_space=self._flattener.space)
 
-    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        if "final_obs" in info:
-            info = {**info, "final_obs": self._flattener.of_any(info["final_obs"])}
-        return self._flattener.of_latest(mask, obs), info
+    def observation(self, obs: Tree) -> Tree:
+        return self._flattener.of_any(obs)
 
-    def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
-        obs, reward, absorbing, info = result
-        obs, info = self._after_reset(mask, obs, info)
-        return obs, reward, absorbing, info
+    def _observed(self, changed: Tensor, obs: Tree) -> Tree:
+        is_ours = type(self).observation is Flatten.observation
+        return self._flattener.of_latest(changed, obs) if is_ours else self.observation(obs)
 
 
 class Flattener:
     """The conversion itself, for those who need an environment's own observations as well."""
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        info = env.info
+        self._copies, info = gate_of(env).copies, env.info
         parts = [leaf for _, leaf in leaves(layout(info.observation_space, info))]
         if not parts:
             raise ValueError("the observation has no numbers to flatten: it is in env.unbatched")
@@ -58,24 +51,17 @@ class Flattener:
         by_group: Any = [(group, vector.space) for group, vector in self._vectors.items()]
         self._grouped = is_grouped(info.observation_space, info)
         self.space: spaces.Space = spaces.Dict(by_group) if self._grouped else by_group[0][1]
-        # A wrapper or subclass may alter observations in ways that the engine does not report.
-        self._unaltered = type(env).step_all is VectorizedEnvironment.step_all
-        self._source, self._calls_seen, self._recycler = env.unwrapped, -2, Recycler()
+        self._env, self._revision, self._recycler = env, -2, Recycler()
 
     def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
         """For the result of the environment's latest call, which had this mask."""
         if not on_host(mask):
             return self.of_any(obs)
-        engine, rows, changed = self._source._made_engine, None, {}
-        if isinstance(engine, FusedEngine):
-            # Only masked rows changed, unless some call has gone around us.
-            if engine.calls == self._calls_seen + 1:
-                rows = mask.numpy().nonzero()[0]
-                changed = engine.changed_rows if self._unaltered else {}
-            self._calls_seen = engine.calls
-        rows = np.arange(len(mask)) if rows is None else rows
-        flat = {group: vector.update(obs, rows, changed) for group, vector in self._vectors.items()}
-        flat = self._recycler.hand_over(flat, self._source._copies)
+        before, self._revision = self._revision, revision_of(self._env) or -2
+        # Only masked rows changed, unless some call has gone around us.
+        rows = mask.numpy().nonzero()[0] if self._revision == before + 1 else np.arange(len(mask))
+        flat = {group: vector.update(obs, rows) for group, vector in self._vectors.items()}
+        flat = self._recycler.hand_over(flat, self._copies)
         return flat if self._grouped else flat[None]
 
     def of_any(self, obs: Tree) -> Tree:

@@ -1,106 +1,48 @@
-"""`Flatten`'s scaling as compiled code, from `source` `[E, A, N]` into `flat` `[E, A, D]`."""
+"""`Flatten`'s scaling as a rule, from each part's `[A, N]` into `row.flat` `[A, D]`."""
 
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from vecmarl.core.kernels.cache_lines import prefetch
-from vecmarl.core.kernels.compiler import inline, kernel, row_at
-from vecmarl.core.kernels.vectors import as_floats, filled, vector_operation
+from vecmarl.core.kernels.kernel import Rule
+from vecmarl.core.kernels.lanes import WIDTH, load, prefetch_range, store, upcoming, where
+from vecmarl.core.kernels.linker import written
 
-_FIRST_ROWS = 2**12 - 1  # of a table, which are prefetched: the processor guesses a longer run
-
-
-def _scaled(builder: Any, values: Any, centre: Any, span: Any) -> Any:
-    return builder.fdiv(builder.fsub(as_floats(builder, values), centre), span)
+_AHEAD = 64  # values of a part that are prefetched: the processor guesses a longer run
 
 
-def _scaled_or_absent(builder: Any, values: Any, centre: Any, span: Any) -> Any:
-    scaled = _scaled(builder, values, centre, span)
-    absent = builder.fcmp_ordered("<", scaled, filled(scaled, 0.0))
-    return builder.select(absent, filled(scaled, -1.0), scaled)
+def rule(parts: list[int]) -> Rule:
+    """For each number, it reads `row.part_N`, `config.scales_N` and `config.layout[N]`."""
+    lines = [f"_fetch(later.part_{n}, config.layout[{n}], later.flat)" for n in parts]
+    lines += [
+        f"_scale(row.part_{n}, config.scales_{n}, config.layout[{n}], row.flat)" for n in parts
+    ]
+    return written((_fetch, _scale, upcoming), "later = upcoming(row, 2)", *lines)
 
 
-_scale_8, _scale_4, _scale_1 = (vector_operation(width, _scaled) for width in (8, 4, 1))
-_table_8, _table_1 = (vector_operation(width, _scaled_or_absent) for width in (8, 1))
+def _fetch(source: np.ndarray, layout: np.ndarray, flat: np.ndarray) -> None:
+    for agent in range(len(source)):
+        prefetch_range(source[agent], min(source.shape[1], _AHEAD))
+        prefetch_range(flat[agent, layout[0] :], min(source.shape[1], _AHEAD))
 
 
-@kernel
-def scale(
-    rows: np.ndarray,
-    source: np.ndarray,
-    centre: np.ndarray,
-    span: np.ndarray,
-    flat: np.ndarray,
-    start: int,
-) -> None:
-    size = source.shape[2]
-    for position in range(len(rows)):
-        env, later = row_at(rows, position), _later(rows, position)
-        for agent in range(source.shape[1]):
-            prefetch(flat[later, agent], start)
-            values, target = source[env, agent], flat[env, agent, start:]
-            i = 0
-            while i + 8 <= size:
-                _scale_8(i, target, values, centre, span)
-                i += 8
-            if i + 4 <= size:
-                _scale_4(i, target, values, centre, span)
-                i += 4
-            while i < size:
-                _scale_1(i, target, values, centre, span)
-                i += 1
+def _scale(source: np.ndarray, scales: np.ndarray, layout: np.ndarray, flat: np.ndarray) -> None:
+    """`scales` has centres and spans. `layout` is the start, and a table's row size and padding."""
+    start, step, padding, size = layout[0], layout[1], layout[2], source.shape[1]
+    for agent in range(len(source)):
+        values, target, used = source[agent], flat[agent, start:], 0 if step else size
+        while used < size and values[used] != padding:
+            used += step
+        for first in range(0, used, WIDTH):
+            count = min(WIDTH, used - first)
+            scaled = _scaled(values, scales, first, count)
+            store(target, first, count, (where(scaled < 0, -1, scaled) if step else scaled,))
+        while used < size and target[used] != -1:  # until a row that was padding before
+            for column in range(used, used + step):
+                target[column] = -1
+            used += step
 
 
-@kernel
-def scale_table(
-    rows: np.ndarray,
-    source: np.ndarray,
-    centre: np.ndarray,
-    span: np.ndarray,
-    flat: np.ndarray,
-    start: int,
-    row_size: int,
-    padding: int,
-    changed: np.ndarray,
-) -> None:
-    """`changed` is as `FusedEngine.changed_rows` has it."""
-    for position in range(len(rows)):
-        env, later = row_at(rows, position), _later(rows, position)
-        for agent in range(source.shape[1]):
-            bits = changed[later, agent] & _FIRST_ROWS
-            while bits:
-                i = trailing_zeros(bits) * row_size
-                prefetch(source[later, agent], i)
-                prefetch(flat[later, agent], start + i)
-                bits &= bits - 1
-            values, target, bits = source[env, agent], flat[env, agent, start:], changed[env, agent]
-            while bits > 0:
-                _scale_row(trailing_zeros(bits) * row_size, row_size, target, values, centre, span)
-                bits &= bits - 1
-            if bits == 0:
-                continue
-            i = 0
-            while i < len(values) and values[i] != padding:
-                _scale_row(i, row_size, target, values, centre, span)
-                i += row_size
-            while i < len(values) and target[i] != -1:  # until a row that was padding before
-                for column in range(row_size):
-                    target[i + column] = -1
-                i += row_size
-
-
-@inline
-def _scale_row(i: int, row_size: int, target: Any, values: Any, centre: Any, span: Any) -> None:
-    if row_size == 8:
-        _table_8(i, target, values, centre, span)
-    else:
-        for column in range(row_size):
-            _table_1(i + column, target, values, centre, span)
-
-
-@inline
-def _later(rows: np.ndarray, position: int) -> Any:
-    """The environment whose memory to ask for now."""
-    return row_at(rows, min(position + 4, len(rows) - 1))
+def _scaled(values: np.ndarray, scales: np.ndarray, first: int, count: int) -> Any:
+    centre, span = load(scales[0], first, 1, count), load(scales[1], first, 1, count)
+    return (load(values, first, 1, count) - centre) / span

@@ -13,16 +13,17 @@ from torch import Tensor
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_choice, check_integer, check_number
+from vecmarl.core.fields import State
 from vecmarl.core.trees import Tree
 from vecmarl.core.viewer import tile
-from vecmarl.wrappers.base import CountingWrapper, Step
+from vecmarl.wrappers.base import Step, Wrapper
 from vecmarl.wrappers.films import VIDEO_CODECS, Gif, Video
 from vecmarl.wrappers.step_log import StepLog
 
 MAX_FILMED = 64
 
 
-class Recorder(CountingWrapper):
+class Recorder(Wrapper):
     """Writes a film, a CSV log of steps, or both. Files are replaced when recording begins.
 
     Args:
@@ -41,7 +42,8 @@ class Recorder(CountingWrapper):
         env_ids: Sequence[int] | None = None,
         fps: float = 10,
     ) -> None:
-        super().__init__(env)
+        counts = {"length": State((), np.int64, 0), "episode": State((), np.int64, -1, fill=-1)}
+        super().__init__(env, counts)
         path, fps = Path(path).expanduser().absolute(), check_number("fps", fps, 0.01, 100)
         suffix = check_choice("file type", path.suffix.lower(), (".gif", ".csv", *VIDEO_CODECS))
         log_path = None if log is None else Path(log).expanduser().absolute()
@@ -53,7 +55,7 @@ class Recorder(CountingWrapper):
             check_integer(
                 "the number of env_ids", len(ids), 1, env.number if suffix == ".csv" else MAX_FILMED
             )
-            self._chosen = torch.zeros_like(self._all_rows)
+            self._chosen = torch.zeros_like(self._gate.all_rows)
             self._chosen[ids] = True
         self._pictures: dict[int, np.ndarray] = {}
         self._film: Gif | Video | None = None
@@ -66,9 +68,7 @@ class Recorder(CountingWrapper):
             file.parent.mkdir(parents=True, exist_ok=True)
             if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
                 raise ValueError(f"{file} cannot be written")
-        self._log = log_path and StepLog(log_path, env.info.agents, self._actions)
-        with torch.inference_mode(False):
-            self._own_state["episode"] = torch.full_like(self._own_state["length"], -1)
+        self._log = log_path and StepLog(log_path, env.info.agents, self._gate.actions)
 
     def close(self) -> None:
         try:
@@ -77,29 +77,32 @@ class Recorder(CountingWrapper):
         finally:
             super().close()
 
-    def _begin(self, mask: Tensor) -> None:
-        super()._begin(mask)
-        self._own_state["episode"] += mask
+    def begin(self, obs: Tree, info: Info) -> dict[str, Tensor]:
+        return {"episode": self.state["episode"] + 1}
 
-    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        result = super()._after_reset(mask, obs, info)
-        self._shoot(mask, info)
-        return result
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> dict[str, Tensor]:
+        return {"length": self.state["length"] + 1}
 
-    def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
-        moved = self._count_step(mask, result)
+    def _label(self) -> str:
+        return type(self).__name__  # recorders around each other count alike
+
+    def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
+        step = super()._stepped(moved, action, *result)
         if self._log:
             logged = moved if self._chosen is None else moved & self._chosen
-            counts = self._own_state["episode"], self._own_state["length"]
-            taken = self._actions.check(action, moved, validate=False)
-            self._log.add(logged.nonzero()[:, 0].tolist(), *counts, taken, result)
-        self._shoot(moved, result[3])
-        return result
+            counts = self.state["episode"], self.state["length"]
+            taken = self._gate.actions.check(action, moved, validate=False)
+            self._log.add(logged.nonzero()[:, 0].tolist(), *counts, taken, step)
+        return step
+
+    def _shown(self, changed: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
+        self._shoot(changed, info)
+        return obs, info
 
     def _shoot(self, changed: Tensor, info: Info) -> None:
         if self._film is None:
             return
-        filmed = self._default_mask() if self._chosen is None else self._chosen
+        filmed = self._gate.default_mask() if self._chosen is None else self._chosen
         # A failed environment cannot be drawn, so it keeps its last picture.
         due = changed & filmed & ~info.get("failed", changed & False)
         if due.any():

@@ -1,40 +1,26 @@
 """Returns and lengths under masks."""
 
-from typing import Any
-
-import torch
+import numpy as np
 from torch import Tensor
 
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.engine import Info, State
+from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.fields import Metric
 from vecmarl.core.trees import Tree
-from vecmarl.wrappers.base import CountingWrapper, Step
+from vecmarl.wrappers.base import Wrapper
 
 
-class EpisodeStatistics(CountingWrapper):
+class EpisodeStatistics(Wrapper):
     """Adds `episode_return` `[E, A]` (undiscounted) and `episode_length` `[E]` to `info`.
 
     Both count the episode so far, so a finished row shows its totals until it is reset.
     """
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        super().__init__(env)
-        with torch.inference_mode(False):
-            self._own_state["return"] = torch.zeros_like(self._all_agents, dtype=torch.float32)
+        gate_of(env)
+        total = Metric(len(env.info.agents), key="episode_return", per_agent=True)
+        length = Metric((), np.int64, 0, key="episode_length")
+        super().__init__(env, {"return": total, "length": length})
 
-    def _begin(self, mask: Tensor) -> None:
-        super()._begin(mask)
-        self._own_state["return"].masked_fill_(mask[:, None], 0.0)
-
-    def _after_reset(self, mask: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        return super()._after_reset(mask, obs, self._with_totals(info))
-
-    def _after_step(self, mask: Tensor, action: Any, result: Step) -> Step:
-        obs, reward, absorbing, info = result
-        self._count_step(mask, result)
-        self._own_state["return"] += reward
-        return obs, reward, absorbing, self._with_totals(info)
-
-    def _with_totals(self, info: Info) -> Info:
-        totals = {f"episode_{name}": self._own_state[name] for name in ("return", "length")}
-        return {**info, **self._hand_over(totals)}
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
+        return {"return": self.state["return"] + reward, "length": self.state["length"] + 1}

@@ -1,17 +1,21 @@
 """For `Flatten`: how the parts of an observation are scaled and laid end to end."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.core.fused import EVERY_ROW
+from vecmarl.core.kernels.kernel import Kernel
+from vecmarl.core.kernels.table import Column
 from vecmarl.core.memory import check_fits, host_zeros
 from vecmarl.core.spaces import UNBOUNDED, Leaf, PaddedBox, bounds
-from vecmarl.core.trees import Path, Tree, at
+from vecmarl.core.trees import Tree, at
+from vecmarl.wrappers.kernels import rule
 
 _GRAIN_VALUES = 2**16
-_KERNEL_DTYPES = (torch.float32, torch.int32, torch.uint8)
+_KERNEL_DTYPES = (torch.float32, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
 class _Part:
@@ -22,6 +26,7 @@ class _Part:
         space = leaf.space
         low, high = (bound.reshape(-1).astype(np.float64) for bound in bounds(space))
         self.padded = isinstance(space, PaddedBox)
+        self.padding, self.row_size = (space.padding, space.shape[-1]) if self.padded else (0, 0)
         self.one_hot = isinstance(space, (spaces.Discrete, spaces.MultiDiscrete))
         if self.one_hot:
             sizes = (high - low + 1).astype(np.int64)
@@ -41,8 +46,6 @@ class _Part:
         span = np.maximum(most - centre, centre - least)
         self.centre = torch.tensor(centre, device=device)
         self.span = torch.tensor(np.where(span > 0, span, np.float32(1)), device=device)
-        if self.padded:
-            self.padding, self.row_size = space.padding, space.shape[-1]
 
     def compute(self, values: Tensor) -> Tensor:
         values = values.reshape(*values.shape[:2], values[0, 0].numel())
@@ -62,6 +65,7 @@ class Vector:
 
     def __init__(self, leaves: list[Leaf], n_envs: int, device: torch.device) -> None:
         self.parts: list[_Part] = []
+        self._kernels: dict[Any, Kernel] = {}
         size = 0
         for leaf in leaves:
             self.parts.append(_Part(leaf, size, device))
@@ -74,37 +78,35 @@ class Vector:
         check_fits(n_envs, 4 * n_agents * size, device)
         if device.type == "cpu":
             self.flat = host_zeros((n_envs, n_agents, size), torch.float32).fill_(-1.0)
-            self.everything = torch.full((n_envs, n_agents), EVERY_ROW, device=device)
             self.grain = max(1, _GRAIN_VALUES // max(n_agents * size, 1))
 
     def compute(self, obs: Tree) -> Tensor:
         return torch.cat([part.compute(at(obs, part.path)) for part in self.parts], -1)
 
-    def update(self, obs: Tree, rows: np.ndarray, changed: dict[Path, Tensor]) -> Tensor:
-        """`compute` on a CPU, for these rows, and in them the tables' `changed` rows if given.
-
-        The result is reused.
-        """
-        from vecmarl.core.kernels.threads import spread
-        from vecmarl.wrappers import kernels
-
-        flat = self.flat.numpy()
-        for part in self.parts if len(rows) else ():
+    def update(self, obs: Tree, rows: np.ndarray) -> Tensor:
+        """`compute` on a CPU, for these rows. The result is reused."""
+        flat, sources = self.flat, {}
+        for number, part in enumerate(self.parts if len(rows) else ()):
             values = at(obs, part.path)
             if part.one_hot:
-                flat[rows, :, part.start : part.start + part.size] = part.compute(values[rows])
-                continue
-            if values.dtype not in _KERNEL_DTYPES:
-                values = values.float()
-            source = values.contiguous().numpy().reshape(*flat.shape[:2], part.size)
-            common = (source, part.centre.numpy(), part.span.numpy(), flat, part.start)
-            if part.padded:
-                table = (
-                    part.row_size,
-                    part.padding,
-                    changed.get(part.path, self.everything).numpy(),
-                )
-                spread(kernels.scale_table, self.grain, rows, *common, *table)
+                columns = slice(part.start, part.start + part.size)
+                flat.numpy()[rows, :, columns] = part.compute(values[rows])
             else:
-                spread(kernels.scale, self.grain, rows, *common)
-        return self.flat
+                values = values if values.dtype in _KERNEL_DTYPES else values.float()
+                sources[f"part_{number}"] = values.contiguous().view(*flat.shape[:2], part.size)
+        if sources:
+            types = tuple(source.dtype for source in sources.values())
+            if types not in self._kernels:
+                self._kernels[types] = self._kernel(sources)
+            self._kernels[types].run(rows, **sources)
+        return flat
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_kernels": {}}  # they hold addresses
+
+    def _kernel(self, sources: dict[str, Tensor]) -> Kernel:
+        scaled = {n: part for n, part in enumerate(self.parts) if not part.one_hot}
+        config = {f"scales_{n}": torch.stack([p.centre, p.span]) for n, p in scaled.items()}
+        layout = [[part.start, part.row_size, part.padding] for part in self.parts]
+        row = {name: Column(tensor) for name, tensor in {**sources, "flat": self.flat}.items()}
+        return Kernel(rule([*scaled]), {**config, "layout": layout}, row, grain=self.grain)

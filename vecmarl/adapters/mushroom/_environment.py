@@ -23,7 +23,7 @@ from vecmarl.adapters.mushroom._spaces import (
     stacked,
 )
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, reporter_of
 from vecmarl.core.trees import Tree
 
 _Base: Any = (
@@ -40,7 +40,7 @@ def to_mushroom(
     reward. With `agent`, that one learns and the rest follow `others(obs, info)`, or act at random.
     """
     learner = Learner(env, agent, others)
-    if learner.agent is None and not all(leaf.continuous for leaf in env._actions.leaves):
+    if learner.agent is None and not all(leaf.continuous for leaf in learner.gate.actions.leaves):
         raise ValueError(
             "one learner can control a team only with continuous actions. Choose one agent with "
             f"to_mushroom(env, agent={env.info.agents[0]!r}), or train one policy for all agents "
@@ -51,7 +51,7 @@ def to_mushroom(
 
 class _Adapter(_Base):
     def __init__(self, learner: Learner) -> None:
-        self._learner, self._source = learner, learner.env
+        self._learner, self._source, self._gate = learner, learner.env, learner.gate
         info, n_envs = self._source.info, self._source.number
         self._flat, self._codec = FlatObservations(self._source), ActionCodec(learner.action_space)
         agents = info.agents if learner.agent is None else [learner.agent]
@@ -60,7 +60,7 @@ class _Adapter(_Base):
         super().__init__(described, *([n_envs] if IS_VECTORIZED else []))
         self._steps, self._ended = np.zeros(n_envs, np.int64), np.zeros(n_envs, bool)
         self._shortened: Any = None
-        self._source.unwrapped._start_reports()
+        reporter_of(self._source).start()
 
     @property
     def info(self) -> Any:
@@ -82,7 +82,7 @@ class _Adapter(_Base):
         self._source.stop()
 
     def _reset_rows(self, env_mask: Any, state: Any) -> tuple[np.ndarray, Info]:
-        mask = self._source._checked_mask(env_mask)
+        mask = self._gate.mask(env_mask)
         obs, info = self._learner.reset(mask, None if state is None else self._batched(state))
         chosen = mask.cpu().numpy()
         self._steps[chosen], self._ended[chosen], self._shortened = 0, False, None
@@ -96,12 +96,12 @@ class _Adapter(_Base):
         else:  # a discrete state is an array of one entry, or a bare number
             shape = self._source.unwrapped.info.observation_space.shape
             is_one = state.ndim <= len(shape or ()) or state.shape == (1,)
-        return self._source._to_batch("state", state) if is_one else state
+        return self._gate.to_batch("state", state) if is_one else state
 
     def _step_rows(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
-        asked = self._source._checked_mask(env_mask).cpu().numpy()
+        asked = self._gate.mask(env_mask).cpu().numpy()
         moving = asked & ~self._ended
-        mask = self._source._checked_mask(moving)
+        mask = self._gate.mask(moving)
         flat = np.asarray(action.detach().cpu() if torch.is_tensor(action) else action)
         if flat.shape[:1] == moving.shape:  # what the other rows hold is never read
             flat = np.where(moving.reshape(-1, *[1] * (flat.ndim - 1)), flat, 0)
@@ -124,12 +124,12 @@ class _Adapter(_Base):
         )
 
     def _reset_default(self, state: Any) -> tuple[np.ndarray, Info]:
-        return self._default_row(self._reset_rows(self._source._default_mask(), state))
+        return self._default_row(self._reset_rows(self._gate.default_mask(), state))
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, Info]:
         row = np.asarray(action.detach().cpu() if torch.is_tensor(action) else action)
         batch = np.broadcast_to(row, (self._source.number, *row.shape))
-        results = self._step_rows(self._source._default_mask(), batch)
+        results = self._step_rows(self._gate.default_mask(), batch)
         obs, reward, absorbing, info = self._default_row(results)
         if self._shortened is not None:
             self._shortened.horizon = 1
@@ -137,9 +137,9 @@ class _Adapter(_Base):
 
     def _default_row(self, results: tuple[Any, ...]) -> Any:
         *arrays, info = results
-        row = self._source._default_env
+        row = self._gate.default_env
         own = {name: values[row] for name, values in info.items()}
-        for report in self._source.unwrapped._reports([row]):
+        for report in reporter_of(self._source).reports([row]):
             own = as_reported(own, report, self._source.info, self._learner.agent)
         return *[array[row].copy() for array in arrays], own
 
@@ -168,13 +168,13 @@ class _Vectorized(_Adapter):
 
     def step_all(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
         results = self._step_rows(env_mask, action)
-        if self._source.unwrapped._has_unbatched():
+        if reporter_of(self._source).has_unbatched():
             warn_of_unbatched("a vectorized core")
         return results
 
     def render_all(self, env_mask: Any, record: bool = False) -> np.ndarray | None:
         """The core looks frames up by environment, so masked-out rows get black ones."""
-        mask = self._source._checked_mask(env_mask)
+        mask = self._gate.mask(env_mask)
         frames = self._source.render_all(mask, record)
         if frames is None:
             return None

@@ -9,7 +9,7 @@ import torch
 from vecmarl.adapters._agents import Seat, endings, split_metrics, to_numpy
 from vecmarl.adapters.mushroom._spaces import ActionCodec, FlatObservations, mushroom_info
 from vecmarl.core.actions import ActionLeaf
-from vecmarl.core.environment import VectorizedEnvironment, check_env_type
+from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of, reporter_of
 from vecmarl.core.trees import Tree, at, map_leaves
 
 FIELDS = ("state", "action", "reward", "next_state", "absorbing", "last")
@@ -29,7 +29,8 @@ class Streams:
     def __init__(
         self, env: VectorizedEnvironment, preprocess: Callable[[np.ndarray], np.ndarray]
     ) -> None:
-        self.env, self.preprocess, info = check_env_type(env), preprocess, env.info
+        self.gate = gate_of(env)
+        self.env, self.preprocess, info = env, preprocess, env.info
         self.flat = FlatObservations(env)
         self.seats, actors = (
             [Seat(info, space, agent) for agent in info.agents]
@@ -58,7 +59,7 @@ class Streams:
         self.trajectory[rows] = numbers + np.arange(n_agents)
         self.open[rows], self.acting[rows] = False, info["agent_mask"].cpu().numpy()[rows]
         if isinstance(state, dict):  # a snapshot's row may have ended already
-            self.acting[rows] &= self.env._ledger.rows.running.cpu().numpy()[rows, None]
+            self.acting[rows] &= ledger_of(self.env).rows.running.cpu().numpy()[rows, None]
         self._see(
             self._array(self.flat.of_latest(mask, obs)), self.acting & mask.cpu().numpy()[:, None]
         )
@@ -110,7 +111,7 @@ class Streams:
         samples: Samples = {**dict(zip(FIELDS, columns)), "trajectory": self.trajectory[closing]}
         samples.update({("info", name): values[envs] for name, values in shared.items()})
         samples.update({("info", name): values[closing] for name, values in per_agent.items()})
-        if self.env.unwrapped._has_unbatched():
+        if reporter_of(self.env).has_unbatched():
             samples["info", "unbatched"] = np.array(self.env.unbatched, object)[envs]
         return samples, over[:, 0]
 
@@ -138,10 +139,9 @@ class Streams:
         def of_leaf(leaf: ActionLeaf) -> np.ndarray:
             if leaf.leaf.group is None:
                 return at(decoded, leaf.leaf.path)
-            columns = [self.env.info.agents.index(agent) for agent in leaf.leaf.agents]
-            return at(decoded, leaf.leaf.path[1:])[:, columns]
+            return at(decoded, leaf.leaf.path[1:])[:, leaf.leaf.columns]
 
-        return map_leaves(of_leaf, self.env._actions.tree)
+        return map_leaves(of_leaf, self.gate.actions.tree)
 
 
 def as_tuples(samples: Samples) -> list[tuple[Any, ...]]:

@@ -54,7 +54,7 @@ class Battle(Backend):
     """Only the dead may take action 0."""
 
     # What the package's `info` has at every step.
-    _METRICS: ClassVar[Mapping[str, Space]] = {"battle_won": flags()}
+    METRICS: ClassVar[Mapping[str, Space]] = {"battle_won": flags()}
     _limit_absorbs = False
 
     def __init__(self, map_name: str, **options: Any) -> None:
@@ -78,9 +78,9 @@ class Battle(Backend):
     def step(self, row: Row) -> tuple[bool, bool]:
         obs, reward, is_decided, is_late, info = self._play([read() for read in row.action])
         row.reward.fill(reward)
-        for name in self._METRICS.keys() & info.keys():
+        for name in self.METRICS.keys() & info.keys():
             put(row.info[name], info[name], f"info[{name!r}]")
-        row.report({name: value for name, value in info.items() if name not in self._METRICS})
+        row.report({name: value for name, value in info.items() if name not in self.METRICS})
         self._show(row, obs)
         self._history.battles += is_decided or is_late
         self._history.wins += bool(info["battle_won"])
@@ -92,7 +92,7 @@ class Battle(Backend):
 
     def _spec(self, team: int, n_actions: int, obs_size: int, state_size: int, limit: int) -> Spec:
         agents = tuple(f"agent_{number}" for number in range(team))
-        info = {"global_state": reals(state_size), **self._METRICS}
+        info = {"global_state": reals(state_size), **self.METRICS}
         spaces = reals(obs_size), choice(n_actions), flags(n_actions)
         return Spec(*spaces, agents, {"agent": agents}, info=info, horizon=limit)
 

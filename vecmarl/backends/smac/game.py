@@ -47,11 +47,13 @@ class Game(StarCraft2Env):
     def take_over(env: Any, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> "Game":
         """`patience` is the seconds that a launch may take, and `prefix` begins replays' names."""
         env.__class__ = _mixed_into(env.__class__)
-        env._map, env._prefix, env._patience = pysc2_map, prefix, patience
-        env._step_loops = step_mul
-        env.battle_loops = step_mul * env.get_env_info()["episode_limit"]
-        env._bare_reward = env.max_reward
-        return env
+        return env.set_up(pysc2_map, step_mul, prefix, patience)
+
+    def set_up(self, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> "Game":
+        self._map, self._prefix, self._patience = pysc2_map, prefix, patience
+        self._step_loops, self._bare_reward = step_mul, self.max_reward
+        self.battle_loops = step_mul * self.get_env_info()["episode_limit"]
+        return self
 
     def has_room(self, loops: int) -> bool:
         return self._folder is not None and self._loops + loops <= MAX_LOOPS

@@ -22,8 +22,8 @@ _IMPORT_SECONDS = 60.0
 
 class Smac(Battle):
     _PACKAGE = "smac"
-    _METRICS: ClassVar[Mapping[str, Space]] = {
-        **Battle._METRICS,
+    METRICS: ClassVar[Mapping[str, Space]] = {
+        **Battle.METRICS,
         "dead_allies": _COUNT,
         "dead_enemies": _COUNT,
     }

@@ -1,1 +1,1 @@
-"""What compiled kernels share: their decorators, threads, vectors and random streams."""
+"""Running plain functions of one row over a batch: compiled, or as they are."""

@@ -17,4 +17,10 @@ NEVER = 2**31 - 1
 # A passenger's status is also the verb that serves it.
 NOOP, WAITING, ACCEPTED, RIDING = -1, 0, 1, 2
 
+# The kernels' `work` has a row for each driver, and so has `loads`.
+VERB, SLOT, PLACE, GAP, MOVE_Y, MOVE_X, DONE, REFUSED, PAID = range(9)
+HOLDS, CARRIES, SHOWN = range(3)  # SHOWN counts the rows of its `tasks` that are not padding
+# Rows of `due`: the steps from which a passenger incurs each of the waiting costs.
+OVERDUE, STRANDED = range(2)
+
 SCHEDULE_COLUMNS = ("time", "env", "y", "x", "dest_y", "dest_x", "fare")

@@ -11,13 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecmarl.core.declaration import Choice
 from vecmarl.core.engine import State
 from vecmarl.core.episodes import Episode
-from vecmarl.core.errors import check_integer
+from vecmarl.core.errors import BatchWarning, check_integer
 from vecmarl.core.options import Option
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.rideshare.columns import NEVER, TRIP_SIZE, TRIP_TIME
-from vecmarl.envs.rideshare.config import MAX_PASSENGERS, Config
+from vecmarl.envs.rideshare.config import Config
 from vecmarl.envs.rideshare.schedule import load_schedule
 
 LOWEST_FARE, HIGHEST_FARE = 5, 20
@@ -29,14 +30,16 @@ MAX_SCHEDULES = 100_000
 class DrawnDemand:
     """Every episode draws its own trips, uniformly, over the first 80% of its steps."""
 
-    def __init__(self, config: Config, n_passengers: Any, device: torch.device) -> None:
-        self.most = check_integer("n_passengers", n_passengers, 0, MAX_PASSENGERS)
+    def __init__(self, config: Config, n_passengers: int, device: torch.device) -> None:
+        self.most = n_passengers
         self.slots = max(self.most, 1)
         self.window = max(1, config.max_steps * 4 // 5)
         self.fares = (LOWEST_FARE, HIGHEST_FARE)
-        self.options = {"n_passengers": Option(self.most, 0, self.most)}
+        self.choice = Choice.of(Option(self.most, 0, self.most), key="n_passengers")
         self.configuration: Any = self.most
-        self.bytes_per_env = 4 * TRIP_SIZE * self.slots
+        self.count = 0  # of schedules, whose tables are empty
+        self.trips = torch.zeros(0, TRIP_SIZE, dtype=torch.int32, device=device)
+        self.lists = self.ranks = self.trips[:, 0].long()
         cell = [config.grid_height, config.grid_width]
         self.low = torch.tensor([0, 0, 0, 0, LOWEST_FARE], device=device)
         self.high = torch.tensor([*cell, *cell, HIGHEST_FARE + 1], device=device)
@@ -94,7 +97,8 @@ class ScheduledDemand:
                 f"{idle.sum()} of the schedule's {len(rows)} rows will never fire: their time is "
                 f"outside 0..{config.max_steps}, or their env is neither -1 nor in "
                 f"{batch.start}..{batch.stop - 1}",
-                stacklevel=5,
+                BatchWarning,
+                stacklevel=6,
             )
         # Rows of environments outside the batch stay: a snapshot may bring one in.
         kept = in_time & (env >= -1) & (env < LISTS - 2)
@@ -111,9 +115,9 @@ class ScheduledDemand:
         np.maximum.at(own, names // LISTS, np.where(names % LISTS == 0, 0, sizes))
         self.most = int((shared + own).max())
         self.fares = (int(rows[:, 6].min(initial=0)), int(rows[:, 6].max(initial=1)))
-        self.options = {"schedule": Option(-1, 0, self.count - 1)}
+        self.choice = Choice.of(Option(-1, 0, self.count - 1), key="schedule")
         self.configuration: Any = [self.count, trips, lists, ranks]
-        self.bytes_per_env = 0
+        self.window = 0
 
         # A last row that never enters keeps every index valid, even for an empty schedule.
         last = np.iinfo(np.int64).max
@@ -155,14 +159,8 @@ class ScheduledDemand:
 Demand = DrawnDemand | ScheduledDemand
 
 
-def make_demand(
-    config: Config,
-    n_passengers: Any,
-    schedule: Any,
-    schedules: Any,
-    batch: range,
-    device: torch.device,
-) -> Demand:
+def make_demand(config: Config, batch: range, device: torch.device) -> Demand:
+    n_passengers, schedule, schedules = config.n_passengers, config.schedule, config.schedules
     if sum(choice is not None for choice in (n_passengers, schedule, schedules)) > 1:
         raise ValueError("give only one of n_passengers, schedule and schedules")
     if schedule is not None:

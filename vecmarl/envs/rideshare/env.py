@@ -1,36 +1,40 @@
-"""Rideshare behind the masked interface."""
+"""Rideshare as a `Simulator`, with its tensor code behind the hooks."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.actions import sample_legal
-from vecmarl.core.engine import Engine, HookEngine, Info, State
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.engine import Info, State
 from vecmarl.core.episodes import Episode
-from vecmarl.core.errors import check_integer, check_keywords
-from vecmarl.core.fused import choose_engine
-from vecmarl.core.mdp_info import MDPInfo, check_device
-from vecmarl.core.memory import check_fits
-from vecmarl.envs.rideshare.columns import ACCEPTED_BY, DEST_Y, PAD, RIDING_BY, Y
-from vecmarl.envs.rideshare.config import DEFAULT_TASKS_CAP, MAX_TASKS, Config
+from vecmarl.core.fields import Field
+from vecmarl.core.rule_engine import RuleEngine
+from vecmarl.core.simulator import Policy, Simulator
+from vecmarl.core.snapshots import Stamps
+from vecmarl.core.streams import draw_bits
+from vecmarl.envs.rideshare import fields, policies
+from vecmarl.envs.rideshare.columns import ACCEPTED_BY, FARE, PAD, Y
+from vecmarl.envs.rideshare.config import Config
 from vecmarl.envs.rideshare.demand import make_demand
+from vecmarl.envs.rideshare.kernels.entry import RULES
 from vecmarl.envs.rideshare.observations import Observer
 from vecmarl.envs.rideshare.rules import Rules
 from vecmarl.envs.rideshare.tasks import as_pairs
 
-_KEYWORDS = (
-    *("n_envs", "seed", "device", "engine", "copy", "validate", "first_env"),
-    *("n_passengers", "schedule", "schedules", "max_tasks"),
-    *(field.name for field in dataclasses.fields(Config)),
-)
+_DEFAULT_TASKS_CAP = 256
+# The fingerprint of version 1 holds what differs from these, whatever the defaults become.
+_FIRST = dict[str, Any](rules="standard", action_format="index", grid_height=10, grid_width=10)
+_FIRST.update(max_steps=100, n_drivers=4, start_positions=[[0, 0], [9, 9], [0, 9], [9, 0]])
+_FIRST.update(pool_limit=4, wait_limit=[5, 10, 15], long_wait_time=20, use_pooling_rewards=False)
+_FIRST.update(use_diagonal_travel=False, use_fast_travel=False, use_variable_move_cost=True)
+_FIRST.update(use_waiting_costs=True, drop_cost=0.0, noop_cost=-1.0, accept_cost=0.0)
+_FIRST.update(pool_limit_cost=-2.0, pick_cost=np.float32(-0.1), move_cost=np.float32(-0.8))
+_FIRST.update(general_wait_cost=np.float32(-0.1), long_wait_cost=np.float32(-0.2))
 
 
-class Rideshare(VectorizedEnvironment):
+class Rideshare(Simulator):
     """Drivers on a grid claim passengers, fetch them and deliver them for a fare.
 
     Observation (int32): `self` `[E, A, 4]`, `others` `[E, A, A-1, 4]`, `tasks`
@@ -42,75 +46,48 @@ class Rideshare(VectorizedEnvironment):
     The rules follow free-range-zoo's. docs/rideshare.md lists the options.
     """
 
-    def __init__(
-        self,
-        n_envs: int = 1,
-        seed: int | None = None,
-        *,
-        device: torch.device | str = "cpu",
-        engine: str = "auto",
-        copy: bool = True,
-        validate: bool = True,
-        first_env: int = 0,
-        n_passengers: int | None = None,
-        schedule: Any = None,
-        schedules: Any = None,
-        max_tasks: int | None = None,
-        **options: Any,
-    ) -> None:
-        check_keywords(options, _KEYWORDS)
-        config, device = Config(**options), check_device(device)
-        self._fused = choose_engine(engine, device) == "fused"
-        n_envs, first_env = (
-            check_integer("n_envs", n_envs, 1),
-            check_integer("first_env", first_env, 0),
-        )
-        batch = range(first_env, first_env + n_envs)
-        demand = make_demand(config, n_passengers, schedule, schedules, batch, device)
-        if max_tasks is None:
-            max_tasks = min(max(demand.most, 1), DEFAULT_TASKS_CAP)
-        max_tasks = check_integer("max_tasks", max_tasks, 1, MAX_TASKS)
+    Config = Config
+    rules = RULES
+    checks_bounds = False
+    _grain = 48
 
-        results = config.n_drivers * (33 * max_tasks + 16 * config.n_drivers) + 32 * max_tasks
-        kept = results * (3 if copy else 1) + 36 * max_tasks + demand.bytes_per_env
-        check_fits(
-            n_envs, kept if self._fused else kept + 3 * (results + demand.bytes_per_env), device
-        )
+    def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
+        config = super()._configure(options, batch, device)
+        demand = make_demand(config, batch, device)
+        config.max_tasks = config.max_tasks or min(max(demand.most, 1), _DEFAULT_TASKS_CAP)
+        self._rules = Rules(config, demand, config.max_tasks, device)
+        driver, least, most = fields.ranges(config, demand, config.max_tasks)
+        self._least = torch.tensor(least, device=device)
+        # Of the global state: for time, then a driver's row, then a passenger's.
+        spans = np.concatenate([[config.max_steps], driver, np.maximum(most, -least)])
+        scales = torch.tensor(1 / spans.astype(np.float32), device=device)
+        self._observer = Observer(self._rules, scales)
+        return config
 
-        with torch.inference_mode(False):
-            self._rules = Rules(config, demand, max_tasks, device)
-            self._observer = Observer(self._rules)
-        agents = [f"driver_{number + 1}" for number in range(config.n_drivers)]
-        action_space: spaces.Space = spaces.Discrete(1 + max_tasks)
-        if config.pairs:
-            action_space = spaces.MultiDiscrete([max_tasks + 1, 4], start=[0, -1])
-        info = MDPInfo(
-            self._observer.space,
-            action_space,
-            horizon=config.max_steps,
-            device=device,
-            agents=agents,
-            groups={"driver": agents},
-            state_space=self._observer.state_space,
-        )
-        super().__init__(
-            info,
-            n_envs,
-            seed=seed,
-            copy=copy,
-            validate=validate,
-            first_env=first_env,
-            options=demand.options,
-        )
+    def fields(self, config: Any) -> dict[str, Field]:
+        return fields.declare(config, self._rules.demand, config.max_tasks)
+
+    def mdp(self, config: Any) -> dict[str, Any]:
+        agents = [f"driver_{number + 1}" for number in range(config.drivers)]
+        return {"horizon": config.max_steps, "agents": agents, "groups": {"driver": agents}}
+
+    def baselines(self) -> dict[str, Policy]:
+        return {name: getattr(policies, name) for name in ("noop", "fifo", "greedy", "pooling")}
 
     def sample_actions(self) -> Tensor:
-        engine = self._live_engine()
-        if self._fused:
-            index = engine.sample()
+        engine = self._batch().engine
+        legal = engine.info["action_mask"]
+        if isinstance(engine, RuleEngine):
+            index = engine.sample_legal(legal)
         else:
-            bits = self._ledger.sample_streams()._bits(len(self.info.agents))
-            index = sample_legal(bits, engine.info["action_mask"])
-        return as_pairs(index, engine.info["action_verb"]) if self._rules.config.pairs else index
+            index = sample_legal(draw_bits(self._ledger.sample_streams(), legal.shape[1]), legal)
+        return as_pairs(index, engine.info["action_verb"]) if self._config.pairs else index
+
+    def _shared(self) -> dict[str, Any]:
+        demand = self._rules.demand
+        tables = {name: getattr(demand, name) for name in ("trips", "lists", "ranks", "window")}
+        tables.update(n_schedules=demand.count, scales=self._observer.scales)
+        return {**super()._shared(), **self._config.costs, **tables}
 
     def _reset(self, episode: Episode) -> State:
         return self._rules.reset(episode)
@@ -126,44 +103,27 @@ class Rideshare(VectorizedEnvironment):
         # A fork, so that the seed which began the episode does not give back its true future.
         return self._rules.demand.redraw(state, episode.clock, episode.random.fork())
 
-    def _picture(self, state: State, episode: Episode) -> np.ndarray:
+    def picture(self, config: Any, row: Any) -> np.ndarray:
         from vecmarl.envs.rideshare.picture import draw
 
-        return draw(self._rules.config, state, int(episode.clock))
+        return draw(config, row)
 
-    def _configuration(self) -> Any:
-        rules = self._rules
-        chosen, defaults = vars(rules.config), vars(Config())
-        # Defaults are left out, so that a new option does not turn old snapshots away.
-        changed = {name: value for name, value in chosen.items() if value != defaults[name]}
-        return ["rideshare", changed, rules.max_tasks, rules.demand.configuration]
+    def _make_stamps(self) -> Stamps:
+        chosen = {**vars(self._config), "start_positions": self._config.starts}
+        changed = {name: chosen[name] for name, first in _FIRST.items() if chosen[name] != first}
+        first = ["rideshare", changed, self._rules.max_tasks, self._rules.demand.configuration]
+        demand = ("n_passengers", "schedule", "schedules", "max_tasks")
+        return Stamps([first], self._settings(*_FIRST, *demand))
 
-    def _make_engine(self) -> Engine:
-        if not self._fused:
-            return HookEngine(self)
-        from vecmarl.envs.rideshare.fused import FusedRideshare
-
-        return FusedRideshare(self._ledger, self._actions, self._observer)
-
-    def _sound_state(self, state: State, episode: Episode) -> dict[str, Tensor]:
-        rules, count, cursor, end = self._rules, state["count"], state["cursor"], state["end"]
-        passengers, since = state["passengers"], state["since"]
-        claims, listed = passengers[..., ACCEPTED_BY : RIDING_BY + 1], rules.slots < count[:, None]
-
-        def on_grid(cells: Tensor) -> Tensor:
-            return ((cells >= 0) & (cells < rules.grid)).all(-1)
-
-        def has_route(rows: Tensor) -> Tensor:
-            return on_grid(rows[..., Y:DEST_Y]) & on_grid(rows[..., DEST_Y:ACCEPTED_BY])
-
-        return {
-            "state.drivers": on_grid(state["drivers"]),
-            "state.count": (count >= 0) & (count <= rules.max_tasks),
-            "state.passengers": torch.where(
-                listed, has_route(passengers), (passengers == PAD).all(-1)
-            )
-            & ((claims == PAD) | ((claims >= 0) & (claims < len(rules.numbers)))).all(-1),
-            "state.since": (since >= 0) & (since <= episode.clock[:, None]),
-            "state.cursor": (cursor >= 0) & (cursor <= end) & (end <= rules.demand.slots),
-            **({"state.trips": has_route(state["trips"])} if "trips" in state else {}),
-        }
+    def _sound_state(self, state: State, episode: Episode) -> State:
+        sound, passengers = super()._sound_state(state, episode), state["passengers"]
+        listed = self._rules.slots < state["count"][:, None]
+        cells, claims = passengers[..., Y:ACCEPTED_BY], passengers[..., ACCEPTED_BY:FARE]
+        is_whole = (passengers >= self._least) | (passengers == PAD)
+        is_whole[..., Y:ACCEPTED_BY] = (cells >= 0) & (cells < self._rules.grid.repeat(2))
+        is_whole[..., ACCEPTED_BY:FARE] &= claims < self._config.drivers
+        is_whole[..., FARE:] = passengers[..., FARE:] >= self._least[FARE:]
+        sound["passengers"] &= torch.where(listed[..., None], is_whole, passengers == PAD)
+        sound["since"] &= state["since"] <= episode.clock[:, None]
+        sound["cursor"] &= state["cursor"] <= state["end"]
+        return sound

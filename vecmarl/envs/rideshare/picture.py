@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from vecmarl.core.engine import State
 from vecmarl.envs.rideshare.columns import PAD
 from vecmarl.envs.rideshare.config import Config
 
@@ -24,11 +23,11 @@ _PERSON_SPOTS = ((-0.3, -0.3), (0.3, -0.3), (-0.3, 0.3), (0.3, 0.3), (0, -0.33),
 Point = tuple[float, float]
 
 
-def draw(config: Config, state: State, clock: int) -> np.ndarray:
+def draw(config: Config, state: Any) -> np.ndarray:
     sheet = _Sheet(config)
     sheet.grid()
-    cars = _spread(state["drivers"].tolist(), ((0, 0), (0.2, 0.16), (-0.2, -0.16), (0.2, -0.16)))
-    listed = state["passengers"][: int(state["count"])].tolist()
+    cars = _spread(state.drivers.tolist(), ((0, 0), (0.2, 0.16), (-0.2, -0.16), (0.2, -0.16)))
+    listed = state.passengers[: state.count].tolist()
     standing = [row for row in listed if row[5] == PAD]
     spots = _spread([row[:2] for row in standing], _PERSON_SPOTS)
     riders = Counter(row[5] for row in listed if row[5] != PAD)
@@ -46,8 +45,8 @@ def draw(config: Config, state: State, clock: int) -> np.ndarray:
     for driver, spot in enumerate(cars):
         sheet.car(sheet.at(spot), _colour(driver), sheet.cell * 0.24, driver + 1, riders[driver])
     waiting = sum(row[4] == PAD for row in standing)
-    sheet.text((_MARGIN, 20), f"step {clock} of {config.max_steps}", 16, "lm")
-    counts = f"waiting {waiting}    riding {riders.total()}    delivered {int(state['delivered'])}"
+    sheet.text((_MARGIN, 20), f"step {state.clock} of {config.max_steps}", 16, "lm")
+    counts = f"waiting {waiting}    riding {riders.total()}    delivered {state.delivered}"
     sheet.text((WIDTH - _MARGIN, 20), counts, 16, "rm")
     sheet.legend()
     return np.array(sheet.image.reduce(_ZOOM))

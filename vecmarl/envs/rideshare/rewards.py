@@ -79,5 +79,5 @@ def _last_ones_count(config: Config, status: Tensor, wait: Tensor) -> Tensor:
     for kind, limit in enumerate(config.wait_limit):
         shared = _charge(shared, last_has_waited(kind, limit), config.general_wait_cost)
     shared = _charge(shared, last_has_waited(WAITING, config.long_wait_time), config.long_wait_cost)
-    free = config.n_drivers * config.pool_limit - (status != NOOP).sum(1)
+    free = config.drivers * config.pool_limit - (status != NOOP).sum(1)
     return _charge(shared, (status == WAITING).sum(1) >= free, free.float() * -0.5)

@@ -1,8 +1,4 @@
-"""Rideshare's rules as tensor code: fixed shapes, no host sync, any device.
-
-The state of a row is `drivers` `[A, 2]`, the ordered list `passengers` `[T, 8]` with its `count`
-and `since` `[T]`, `delivered`, `invalid_action` `[A]`, and the demand's own entries.
-"""
+"""Rideshare's rules as tensor code: fixed shapes, no host sync, any device."""
 
 from typing import NamedTuple
 
@@ -48,8 +44,8 @@ class Rules:
     ) -> None:
         self.config, self.demand, self.max_tasks = config, demand, max_tasks
         self.slots = torch.arange(max_tasks, device=device)
-        self.numbers = torch.arange(config.n_drivers, device=device)
-        self.starts = torch.tensor(config.start_positions, dtype=torch.int32, device=device)
+        self.numbers = torch.arange(config.drivers, device=device)
+        self.starts = torch.tensor(config.starts, dtype=torch.int32, device=device)
         self.grid = torch.tensor([config.grid_height, config.grid_width], device=device)
 
     def reset(self, episode: Episode) -> State:

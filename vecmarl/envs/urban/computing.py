@@ -10,8 +10,8 @@ from vecmarl.envs.urban.vectors import as_float
 
 __all__ = ["Queue", "assign_users", "mmc_queue"]
 
-_SATURATION = 0.99
-_MAX_CORES = 1024
+SATURATION = 0.99
+MAX_CORES = 1024
 
 
 class Queue(NamedTuple):
@@ -29,9 +29,9 @@ def mmc_queue(arrival_rate: Tensor, service_rate: Tensor | float, cores: int) ->
 
     From a utilization of 0.99 on the queue is `saturated`, and reports its figures at 0.99.
     """
-    check_integer("cores", cores, 1, _MAX_CORES)
+    check_integer("cores", cores, 1, MAX_CORES)
     demand = arrival_rate / (service_rate * cores)
-    load = demand.clamp(0, _SATURATION)
+    load = demand.clamp(0, SATURATION)
     offered = load * cores
     blocking = offered / (1 + offered)
     for core in range(2, cores + 1):  # Erlang's B recursion, which no size overflows
@@ -42,7 +42,7 @@ def mmc_queue(arrival_rate: Tensor, service_rate: Tensor | float, cores: int) ->
     waiting_time = waits / (idle * (service_rate * cores))
     system_time = waiting_time + 1 / service_rate
     return Queue(
-        demand.clamp(0, 1), waits * load / idle, waiting_time, system_time, demand >= _SATURATION
+        demand.clamp(0, 1), waits * load / idle, waiting_time, system_time, demand >= SATURATION
     )
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.errors import check_integer, check_number
+from vecmarl.core.settings import checked, setting
 from vecmarl.envs.urban import checks
 from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.city import City
@@ -23,31 +24,22 @@ TRAIL = 16  # positions kept for pictures
 class Config:
     """Metres, seconds, watts and joules."""
 
-    n_uavs: int = 3
-    n_users: int = 50
+    n_uavs: int = setting(3, 1, MAX_UAVS)
+    n_users: int = setting(50, 1, MAX_USERS)
     volume_size: checks.Size = (500.0, 500.0, 200.0)
-    max_steps: int = 100
-    dt: float = 1.0
-    max_horizontal_speed: float = 49.0
-    max_vertical_speed: float = 12.0
-    max_transmit_power: float = 5.0
-    battery_capacity: float = 60_000.0
-    num_lidar_beams: int = 8
-    lidar_max_range: float = 60.0
+    max_steps: int = setting(100, 1, 2**31)
+    dt: float = setting(1.0, 1e-3, 1e3)
+    max_horizontal_speed: float = setting(49.0, 1e-3, 1e3)
+    max_vertical_speed: float = setting(12.0, 1e-3, 1e3)
+    max_transmit_power: float = setting(5.0, 0, 1e6)
+    battery_capacity: float = setting(60_000.0, 1e-3, 1e15)
+    num_lidar_beams: int = setting(8, 1, MAX_BEAMS)
+    lidar_max_range: float = setting(60.0, 1e-3, checks.MAX_SIDE)
     uav_positions: Tensor | None = None
     user_positions: Tensor | None = None
 
 
 OPTIONS = (*(field.name for field in fields(Config)), "city", "cities", *itu.RANGES)
-_COUNTS = {"n_uavs": MAX_UAVS, "n_users": MAX_USERS, "num_lidar_beams": MAX_BEAMS}
-_AMOUNTS = {
-    "dt": (1e-3, 1e3),
-    "max_horizontal_speed": (1e-3, 1e3),
-    "max_vertical_speed": (1e-3, 1e3),
-    "max_transmit_power": (0, 1e6),
-    "battery_capacity": (1e-3, 1e15),
-    "lidar_max_range": (1e-3, checks.MAX_SIDE),
-}
 _STARTS = {"uav_positions": "n_uavs", "user_positions": "n_users"}
 
 
@@ -70,11 +62,7 @@ def read_options(
         count = _STARTS[name]
         if given.setdefault(count, len(given[name])) != len(given[name]):
             raise ValueError(f"{count} is {given[count]}, and {name} has {len(given[name])} rows")
-    for name, value in given.items():
-        if name in _COUNTS or name == "max_steps":
-            given[name] = check_integer(name, value, 1, _COUNTS.get(name, 2**31))
-        elif name in _AMOUNTS:
-            given[name] = check_number(name, value, *_AMOUNTS[name])
+    given.update(checked(Config, given))
     if not has_users:
         given.update(n_users=0, user_positions=None)
     config = Config(**given)

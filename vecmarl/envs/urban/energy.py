@@ -6,24 +6,24 @@ from vecmarl.envs.urban.vectors import dot
 
 __all__ = ["computing_power", "propulsion_power"]
 
-_BLADE_POWER = 79.86
-_INDUCED_POWER = 88.63
-_TIP_SPEED = 120.0
-_HOVER_DOWNWASH = 4.03
+BLADE_POWER = 79.86
+INDUCED_POWER = 88.63
+TIP_SPEED = 120.0
+HOVER_DOWNWASH = 4.03
 # Half of drag ratio x air density x rotor solidity x disc area.
-_DRAG = 0.5 * 0.6 * 1.225 * 0.05 * 0.503
-_WEIGHT = 2.0 * 9.81
+DRAG = 0.5 * 0.6 * 1.225 * 0.05 * 0.503
+WEIGHT = 2.0 * 9.81
 
 
 def propulsion_power(velocity: Tensor) -> Tensor:
     """A 2 kg rotary-wing UAV at `[..., 3]` m/s, after Zeng et al. Descent gives nothing back."""
     squared = dot(velocity[..., :2], velocity[..., :2])
-    ratio = squared / (2 * _HOVER_DOWNWASH**2)
-    blade = _BLADE_POWER * (1 + squared * (3 / _TIP_SPEED**2))
+    ratio = squared / (2 * HOVER_DOWNWASH**2)
+    blade = BLADE_POWER * (1 + squared * (3 / TIP_SPEED**2))
     # sqrt(1 + r²) - r, in the form that keeps its digits at speed.
-    induced = _INDUCED_POWER / ((1 + ratio * ratio).sqrt() + ratio).sqrt()
-    climb = _WEIGHT * velocity[..., 2].clamp(min=0)
-    return blade + induced + _DRAG * squared * squared.sqrt() + climb
+    induced = INDUCED_POWER / ((1 + ratio * ratio).sqrt() + ratio).sqrt()
+    climb = WEIGHT * velocity[..., 2].clamp(min=0)
+    return blade + induced + DRAG * squared * squared.sqrt() + climb
 
 
 def computing_power(

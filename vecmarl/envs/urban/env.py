@@ -1,35 +1,37 @@
 """The urban UAV simulation behind the masked interface."""
 
-import math
+import dataclasses
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
+from vecmarl.core import settings
 from vecmarl.core.engine import Engine, Info, State
-from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.episodes import Episode
 from vecmarl.core.errors import check_integer
-from vecmarl.core.fused import choose_engine
-from vecmarl.core.mdp_info import MDPInfo, check_device
-from vecmarl.core.memory import check_fits
+from vecmarl.core.fields import Field
+from vecmarl.core.options import default_options
+from vecmarl.core.rule_engine import Program
+from vecmarl.core.simulator import Policy, Simulator
+from vecmarl.core.snapshots import Stamps, fingerprint
 from vecmarl.core.streams import RandomStreams
+from vecmarl.envs.urban import fields, policies
 from vecmarl.envs.urban.cities.city import City
-from vecmarl.envs.urban.config import OPTIONS, TRAIL, Config, read_options
+from vecmarl.envs.urban.config import OPTIONS, Config, read_options
+from vecmarl.envs.urban.engine import UrbanEngine, twin_of
+from vecmarl.envs.urban.kernels import entry, offloading, senses
 from vecmarl.envs.urban.observation import Observer
 from vecmarl.envs.urban.rules import Rules
-from vecmarl.envs.urban.scenarios import Scenario, make_scenario
+from vecmarl.envs.urban.scenarios import Offloading, Scenario, make_scenario
+from vecmarl.envs.urban.scene import Scene
 
-_COMMON = ("n_envs", "seed", "device", "engine", "copy", "validate", "first_env", "scenario")
-# Copies of state and results that can be alive at once. The torch engine also has temporaries.
-_COPIES = {"fused": 2, "torch": 6}
-# Not one for each UAV, though they may be as long as the team by chance.
-_SHARED_METRICS = ("volume_size", "urban_params", "user_position", "user_velocity", "server")
+# The fingerprint of version 1 holds these options. Later ones have stamps of their own.
+_FIRST = OPTIONS[: OPTIONS.index("user_positions") + 1]
 
 
-class UrbanUAV(VectorizedEnvironment):
+class UrbanUAV(Simulator):
     """UAVs over a city, with exact line of sight, collisions and lidar. See `docs/urban.md`.
 
     Observation: float32 `self`, `others`, `lidar` and, in tasks about users, `users`, within -1..1.
@@ -40,6 +42,10 @@ class UrbanUAV(VectorizedEnvironment):
         scenario: a name from `scenario_names()`, or a `Scenario` class or instance.
         options: the shared ones, such as `n_uavs`, `n_users` and `city`, and the scenario's own.
     """
+
+    Config = Config
+    checks_bounds = False
+    _grain = 16
 
     def __init__(
         self,
@@ -54,62 +60,66 @@ class UrbanUAV(VectorizedEnvironment):
         scenario: str | Scenario | type[Scenario] = "uav_navigation",
         **options: Any,
     ) -> None:
-        device = check_device(device)
-        self._engine_name = choose_engine(engine, device)
-        task = make_scenario(scenario, options, [*OPTIONS, *_COMMON])
-        shared = {name: value for name, value in options.items() if name in OPTIONS}
-        with torch.inference_mode(False):
-            config, cities = read_options(shared, task.has_users, device)
-            size = _COPIES[self._engine_name] * (_bytes_per_env(config) + cities.bytes_per_env)
-            check_fits(check_integer("n_envs", n_envs, 1), size, device)
-            self._rules = Rules(config, task, cities, device)
-            self._observer = Observer(self._rules)
-            self._example = self._example_row(device)
-        agents = [f"uav_{index}" for index in range(config.n_uavs)]
-        observation_space, state_space = self._observer.spaces(*self._example[1:])
-        limits = [config.max_horizontal_speed, math.pi, config.max_vertical_speed]
-        high = np.array(limits, np.float32)
-        info = MDPInfo(
-            observation_space,
-            spaces.Box(-high, high),
-            horizon=config.max_steps,
-            dt=config.dt,
-            device=device,
-            agents=agents,
-            groups={"uav": agents},
-            state_space=state_space,
-            shared_metrics=_SHARED_METRICS,
-        )
-        common: dict[str, Any] = {"copy": copy, "validate": validate, "first_env": first_env}
-        super().__init__(info, n_envs, seed=seed, options=cities.options, **common)
-        self._live_engine()
+        options.update(device=device, engine=engine, copy=copy, validate=validate)
+        super().__init__(n_envs, seed, first_env=first_env, scenario=scenario, **options)
+        cities = {name: options.get(name) for name in OPTIONS if name not in self.config}
+        own = {} if isinstance(scenario, Scenario) else vars(self._rules.scenario)
+        self.config = {"scenario": scenario, **self.config, **cities, **own}
 
     def city(self, env: int = 0) -> City:
         """The city of that environment's current episode."""
         return self._rules.cities.city_of(self._row(env))
 
+    def scene(self, env: int = 0) -> Scene:
+        """What a picture shows of that environment, beside its city."""
+        return Scene.of(self._rules.scenario, self._row(env), int(self._ledger.rows.clock[env]))
+
     def _row(self, env: int) -> State:
         env = check_integer("env", env, 0, self.number - 1)
-        return {name: tensor[env].cpu() for name, tensor in self._live_engine().state.items()}
+        return {name: tensor[env].cpu() for name, tensor in self._batch().engine.state.items()}
 
-    def _example_row(self, device: torch.device) -> tuple[State, State, Info]:
-        """The state, observation and info of one row, from which all shapes follow."""
-        options = {
-            name: torch.full((1,), option.default, dtype=option._dtype, device=device)
-            for name, option in self._rules.cities.options.items()
-        }
-        state = self._rules.reset(RandomStreams(0, device=device), options)
-        for name in self._rules.scenario.metrics:
+    def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
+        task = make_scenario(
+            options.pop("scenario"), options, [*OPTIONS, *settings.COMMON, "scenario"]
+        )
+        shared = {name: value for name, value in options.items() if name in OPTIONS}
+        config, cities = read_options(shared, task.has_users, device)
+        self._rules = Rules(config, task, cities, device)
+        self._observer = Observer(self._rules)
+        self.rules = entry.rules_with(twin_of(task) or senses.pay_for_sight)
+        return config
+
+    def fields(self, config: Any) -> dict[str, Field]:
+        rules, device = self._rules, self._rules.beams.device
+        options = default_options(rules.cities.options, 1, device)
+        state = rules.reset(RandomStreams(0, device=device), options)
+        for name in rules.scenario.metrics:
             if name not in state:
                 raise ValueError(f"the scenario's metric {name!r} is not an entry of its state")
-        return state, *self._observer.observe(state)
+        return fields.declare(self._observer, state, *self._observer.observe(state))
 
-    def _make_engine(self) -> Engine:
-        if self._engine_name == "torch":
-            return super()._make_engine()
-        from vecmarl.envs.urban.fused import UrbanEngine
+    def mdp(self, config: Any) -> dict[str, Any]:
+        agents = [f"uav_{index}" for index in range(config.n_uavs)]
+        shared = ["volume_size", "urban_params", "user_position", *self._rules.scenario.shared_metrics]
+        team = {"agents": agents, "groups": {"uav": agents}, "shared_metrics": shared}
+        return {"horizon": config.max_steps, "dt": config.dt, **team}
 
-        return UrbanEngine(self._ledger, self._actions, self._observer, *self._example)
+    def baselines(self) -> dict[str, Policy]:
+        return {"hover": policies.hover, "scripted": policies.for_task(type(self._rules.scenario))}
+
+    def _shared(self) -> dict[str, Any]:
+        rules, task = self._rules, self._rules.scenario
+        shared = offloading.service_of(task) if isinstance(task, Offloading) else {}
+        shared.update(super()._shared(), **rules.cities.tables(), stages=0, draw=0)
+        shared.update(volume_low=rules.volume.low, volume_high=rules.volume.high)
+        for name in ("beams", "fixed_uavs", "fixed_users", "start_heights"):
+            shared[name] = getattr(rules, name)
+        for name in ("position_scale", "offset_scale", "velocity_scale"):
+            shared[name] = getattr(self._observer, name)
+        return shared
+
+    def _rule_engine(self, program: Program) -> Engine:
+        return UrbanEngine(self._observer, program, self._ledger, self._gate.actions)
 
     def _reset(self, episode: Episode) -> State:
         return self._rules.reset(episode.random, episode.options)
@@ -123,21 +133,22 @@ class UrbanUAV(VectorizedEnvironment):
     def _picture(self, state: State, episode: Episode) -> np.ndarray:
         from vecmarl.envs.urban.rendering import top_view
 
-        return top_view(self._rules.cities.city_of(state), state, int(episode.clock))
+        scene = Scene.of(self._rules.scenario, state, int(episode.clock))
+        return top_view(self._rules.cities.city_of(state), scene)
 
-    def _configuration(self) -> Any:
-        rules = self._rules
-        task = [type(rules.scenario).__name__, vars(rules.scenario)]
-        return ["urban_uav", task, vars(rules.config), rules.cities.configuration()]
+    def _make_stamps(self) -> Stamps:
+        task, shared = self._rules.scenario, {name: vars(self._config)[name] for name in _FIRST}
+        usual = settings.defaults(task) if dataclasses.is_dataclass(task) else {}
+        own = list(vars(task).items())
+        eras = [dict(own)]  # and before its last options existed, while they have their defaults
+        while own and usual.get(own[-1][0], dataclasses.MISSING) is not dataclasses.MISSING:
+            name, value = own.pop()
+            if fingerprint(value) != fingerprint(usual[name]):
+                break
+            eras.append(dict(own))
+        cities = self._rules.cities.configuration()
+        stamped = [["urban_uav", [type(task).__name__, era], shared, cities] for era in eras]
+        return Stamps(stamped, self._settings(*_FIRST))
 
     def _sound_state(self, state: State, episode: Episode) -> dict[str, Tensor]:
-        rules = self._rules
-        sound = {name: part.isfinite() for name, part in state.items() if name not in rules.own}
-        for name in ("position", "users"):
-            sound[name] = state[name] == rules.volume.clamp(state[name])
-        return {**sound, **rules.cities.sound(state)}
-
-
-def _bytes_per_env(config: Config) -> int:
-    per_uav = 6 * config.n_users + 3 * config.n_uavs + config.num_lidar_beams + 3 * TRAIL + 48
-    return 4 * (config.n_uavs * per_uav + 12 * config.n_users)
+        return {**super()._sound_state(state, episode), **self._rules.cities.sound(state)}

@@ -1,8 +1,6 @@
-"""From the state to scaled observations, their spaces, and `info`."""
+"""From the state to scaled observations and `info`."""
 
-import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.engine import Info, State
@@ -11,8 +9,6 @@ from vecmarl.envs.urban.scenarios.sight import share
 from vecmarl.envs.urban.world import World
 
 _SHOWN = ("position", "velocity", "battery", "power", "collided")
-# The lower bounds of position, velocity, battery and, where there are users, the share in sight.
-_SELF_LOW = (-1, -1, 0, -1, -1, -1, 0, 0)
 
 
 class Observer:
@@ -21,7 +17,7 @@ class Observer:
     def __init__(self, rules: Rules) -> None:
         config, volume = rules.config, rules.volume
         self.rules = rules
-        self.shared_width = len(_SELF_LOW) - (config.n_users == 0)
+        self.shared_width = 7 + (config.n_users > 0)  # of `self`, before any features
         self.position_scale, self.offset_scale = 1 / volume.high, 1 / volume.size
         speeds = [config.max_horizontal_speed] * 2 + [config.max_vertical_speed]
         self.velocity_scale = 1 / volume.size.new_tensor(speeds)
@@ -51,32 +47,14 @@ class Observer:
         whole.append((state["users"] * self.position_scale).flatten(1))
         if global_features is not None:
             whole.append(global_features)
-        return obs, self.info(state, torch.cat(whole, 1))
+        names = [*_SHOWN, *self.rules.cities.metrics, *self.rules.scenario.metrics]
+        info = {name: state[name] for name in names}
+        if config.n_users:
+            info.update(los=state["los"], user_position=state["users"])
+        size = self.rules.volume.size.repeat(len(position), 1)
+        return obs, {**info, "volume_size": size, "global_state": torch.cat(whole, 1)}
 
     def scenario_features(self, world: World) -> list[Tensor | None]:
         scenario = self.rules.scenario
         both = scenario.features(world), scenario.global_features(world)
         return [None if part is None else part.float().clamp(-1, 1) for part in both]
-
-    def info(self, state: State, global_state: Tensor) -> Info:
-        rules = self.rules
-        names = [*_SHOWN, *rules.cities.metrics, *rules.scenario.metrics]
-        info = {name: state[name] for name in names}
-        if rules.config.n_users:
-            info.update(los=state["los"], user_position=state["users"])
-        size = rules.volume.size.repeat(len(global_state), 1)
-        return {**info, "volume_size": size, "global_state": global_state}
-
-    def spaces(self, obs: State, info: Info) -> tuple[spaces.Dict, spaces.Box]:
-        """The observation and state spaces that fit a result of `observe`."""
-        lows = {name: np.full(part.shape[2:], -1.0) for name, part in obs.items()}
-        lows["lidar"][:] = 0
-        lows["self"][: self.shared_width] = _SELF_LOW[: self.shared_width]
-        if "users" in lows:
-            lows["users"][:, 3] = 0
-        whole = np.full(info["global_state"].shape[1:], -1.0)
-        return spaces.Dict({name: _box(low) for name, low in lows.items()}), _box(whole)
-
-
-def _box(low: np.ndarray) -> spaces.Box:
-    return spaces.Box(low.astype(np.float32), np.ones(low.shape, np.float32))

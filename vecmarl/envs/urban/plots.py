@@ -13,7 +13,6 @@ from vecmarl.envs.urban.checks import check_rows
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.cities.grid import Grid
 from vecmarl.envs.urban.env import UrbanUAV
-from vecmarl.envs.urban.scene import Scene
 
 __all__ = ["plot_3d", "plot_city", "plot_radio_map"]
 
@@ -58,7 +57,7 @@ def plot_3d(env: UrbanUAV, index: int = 0, ax: Any = None) -> Figure:
     """
     if not isinstance(env, UrbanUAV):
         raise TypeError(f"env must be an UrbanUAV, without wrappers, got {type(env).__name__}")
-    city, scene = env.city(index), Scene.of(env._row(index), int(env._ledger.rows.clock[index]))
+    city, scene = env.city(index), env.scene(index)
     if ax is None:
         ax = pyplot.figure(figsize=(8, 6), layout="constrained").add_subplot(projection="3d")
     ax.computed_zorder = False
@@ -97,7 +96,7 @@ def _map(ax: Any, city: City, values: np.ndarray, label: str, **colouring: Any) 
 
 def _coarsened(city: City, cells: int) -> Grid:
     x, y = (np.linspace(-side / 2, side / 2, cells + 1) for side in city.size[:2])
-    return Grid(x, y, city._grid.sample((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2))
+    return Grid(x, y, city.grid.sample((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2))
 
 
 def _blocks(city: City) -> Poly3DCollection:

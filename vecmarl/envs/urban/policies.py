@@ -48,10 +48,13 @@ def seek_goal(obs: State, info: Info) -> Tensor:
 
 def for_scenario(name: str) -> Policy:
     """The baseline of a built-in scenario."""
-    task = scenarios.BUILT_IN[check_choice("built-in scenario", name, scenarios.BUILT_IN)]
-    if task is scenarios.LidarNavigation:
-        return seek_goal
-    return overlook if task in (scenarios.Navigation, scenarios.MobileUsers) else spread
+    return for_task(scenarios.BUILT_IN[check_choice("built-in scenario", name, scenarios.BUILT_IN)])
+
+
+def for_task(task: type[scenarios.Scenario]) -> Policy:
+    if not task.has_users:
+        return seek_goal if issubclass(task, scenarios.LidarNavigation) else hover
+    return overlook if issubclass(task, (scenarios.Navigation, scenarios.MobileUsers)) else spread
 
 
 def _circle_users(obs: State, info: Info, radius: float) -> Tensor:

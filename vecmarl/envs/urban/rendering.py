@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from vecmarl.core.engine import State
 from vecmarl.envs.urban import scene as style
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.scene import Scene
@@ -15,19 +14,19 @@ _SIDE, _BAR = 512, 32  # pixels; video encoders like multiples of 16
 _FINE = 2  # marks are drawn this much larger and then shrunk, to smooth their edges
 
 
-def top_view(city: City, row: State, clock: int) -> np.ndarray:
+def top_view(city: City, scene: Scene) -> np.ndarray:
     """uint8 `[H, W, 3]`, whose longer side shows the volume's."""
-    scene, sides = Scene.of(row, clock), np.array(city.size[:2])
+    sides = np.array(city.size[:2])
     pixels = np.maximum(np.round(sides / sides.max() * _SIDE / 16), 1).astype(int) * 16
     x, y = (
         (np.arange(count) + 0.5 - count / 2) * side / count for count, side in zip(pixels, sides)
     )
-    ground = style.ground_colours(city._grid.sample(x, -y).T, city.size[2])
+    ground = style.ground_colours(city.grid.sample(x, -y).T, city.size[2])
     canvas = Image.fromarray(ground).resize(tuple(pixels * _FINE), Image.Resampling.NEAREST)
     _Painter(canvas, sides).paint(scene)
     frame = Image.new("RGB", (pixels[0], pixels[1] + _BAR), style.INK)
     frame.paste(canvas.reduce(_FINE), (0, _BAR))
-    caption = f"step {clock}     lowest battery {float(row['battery'].min()) / 1000:.1f} kJ"
+    caption = f"step {scene.clock}     lowest battery {scene.battery / 1000:.1f} kJ"
     if len(scene.users):
         caption += f"     users linked {scene.links.any(0).sum()} of {len(scene.users)}"
     ImageDraw.Draw(frame).text((10, 8), caption, "white", _font(14))

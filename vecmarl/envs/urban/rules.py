@@ -18,8 +18,6 @@ from vecmarl.envs.urban.world import Volume, World
 
 # The simulation's entries that each hook may replace.
 WRITABLE = {"reset": ("users",), "move_users": ("users",), "step": ("battery", "power")}
-# Of a reset's draws, the first four are the simulation's and the fifth is the scenario's.
-CITY_DRAW, UAV_DRAW, HEIGHT_DRAW, USER_DRAW, SCENARIO_DRAW = range(5)
 
 
 class Rules:

@@ -6,6 +6,7 @@ import numpy as np
 
 from vecmarl.core.engine import State
 from vecmarl.envs.urban.config import TRAIL
+from vecmarl.envs.urban.scenarios.base import Scenario
 
 STREET, LOW_ROOF, HIGH_ROOF = (246, 245, 240), (205, 209, 216), (58, 66, 84)
 SEEN, UNSEEN, CRASH, INK = "#1b9e5a", "#d1495b", "#e00000", "#1c2028"
@@ -20,17 +21,16 @@ class Scene(NamedTuple):
     links: np.ndarray  # bool [N, M]
     goals: np.ndarray
     collided: np.ndarray
+    clock: int
+    battery: float  # the lowest
 
     @classmethod
-    def of(cls, row: State, clock: int) -> "Scene":
-        """Where a scenario assigns users a `server`, only those links show."""
-        links = row["los"].numpy()
-        if "server" in row and row["server"].shape == links.shape[1:] and clock:
-            links = np.arange(len(links))[:, None] == row["server"].numpy()
+    def of(cls, scenario: Scenario, row: State, clock: int) -> "Scene":
+        users, links, goals = (part.numpy() for part in (row["users"], *scenario.marks(row, clock)))
         trails = np.roll(row["trail"].numpy(), TRAIL - 1 - clock % TRAIL, 0).swapaxes(0, 1)
-        has_goals = "goal" in row and row["goal"].shape == row["position"].shape
-        goals = row["goal"].numpy() if has_goals else np.zeros((0, 3))
-        return cls(trails, row["users"].numpy(), links, goals, row["collided"].numpy())
+        return cls(
+            trails, users, links, goals, row["collided"].numpy(), clock, float(row["battery"].min())
+        )
 
 
 def uav_colour(index: int) -> str:

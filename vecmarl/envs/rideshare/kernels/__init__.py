@@ -1,1 +1,1 @@
-"""Rideshare as compiled code, a row at a time. `rules.py` is the readable twin."""
+"""Rideshare as rules of one environment. `rules.py` is their twin in tensor code."""

@@ -4,63 +4,46 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.core.kernels.compiler import inline
-from vecmarl.core.kernels.search import count_up_to
-from vecmarl.core.kernels.streams import derive, to_integer
-from vecmarl.envs.rideshare.columns import (
-    ACCEPTED_BY,
-    ENTERED,
-    FARE,
-    NEVER,
-    PAD,
-    RIDING_BY,
-    TRIP_FARE,
-    TRIP_TIME,
-)
-from vecmarl.envs.rideshare.kernels.arrays import Settings, World
+from vecmarl.core.kernels.kernel import Random, Row, Shared
+from vecmarl.core.kernels.lanes import count_up_to
+from vecmarl.core.kernels.random import derive, to_integer
+from vecmarl.envs.rideshare import columns as c
+from vecmarl.envs.rideshare.demand import HIGHEST_FARE, LISTS, LOWEST_FARE
 
 
-@inline
-def begin(s: Settings, w: World, env: int, index: int, key: int) -> None:
-    """Draw 0 of `key` went to the drivers' cells."""
-    if s.n_schedules == 0:
-        trips = w.trips[env * s.stride : (env + 1) * s.stride]
-        w.cursor[env, 0] = w.cursor[env, 1] = w.end[env, 1] = 0
-        w.end[env, 0] = w.option[env]
-        for slot in range(s.stride):
-            for column in range(TRIP_TIME):
-                trips[slot, column] = 0
-            trips[slot, TRIP_TIME] = 0 if slot < w.option[env] else NEVER
-        redraw(s, w, env, -1, derive(key, 1), derive(key, 2))
+def trips_of(config: Shared, row: Row) -> np.ndarray:
+    return config.trips if config.n_schedules else row.trips
+
+
+def begin(config: Shared, row: Row, random: Random) -> None:
+    key = random.bits()
+    if config.n_schedules == 0:
+        row.end[0] = row.choice
+        row.trips[:] = 0
+        row.trips[row.choice :, c.TRIP_TIME] = c.NEVER
+        redraw(config, row, -1, key, random.bits())
         return
-    schedule = w.option[env]
-    if schedule < 0:
-        schedule = to_integer(derive(derive(key, 1), 0), s.n_schedules)
+    schedule = row.choice if row.choice >= 0 else to_integer(derive(key, 0), config.n_schedules)
     for own in range(2):
-        name = schedule * s.lists_per_schedule + own * (min(index, s.lists_per_schedule - 2) + 1)
-        w.cursor[env, own] = count_up_to(w.lists, 0, len(w.lists), name - 1)
-        w.end[env, own] = count_up_to(w.lists, 0, len(w.lists), name)
+        name = schedule * LISTS + own * (min(row.index, LISTS - 2) + 1)
+        row.cursor[own] = count_up_to(config.lists, 0, len(config.lists), name - 1)
+        row.end[own] = count_up_to(config.lists, 0, len(config.lists), name)
 
 
-@inline
-def redraw(s: Settings, w: World, env: int, now: int, route_key: int, time_key: int) -> None:
-    trips = w.trips[env * s.stride : (env + 1) * s.stride]
-    first, end = w.cursor[env, 0], w.end[env, 0]
+def redraw(config: Shared, row: Row, now: int, route_key: int, time_key: int) -> None:
+    trips, first, end = row.trips, row.cursor[0], row.end[0]
     for slot in range(first, end):
-        for column in range(TRIP_FARE):
-            side = s.grid_width if column & 1 else s.grid_height
-            trips[slot, column] = to_integer(derive(route_key, slot * TRIP_TIME + column), side)
-        bits = derive(route_key, slot * TRIP_TIME + TRIP_FARE)
-        trips[slot, TRIP_FARE] = s.lowest_fare + to_integer(
-            bits, s.highest_fare - s.lowest_fare + 1
-        )
-        if trips[slot, TRIP_TIME] > now:
-            delay = to_integer(derive(time_key, slot), max(s.window - now - 1, 1))
-            trips[slot, TRIP_TIME] = now + 1 + delay
-    _sort(trips[first:end, TRIP_TIME])
+        for column in range(c.TRIP_FARE):
+            side = config.grid_width if column & 1 else config.grid_height
+            trips[slot, column] = to_integer(derive(route_key, slot * c.TRIP_TIME + column), side)
+        bits = derive(route_key, slot * c.TRIP_TIME + c.TRIP_FARE)
+        trips[slot, c.TRIP_FARE] = LOWEST_FARE + to_integer(bits, HIGHEST_FARE - LOWEST_FARE + 1)
+        if trips[slot, c.TRIP_TIME] > now:
+            delay = to_integer(derive(time_key, slot), max(config.window - now - 1, 1))
+            trips[slot, c.TRIP_TIME] = now + 1 + delay
+    _sort(trips[first:end, c.TRIP_TIME])
 
 
-@inline
 def _sort(values: np.ndarray) -> None:
     """Shell's sort, because numba's own allocates."""
     gap = 1
@@ -76,38 +59,35 @@ def _sort(values: np.ndarray) -> None:
         gap //= 3
 
 
-@inline
-def _is_due(s: Settings, w: World, env: int, own: int, time: int) -> Any:
-    cursor = w.cursor[env, own]
-    return cursor < w.end[env, own] and w.trips[env * s.stride + cursor, TRIP_TIME] <= time
+def _is_due(config: Shared, row: Row, own: int, time: int) -> Any:
+    cursor = row.cursor[own]
+    return cursor < row.end[own] and trips_of(config, row)[cursor, c.TRIP_TIME] <= time
 
 
-@inline
-def admit(s: Settings, w: World, env: int, time: int) -> None:
-    while w.count[env] < w.passengers.shape[1]:
-        shared_due, own_due = _is_due(s, w, env, 0, time), _is_due(s, w, env, 1, time)
+def admit(config: Shared, row: Row, time: int) -> None:
+    while row.count < len(row.passengers):
+        shared_due, own_due = _is_due(config, row, 0, time), _is_due(config, row, 1, time)
         if not (shared_due or own_due):
             return
         own = int(own_due)
         if shared_due and own_due:
-            own = int(w.ranks[w.cursor[env, 1]] < w.ranks[w.cursor[env, 0]])
-        trip = w.trips[env * s.stride + w.cursor[env, own]]
-        row = w.passengers[env, w.count[env]]
-        for column in range(TRIP_FARE):
-            row[column] = trip[column]
-        row[ACCEPTED_BY] = row[RIDING_BY] = PAD
-        row[FARE] = trip[TRIP_FARE]
-        row[ENTERED] = w.since[env, w.count[env]] = trip[TRIP_TIME]
-        w.cursor[env, own] += 1
-        w.count[env] += 1
+            own = int(config.ranks[row.cursor[1]] < config.ranks[row.cursor[0]])
+        trip = trips_of(config, row)[row.cursor[own]]
+        task = row.passengers[row.count]
+        for column in range(c.TRIP_FARE):
+            task[column] = trip[column]
+        task[c.ACCEPTED_BY] = task[c.RIDING_BY] = c.PAD
+        task[c.FARE] = trip[c.TRIP_FARE]
+        task[c.ENTERED] = row.since[row.count] = trip[c.TRIP_TIME]
+        row.cursor[own] += 1
+        row.count += 1
 
 
-@inline
-def queued(s: Settings, w: World, env: int, time: int) -> Any:
+def queued(config: Shared, row: Row, time: int) -> Any:
     total = 0
-    if w.count[env] == w.passengers.shape[1]:
-        times = w.trips[env * s.stride :, TRIP_TIME]
+    if row.count == len(row.passengers):
+        times = trips_of(config, row)[:, c.TRIP_TIME]
         for own in range(2):
-            cursor = w.cursor[env, own]
-            total += count_up_to(times, cursor, w.end[env, own] - cursor, time)
+            cursor = row.cursor[own]
+            total += count_up_to(times, cursor, row.end[own] - cursor, time)
     return total

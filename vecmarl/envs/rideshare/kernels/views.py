@@ -1,130 +1,107 @@
 """Observations, rewritten only where they changed: the twin of `observations.py`."""
 
+from typing import Any
+
 import numpy as np
 
-from vecmarl.core.fused import EVERY_ROW
-from vecmarl.core.kernels.compiler import inline
-from vecmarl.envs.rideshare.columns import (
-    ACCEPTED,
-    DRIVER_SIZE,
-    ENTERED,
-    N_ACCEPTED,
-    N_RIDING,
-    NEVER,
-    NOOP,
-    PAD,
-    RIDING_BY,
-    TASK_SIZE,
-    WAITING,
-    X,
-    Y,
-)
-from vecmarl.envs.rideshare.kernels.arrays import (
-    CARRIES,
-    HOLDS,
-    OVERDUE,
-    SHOWN,
-    STRANDED,
-    Outputs,
-    Settings,
-    World,
-    copy_driver,
-    copy_task,
-    driver_of,
-    mark_changed,
-    pad_task,
-    scale_driver,
-    scale_task,
-    status_of,
-)
+from vecmarl.core.kernels.kernel import Random, Row, Shared
+from vecmarl.core.kernels.lanes import WIDTH, copy_values, load, store, where
+from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.kernels.demand import queued
 
 
-@inline
-def show_drivers(s: Settings, w: World, out: Outputs, env: int, time: int) -> None:
+def driver_of(task: np.ndarray) -> Any:
+    return max(task[c.ACCEPTED_BY], task[c.RIDING_BY])
+
+
+def status_of(task: np.ndarray) -> Any:
+    return np.int64(driver_of(task) != c.PAD) + np.int64(task[c.RIDING_BY] != c.PAD)
+
+
+def _scale(target: np.ndarray, values: np.ndarray, scales: np.ndarray, size: int) -> None:
+    for first in range(0, size, WIDTH):
+        count = min(WIDTH, size - first)
+        scaled = load(values, first, 1, count) * load(scales, first, 1, count)
+        store(target, first, count, (where(scaled > -1, scaled, -1),))
+
+
+def show_drivers(config: Shared, row: Row, random: Random) -> None:
     """All that changes at every step."""
-    n_drivers, own, state = w.drivers.shape[1], out.own[env], out.global_state[env]
-    waiting = w.count[env]
+    n_drivers, own, state = len(row.drivers), row.own, row.whole
+    waiting, time = row.count, row.clock
     for driver in range(n_drivers):
-        load = w.loads[env, driver]
-        waiting -= load[HOLDS]
-        own[driver, Y], own[driver, X] = w.drivers[env, driver, Y], w.drivers[env, driver, X]
-        own[driver, N_ACCEPTED], own[driver, N_RIDING] = load[HOLDS] - load[CARRIES], load[CARRIES]
-        out.time[env, driver, 0] = time
-    out.waiting[env], out.queued[env] = waiting, queued(s, w, env, time)
-    state[0] = np.float32(time) * out.scales[0]
+        held = row.loads[driver]
+        waiting -= held[c.HOLDS]
+        own[driver, c.Y], own[driver, c.X] = row.drivers[driver, c.Y], row.drivers[driver, c.X]
+        own[driver, c.N_ACCEPTED], own[driver, c.N_RIDING] = (
+            held[c.HOLDS] - held[c.CARRIES],
+            held[c.CARRIES],
+        )
+        row.time[driver, 0] = time
+    row.waiting, row.queued = waiting, queued(config, row, time)
+    state[0] = np.float32(time) * config.scales[0]
     for driver in range(n_drivers):
-        scale_driver(0, state[1 + driver * DRIVER_SIZE :], own[driver], out.scales[1:])
+        _scale(state[1 + driver * c.DRIVER_SIZE :], own[driver], config.scales[1:], c.DRIVER_SIZE)
         for place in range(n_drivers - 1):
-            copy_driver(0, out.others[env, driver, place], own[place + (place >= driver)])
+            copy_values(row.others[driver, place], own[place + (place >= driver)], c.DRIVER_SIZE)
 
 
-@inline
-def show_passenger(s: Settings, w: World, out: Outputs, env: int, slot: int) -> None:
+def show_passenger(config: Shared, row: Row, slot: int) -> None:
     """In `global_state` and `due`."""
-    row, since = w.passengers[env, slot], w.since[env, slot]
-    target = out.global_state[env, 1 + w.drivers.shape[1] * DRIVER_SIZE + slot * TASK_SIZE :]
-    scales = out.scales[1 + DRIVER_SIZE :]
-    scale_task(0, target, row, scales)
-    target[ENTERED] = np.float32(since) * scales[ENTERED]
-    status = status_of(row)
-    limit = s.accepted_limit if status == ACCEPTED else s.riding_limit
-    w.due[env, OVERDUE, slot] = min(
-        since + (s.waiting_limit if status == WAITING else limit), NEVER
-    )
-    w.due[env, STRANDED, slot] = (
-        min(since + s.long_wait_time, NEVER) if status == WAITING else NEVER
-    )
+    task, since = row.passengers[slot], row.since[slot]
+    target = row.whole[1 + len(row.drivers) * c.DRIVER_SIZE + slot * c.TASK_SIZE :]
+    scales = config.scales[1 + c.DRIVER_SIZE :]
+    _scale(target, task, scales, c.TASK_SIZE)
+    target[c.ENTERED] = np.float32(since) * scales[c.ENTERED]
+    status = status_of(task)
+    row.due[c.OVERDUE, slot] = min(since + config.wait_limit[status], c.NEVER)
+    stranded = min(since + config.long_wait_time, c.NEVER)
+    row.due[c.STRANDED, slot] = stranded if status == c.WAITING else c.NEVER
 
 
-@inline
-def show_task(
-    s: Settings, w: World, out: Outputs, env: int, driver: int, place: int, slot: int
-) -> None:
+def show_task(config: Shared, row: Row, driver: int, place: int, slot: int) -> None:
     """At a place in one driver's `tasks`."""
-    row = w.passengers[env, slot]
-    has_room = (not s.standard) | (w.loads[env, driver, HOLDS] < s.pool_limit)
-    copy_task(0, out.tasks[env, driver, place], row)
-    mark_changed(out, env, driver, place)
-    w.slots[env, driver, place] = slot
-    out.action_mask[env, driver, place + 1] = has_room | (driver_of(row) != PAD)
-    if s.pairs:
-        out.action_verb[env, driver, place + 1] = status_of(row)
+    task = row.passengers[slot]
+    has_room = (not config.standard) | (row.loads[driver, c.HOLDS] < config.pool_limit)
+    copy_values(row.tasks[driver, place], task, c.TASK_SIZE)
+    row.slots[driver, place] = slot
+    row.action_mask[driver, place + 1] = has_room | (driver_of(task) != c.PAD)
+    if config.pairs:
+        row.action_verb[driver, place + 1] = status_of(task)
 
 
-@inline
-def show_from(s: Settings, w: World, out: Outputs, env: int, first: int) -> None:
+def show_from(config: Shared, row: Row, first: int) -> None:
     """Appends the list, from position `first` on, to every view of it."""
-    for slot in range(first, w.count[env]):
-        show_passenger(s, w, out, env, slot)
-        holder = driver_of(w.passengers[env, slot])
-        viewers = (0, w.drivers.shape[1]) if holder == PAD else (np.int64(holder), holder + 1)
+    for slot in range(first, row.count):
+        show_passenger(config, row, slot)
+        holder = driver_of(row.passengers[slot])
+        viewers = (0, len(row.drivers)) if holder == c.PAD else (np.int64(holder), holder + 1)
         for driver in range(viewers[0], viewers[1]):
-            show_task(s, w, out, env, driver, w.loads[env, driver, SHOWN], slot)
-            w.loads[env, driver, SHOWN] += 1
-    out.listed[env] = w.count[env]
+            show_task(config, row, driver, row.loads[driver, c.SHOWN], slot)
+            row.loads[driver, c.SHOWN] += 1
+    row.listed = row.count
 
 
-@inline
-def clear_views(s: Settings, w: World, out: Outputs, env: int) -> None:
+def clear_views(config: Shared, row: Row) -> None:
     """Empties every view of the list, and counts the drivers' loads again."""
-    n_drivers = w.drivers.shape[1]
+    n_drivers = len(row.drivers)
     for driver in range(n_drivers):
-        load = w.loads[env, driver]
-        for place in range(load[SHOWN]):
-            pad_task(out.tasks[env, driver, place])
-            out.action_mask[env, driver, place + 1] = False
-            if s.pairs:
-                out.action_verb[env, driver, place + 1] = NOOP
-        load[HOLDS] = load[CARRIES] = load[SHOWN] = 0
-        out.changed[env, driver] = EVERY_ROW
-    rows = out.global_state[env, 1 + n_drivers * DRIVER_SIZE :]
-    for slot in range(w.count[env], out.listed[env]):
-        w.due[env, OVERDUE, slot] = w.due[env, STRANDED, slot] = NEVER
-        for column in range(TASK_SIZE):
-            rows[slot * TASK_SIZE + column] = -1.0
-    for slot in range(w.count[env]):
-        row = w.passengers[env, slot]
-        if driver_of(row) != PAD:
-            w.loads[env, driver_of(row), HOLDS] += 1
-            w.loads[env, driver_of(row), CARRIES] += row[RIDING_BY] != PAD
+        held = row.loads[driver]
+        for place in range(held[c.SHOWN]):
+            for column in range(c.TASK_SIZE):
+                row.tasks[driver, place, column] = c.PAD
+            row.action_mask[driver, place + 1] = False
+            if config.pairs:
+                row.action_verb[driver, place + 1] = c.NOOP
+        held[c.HOLDS] = held[c.CARRIES] = held[c.SHOWN] = 0
+        row.action_mask[driver, 0] = True
+    rows = row.whole[1 + n_drivers * c.DRIVER_SIZE :]
+    for slot in range(row.count, row.listed):
+        row.due[c.OVERDUE, slot] = row.due[c.STRANDED, slot] = c.NEVER
+        for column in range(c.TASK_SIZE):
+            rows[slot * c.TASK_SIZE + column] = -1.0
+    for slot in range(row.count):
+        task = row.passengers[slot]
+        if driver_of(task) != c.PAD:
+            row.loads[driver_of(task), c.HOLDS] += 1
+            row.loads[driver_of(task), c.CARRIES] += task[c.RIDING_BY] != c.PAD

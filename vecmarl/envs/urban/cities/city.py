@@ -9,13 +9,16 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.errors import check_integer, check_number
-from vecmarl.core.fused import choose_engine
+from vecmarl.core.kernels.kernel import Kernel
+from vecmarl.core.kernels.table import Column, Owner
 from vecmarl.core.masks import as_tensor
+from vecmarl.core.simulator import choose_engine
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import checks
 from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.atlas import Atlas, AtlasSkyline
 from vecmarl.envs.urban.cities.grid import Grid, check_cells
+from vecmarl.envs.urban.kernels import rays
 
 _MAX_BOXES = 1_000_000
 _FARTHEST = 1e12  # float64 still resolves a millimetre there
@@ -31,7 +34,7 @@ class City:
     def __init__(self, grid: Grid, size: checks.Size, boxes: np.ndarray | None = None) -> None:
         if not isinstance(grid, Grid):
             raise TypeError("make a city with City.itu, City.from_boxes or City.from_heights")
-        self._grid, self._size, self._boxes = grid, size, boxes
+        self.grid, self._size, self._boxes = grid, size, boxes
 
     @classmethod
     def itu(
@@ -105,19 +108,19 @@ class City:
     @property
     def boxes(self) -> Tensor:
         """The buildings, as `from_boxes` takes them. A raster's are cut into strips."""
-        boxes = self._grid.rectangles(built=True) if self._boxes is None else self._boxes.copy()
+        boxes = self.grid.rectangles(built=True) if self._boxes is None else self._boxes.copy()
         return torch.from_numpy(boxes)
 
     @functools.cached_property
     def built_share(self) -> float:
         """The share of the ground that buildings cover."""
-        return min(1.0, self._grid.integral(self._grid.heights > 0) / math.prod(self.size[:2]))
+        return min(1.0, self.grid.integral(self.grid.heights > 0) / math.prod(self.size[:2]))
 
     @functools.cached_property
     def mean_height(self) -> float:
         """Over the built ground."""
         built_area = self.built_share * math.prod(self.size[:2])
-        return self._grid.integral(self._grid.heights) / built_area if built_area else 0.0
+        return self.grid.integral(self.grid.heights) / built_area if built_area else 0.0
 
     def line_of_sight(self, start: Any, end: Any, *, engine: str = "auto") -> Tensor:
         """Whether no building lies on each segment: `[..., 3]` twice, broadcast, to bool `[...]`.
@@ -126,17 +129,20 @@ class City:
         """
         start, end = _check_segments(start, end)
         shape, device = start.shape[:-1], start.device
-        atlas = self._atlas if device.type == "cpu" else Atlas([self._grid], device)
+        atlas = self._atlas if device.type == "cpu" else Atlas([self.grid], device)
         half_x, half_y = self.size[0] / 2, self.size[1] / 2
         low, high = start.new_tensor([[-half_x, -half_y, 0], [half_x, half_y, atlas.tallest]])
         start, end, meets = _clip(start.reshape(1, -1, 3), end.reshape(1, -1, 3), low, high)
         city = torch.zeros(1, dtype=torch.int64, device=device)
-        if choose_engine(engine, device) == "fused":
-            from vecmarl.envs.urban.kernels import rays
-
-            clear = rays.line_of_sight(city.numpy(), rays.Buildings.given(atlas, city), start, end)
-        else:
+        if (engine := choose_engine(engine, device)) == "torch":
             clear = AtlasSkyline(atlas, city).line_of_sight(start, end)
+        else:
+            own, none = rays.segments(1, start, end), start.new_zeros(1, 0, 0)
+            row = {name: Column(tensor, Owner.PLACE) for name, tensor in own.items()}
+            row.update(city=Column(city), lattice=Column(city[:, None]), heights=Column(none))
+            row.update(max_height=Column(none.flatten()))
+            config, clear = rays.buildings(self.size, atlas), own["clear"]
+            Kernel(rays.trace, config, row, is_compiled=engine == "fused").run(city.numpy())
         return (clear | ~meets).reshape(shape)
 
     def __repr__(self) -> str:
@@ -144,7 +150,7 @@ class City:
 
     @functools.cached_property
     def _atlas(self) -> Atlas:
-        return Atlas([self._grid], _CPU)
+        return Atlas([self.grid], _CPU)
 
 
 def _check_segments(start: Any, end: Any) -> tuple[Tensor, Tensor]:

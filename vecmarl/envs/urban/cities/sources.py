@@ -10,12 +10,13 @@ from torch import Tensor
 
 from vecmarl.core.engine import State
 from vecmarl.core.options import Option
-from vecmarl.core.streams import RandomStreams, to_integer
+from vecmarl.core.streams import RandomStreams, draw_bits, to_integer
 from vecmarl.envs.urban.checks import Size
 from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.atlas import Atlas, AtlasSkyline
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.cities.skyline import Skyline
+from vecmarl.envs.urban.kernels.rays import buildings
 
 CLEARANCE = 0.1  # metres that a drawn point keeps from the walls
 PICKS = 2**31
@@ -26,7 +27,8 @@ class CitySource(ABC):
 
     options: dict[str, Option]
     metrics: tuple[str, ...]
-    bytes_per_env = 0
+    size: Size
+    atlas: Atlas | None = None
 
     @abstractmethod
     def draw(self, random: RandomStreams, options: Mapping[str, Tensor]) -> State:
@@ -38,9 +40,17 @@ class CitySource(ABC):
     @abstractmethod
     def city_of(self, row: State) -> City: ...
 
-    @abstractmethod
     def sound(self, state: State) -> dict[str, Tensor]:
-        """What a restored state must meet."""
+        """What a restored state must meet, beside its bounds."""
+        return {}
+
+    def tables(self) -> dict[str, Any]:
+        """What the rules read of `config`. Those of the other kind of source are empty."""
+        none = torch.zeros(0, 0, dtype=torch.float32, device="cpu")
+        empty = dict.fromkeys(("fixed_starts", "profiles", "streets"), none)
+        empty["street_ends"] = none.long().flatten()
+        own = {name: getattr(self, name, value) for name, value in empty.items()}
+        return {**own, **buildings(self.size, self.atlas)}
 
     @abstractmethod
     def configuration(self) -> Any: ...
@@ -53,7 +63,7 @@ class CitySource(ABC):
         self, state: Mapping[str, Tensor], random: RandomStreams, count: int
     ) -> Tensor:
         """`[E, count, 2]`. A draw's high half picks a rectangle, and its low half a place in it."""
-        bits = random._bits(count)
+        bits = draw_bits(random, count)
         corner, sides = self._street_patches(state, bits)
         within = (torch.stack([bits >> 16, bits], -1) & 0xFFFF).float() / 0x10000
         inset = (sides / 4).clamp(max=CLEARANCE)
@@ -69,7 +79,6 @@ class DrawnCities(CitySource):
         self.size = size
         self.fixed_starts = fixed_starts
         self.plots = (itu.most_buildings(size[0]), itu.most_buildings(size[1]))
-        self.bytes_per_env = 4 * self.plots[0] * self.plots[1]
         self.options = {
             name: Option(parameters.get(name, -1.0), *limits) for name, limits in itu.RANGES.items()
         }
@@ -113,7 +122,6 @@ class DrawnCities(CitySource):
         fits = (widths > 0) & (pitch >= itu.MIN_PITCH) & (pitch <= itu.MAX_PITCH)
         return {
             "lattice": torch.cat([fits, state["lattice"] == planned], 1),
-            "heights": state["heights"] >= 0,
             "max_height": state["max_height"] == state["heights"].flatten(1).amax(1),
         }
 
@@ -138,14 +146,15 @@ class GivenCities(CitySource):
     """Street rectangle `k` is picked by the numbers from `street_ends[k - 1]` up to its own end."""
 
     metrics = ("built_share", "mean_height", "city")
+    atlas: Atlas
 
     def __init__(self, cities: Sequence[City], device: torch.device) -> None:
-        self.cities = list(cities)
+        self.cities, self.size = list(cities), cities[0].size
         self.options = {"city": Option(-1, 0, len(cities) - 1)}
-        self.atlas = Atlas([city._grid for city in cities], device)
+        self.atlas = Atlas([city.grid for city in cities], device)
         streets, ends = [], []
         for index, city in enumerate(cities):
-            patches = city._grid.rectangles(built=False)[:, :4].copy()
+            patches = city.grid.rectangles(built=False)[:, :4].copy()
             if len(patches) == 0:
                 raise ValueError(f"city {index} has no street to start on: no height in it is 0")
             patches[:, 2:] -= patches[:, :2]
@@ -168,11 +177,8 @@ class GivenCities(CitySource):
     def city_of(self, row: State) -> City:
         return self.cities[int(row["city"])]
 
-    def sound(self, state: State) -> dict[str, Tensor]:
-        return {"city": (state["city"] >= 0) & (state["city"] < len(self.cities))}
-
     def configuration(self) -> Any:
-        return [list(city._grid) for city in self.cities]
+        return [list(city.grid) for city in self.cities]
 
     def _street_patches(self, state: Mapping[str, Tensor], bits: Tensor) -> tuple[Tensor, Tensor]:
         pick = to_integer(bits, PICKS) + state["city"][:, None] * PICKS

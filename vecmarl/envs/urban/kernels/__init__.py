@@ -1,1 +1,1 @@
-"""The simulation in compiled code. `rules.py` and `observation.py` state what it must equal."""
+"""Urban as rules of one environment. `rules.py` is their twin in tensor code."""

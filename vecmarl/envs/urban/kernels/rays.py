@@ -3,108 +3,60 @@
 A point or a direction is a tuple of three `Lanes`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from vecmarl.core.kernels.compiler import inline, kernel
-from vecmarl.core.kernels.search import count_up_to
+from vecmarl.core.kernels import lanes
+from vecmarl.core.kernels.kernel import Random, Row, Shared
+from vecmarl.core.kernels.lanes import WIDTH, Flags, Lanes, absolute, floor, lane_of, minimum, where
 from vecmarl.envs.urban.cities.atlas import Atlas
 from vecmarl.envs.urban.cities.itu import MARGIN
 from vecmarl.envs.urban.cities.skyline import SLACK
-from vecmarl.envs.urban.kernels.lanes import (
-    WIDTH,
-    Flags,
-    Lanes,
-    absolute,
-    bits_of,
-    broadcast,
-    floor,
-    gather,
-    lane_of,
-    minimum,
-    ramp,
-    store,
-    where,
-)
 
 Points = tuple[Lanes, Lanes, Lanes]
-# A row, and of its lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the
-# x and y of the first walls, and the tallest roof. Found once for all of the row's rays.
+# Of a row's lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the x and y
+# of the first walls, and the tallest roof. Found once for all of the row's rays.
 Site = tuple[Any, ...]
 f32 = np.float32
 
 
-def unused(dimensions: int, dtype: Any) -> np.ndarray:
-    """Stands in for an array of the other kind of city, so that one kernel serves both."""
-    return np.zeros((0,) * dimensions, dtype)
+def buildings(size: tuple[float, ...], atlas: Atlas | None) -> dict[str, Any]:
+    """What rays read of `config`. Without an atlas they walk each row's lattice."""
+    none = torch.zeros(0, dtype=torch.float32, device="cpu")
+    empty = {"layout": none.long()[:, None], "edges": none, "roofs": none, "tallest": 0.0}
+    tables = {name: getattr(atlas, name, value) for name, value in empty.items()}
+    return {**tables, "are_drawn": atlas is None, "side_x": size[0], "side_y": size[1]}
 
 
-class Buildings(NamedTuple):
-    """Each row's lattice if `are_drawn`, else its index into an atlas."""
-
-    are_drawn: bool
-    side_x: float = 0.0
-    side_y: float = 0.0
-    lattice: np.ndarray = unused(2, np.int64)
-    heights: np.ndarray = unused(3, np.float32)
-    max_height: np.ndarray = unused(1, np.float32)
-    city: np.ndarray = unused(1, np.int64)
-    layout: np.ndarray = unused(2, np.int64)
-    edges: np.ndarray = unused(1, np.float32)
-    roofs: np.ndarray = unused(1, np.float32)
-    tallest: float = 0.0
-
-    @classmethod
-    def given(cls, atlas: Atlas, city: Tensor) -> "Buildings":
-        tables = {name: getattr(atlas, name).numpy() for name in ("layout", "edges", "roofs")}
-        return cls(False, city=city.numpy(), tallest=atlas.tallest, **tables)
+def site_of(config: Shared, row: Row) -> Site:
+    width, pitch, tallest = f32(1), f32(1), f32(0)
+    if config.are_drawn:
+        width, tallest = f32(row.lattice[0]), row.max_height
+        pitch = width + f32(row.lattice[1])
+    slack = f32(SLACK * max(config.side_x, config.side_y))
+    first_x, first_y = f32(MARGIN - config.side_x / 2), f32(MARGIN - config.side_y / 2)
+    return f32(1) / pitch, width / pitch, slack / pitch, first_x, first_y, tallest
 
 
-@inline
-def site_of(buildings: Buildings, env: int) -> Site:
-    width, pitch, tallest = f32(1), f32(1), f32(buildings.tallest)
-    if buildings.are_drawn:
-        width, tallest = f32(buildings.lattice[env, 0]), buildings.max_height[env]
-        pitch = width + f32(buildings.lattice[env, 1])
-    slack = f32(SLACK * max(buildings.side_x, buildings.side_y))
-    first_x, first_y = f32(MARGIN - buildings.side_x / 2), f32(MARGIN - buildings.side_y / 2)
-    return env, f32(1) / pitch, width / pitch, slack / pitch, first_x, first_y, tallest
+def load_points(points: np.ndarray, first: int, count: int) -> Points:
+    """`points[first : first + count]` of `[R, 3]`."""
+    x, y = lanes.load(points, 3 * first, 3, count), lanes.load(points, 3 * first + 1, 3, count)
+    return x, y, lanes.load(points, 3 * first + 2, 3, count)
 
 
-@inline
-def load(array: np.ndarray, start: int, stride: int, count: int) -> Lanes:
-    """`count` entries from `array.flat[start]` on. The last one fills any spare lanes."""
-    if count == WIDTH:  # constant offsets compile to plain loads
-        return gather(array, start, ramp() * stride)
-    return gather(array, start, minimum(ramp(), count - 1) * stride)
+def broadcast_point(point: np.ndarray) -> Points:
+    return lanes.broadcast(point[0]), lanes.broadcast(point[1]), lanes.broadcast(point[2])
 
 
-@inline
-def load_points(points: np.ndarray, row: int, first: int, count: int) -> Points:
-    """`points[row, first : first + count]` of `[E, R, 3]`."""
-    start = (row * points.shape[1] + first) * 3
-    x, y = load(points, start, 3, count), load(points, start + 1, 3, count)
-    return x, y, load(points, start + 2, 3, count)
-
-
-@inline
-def broadcast_point(points: np.ndarray, row: int, index: int) -> Points:
-    point = points[row, index]
-    return broadcast(point[0]), broadcast(point[1]), broadcast(point[2])
-
-
-@inline
-def _is_under_roof(heights: np.ndarray, env: int, i: Lanes, j: Lanes, z: Lanes, on: Flags) -> Flags:
-    _, count_x, count_y = heights.shape
+def _is_under_roof(heights: np.ndarray, i: Lanes, j: Lanes, z: Lanes, on: Flags) -> Flags:
+    count_x, count_y = heights.shape
     exists = on & (i >= 0) & (i < count_x) & (j >= 0) & (j < count_y)
-    roof = gather(heights, env * count_x * count_y, where(exists, i * count_y + j, 0))
+    roof = lanes.gather(heights, 0, where(exists, i * count_y + j, 0))
     return exists & (z < roof)
 
 
-@inline
 def _next_wall(origin: Lanes, delta: Lanes, fill: float) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """The strip entered next and the step to later ones; the ray's share to it and between them."""
     plot, forward = floor(origin), delta > 0
@@ -114,28 +66,27 @@ def _next_wall(origin: Lanes, delta: Lanes, fill: float) -> tuple[Lanes, Lanes, 
     return strip, where(forward, 1, -1), share, pace
 
 
-@inline
 def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points) -> Lanes:
     """Lengths on the ground are in pitches here, so building `i` spans `i..i + fill`."""
-    env, scale, fill, slack, first_x, first_y, tallest = site
+    scale, fill, slack, first_x, first_y, tallest = site
     x, y, z = (start[0] - first_x) * scale, (start[1] - first_y) * scale, start[2]
     dx, dy, dz = delta[0] * scale, delta[1] * scale, delta[2]
     clears_all_roofs = (tallest - z) / absolute(dz)
     i, j = floor(x), floor(y)
-    first = where(_is_under_roof(heights, env, i, j, z, (x - i < fill) & (y - j < fill)), 0, 1)
+    first = where(_is_under_roof(heights, i, j, z, (x - i < fill) & (y - j < fill)), 0, 1)
     i, step_i, share_x, pace_x = _next_wall(x, dx, fill)
     j, step_j, share_y, pace_y = _next_wall(y, dy, fill)
     x, y = x + step_i * slack, y + step_j * slack
     to_first_x, to_first_y = share_x, share_y
-    for walls in range(1, max(heights.shape[1], heights.shape[2]) + 2):
-        if bits_of(minimum(share_x, share_y) < minimum(clears_all_roofs, first)) == 0:
+    for walls in range(1, max(heights.shape[0], heights.shape[1]) + 2):
+        if lanes.bits_of(minimum(share_x, share_y) < minimum(clears_all_roofs, first)) == 0:
             break
         beside = y + share_x * dy
         plot = floor(beside)
-        hit_x = _is_under_roof(heights, env, i, plot, z + share_x * dz, beside - plot < fill)
+        hit_x = _is_under_roof(heights, i, plot, z + share_x * dz, beside - plot < fill)
         beside = x + share_y * dx
         plot = floor(beside)
-        hit_y = _is_under_roof(heights, env, plot, j, z + share_y * dz, beside - plot < fill)
+        hit_y = _is_under_roof(heights, plot, j, z + share_y * dz, beside - plot < fill)
         first = minimum(minimum(where(hit_x, share_x, 1), where(hit_y, share_y, 1)), first)
         i, j = i + step_i, j + step_j
         # A running sum would drift by centimetres across a large city.
@@ -143,21 +94,20 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
     return first
 
 
-@inline
-def _grid_hit(buildings: Buildings, env: int, start: Points, delta: Points, lane: int) -> float:
+def _grid_hit(config: Shared, row: Row, start: Points, delta: Points, lane: int) -> float:
     """One ray's walk through the cells of a user's city."""
-    edges, layout = buildings.edges, buildings.layout[buildings.city[env]]
+    edges, layout = config.edges, config.layout[row.city]
     first_x, first_y, count_x, count_y = layout[0], layout[1], layout[2], layout[3]
     x, dx = np.float64(lane_of(start[0], lane)), np.float64(lane_of(delta[0], lane))
     y, dy = np.float64(lane_of(start[1], lane)), np.float64(lane_of(delta[1], lane))
     z, dz = np.float64(lane_of(start[2], lane)), np.float64(lane_of(delta[2], lane))
-    i = count_up_to(edges, first_x + 1, count_x - 1, x)
-    j = count_up_to(edges, first_y + 1, count_y - 1, y)
-    pace_x, pace_y, share = 1 / dx, 1 / dy, 0.0
+    i = lanes.count_up_to(edges, first_x + 1, count_x - 1, x)
+    j = lanes.count_up_to(edges, first_y + 1, count_y - 1, y)
+    pace_x, pace_y, share = 1 / dx if dx else 0.0, 1 / dy if dy else 0.0, 0.0
     while share < 1 and 0 <= i < count_x and 0 <= j < count_y:
-        if z + share * dz < buildings.roofs[layout[4] + i * count_y + j]:
+        if z + share * dz < config.roofs[layout[4] + i * count_y + j]:
             return share
-        if z + share * dz >= buildings.tallest:
+        if z + share * dz >= config.tallest:
             break
         share_x = (edges[first_x + i + (dx > 0)] - x) * pace_x if dx else 1.0
         share_y = (edges[first_y + j + (dy > 0)] - y) * pace_y if dy else 1.0
@@ -168,46 +118,42 @@ def _grid_hit(buildings: Buildings, env: int, start: Points, delta: Points, lane
     return 1.0
 
 
-@inline
-def first_hits(buildings: Buildings, site: Site, start: Points, delta: Points, count: int) -> Lanes:
-    """`Skyline.first_hit` in the first `count` lanes."""
-    if buildings.are_drawn:
-        return _lattice_hits(buildings.heights, site, start, delta)
-    first = broadcast(1)
+def first_hits(config: Shared, row: Row, site: Site, ray: tuple[Points, Points], count: int) -> Any:
+    """`Skyline.first_hit` of a start and a direction, in the first `count` lanes."""
+    if config.are_drawn:
+        return _lattice_hits(row.heights, site, ray[0], ray[1])
+    first = lanes.broadcast(1)
     for lane in range(count):
-        first = where(ramp() < lane, first, _grid_hit(buildings, site[0], start, delta, lane))
+        first = where(lanes.ramp() < lane, first, _grid_hit(config, row, ray[0], ray[1], lane))
     return first
 
 
-@inline
-def are_clear(buildings: Buildings, site: Site, one: Points, other: Points, count: int) -> Flags:
+def are_clear(config: Shared, row: Row, site: Site, ends: tuple[Points, Points], count: int) -> Any:
     """`Skyline.line_of_sight` in the first `count` lanes."""
+    one, other = ends
     falls = one[2] > other[2]
     x, y = where(falls, other[0], one[0]), where(falls, other[1], one[1])
     sign = where(falls, -1, 1)
     delta = (other[0] - one[0]) * sign, (other[1] - one[1]) * sign, (other[2] - one[2]) * sign
-    return first_hits(buildings, site, (x, y, minimum(one[2], other[2])), delta, count) >= 1
+    return first_hits(config, row, site, ((x, y, minimum(one[2], other[2])), delta), count) >= 1
 
 
-@kernel
-def _trace(
-    rows: np.ndarray, buildings: Buildings, start: np.ndarray, end: np.ndarray, clear: np.ndarray
-) -> None:
-    n_rays = start.shape[1]
-    for row in range(len(rows)):
-        site = site_of(buildings, rows[row])
-        for first in range(0, n_rays, WIDTH):
-            count = min(WIDTH, n_rays - first)
-            one, other = load_points(start, row, first, count), load_points(end, row, first, count)
-            flags = are_clear(buildings, site, one, other, count)
-            store(clear, row * n_rays + first, count, (flags,))
+def mark_clear(config: Shared, row: Row, start: Any, end: Any, clear: np.ndarray) -> None:
+    site = site_of(config, row)
+    for first in range(0, len(start), WIDTH):
+        count = min(WIDTH, len(start) - first)
+        ends = load_points(start, first, count), load_points(end, first, count)
+        lanes.store(clear, first, count, (are_clear(config, row, site, ends, count),))
 
 
-def line_of_sight(rows: np.ndarray, buildings: Buildings, start: Tensor, end: Tensor) -> Tensor:
-    """For `[len(rows), R, 3]` ends inside the volume."""
+def trace(config: Shared, row: Row, random: Random) -> None:
+    mark_clear(config, row, row.start, row.end, row.clear)
+
+
+def segments(n_rows: int, start: torch.Tensor, end: torch.Tensor) -> dict[str, torch.Tensor]:
+    """What `trace` reads and writes, for `[n_rows, R, 3]` ends inside the volume."""
     start, end = torch.broadcast_tensors(start.detach().float(), end.detach().float())
-    if start.ndim != 3 or start.shape[::2] != (len(rows), 3):
-        raise ValueError(f"ends must have shape ({len(rows)}, R, 3), got {tuple(start.shape)}")
-    clear = np.empty(start.shape[:2], bool)
-    _trace(rows, buildings, start.contiguous().numpy(), end.contiguous().numpy(), clear)
-    return torch.from_numpy(clear)
+    if start.ndim != 3 or start.shape[::2] != (n_rows, 3):
+        raise ValueError(f"ends must have shape ({n_rows}, R, 3), got {tuple(start.shape)}")
+    clear = start.new_empty(start.shape[:2], dtype=torch.bool)
+    return {"start": start.contiguous(), "end": end.contiguous(), "clear": clear}

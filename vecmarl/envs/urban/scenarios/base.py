@@ -2,10 +2,12 @@
 
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
 from vecmarl.core.engine import State
 from vecmarl.core.errors import check_number
+from vecmarl.core.settings import checked
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban.world import World
 
@@ -21,11 +23,13 @@ class Scenario:
         has_users: without users, the observation has no `users`.
         start_heights: UAVs start between these shares of the ceiling.
         metrics: the entries of the state that `info` shows.
+        shared_metrics: those of them that are not by UAV, even when their first axis is as long.
     """
 
     has_users: ClassVar[bool] = True
     start_heights: ClassVar[tuple[float, float]] = (0.1, 0.75)
     metrics: ClassVar[tuple[str, ...]] = ()
+    shared_metrics: ClassVar[tuple[str, ...]] = ("user_velocity", "server")
 
     def reset(self, world: World, random: RandomStreams) -> State:
         """The scenario's own `[E, ...]` entries, and `users` to place them. Nothing is seen yet."""
@@ -51,15 +55,20 @@ class Scenario:
         """`[E, G]` to append to `info["global_state"]`. They are clamped to -1..1."""
         return None
 
+    def marks(self, row: State, clock: int) -> tuple[Tensor, Tensor]:
+        """The links `[N, M]` and goals `[N, 3]` in a picture of a row: its `server` and `goal`."""
+        links, goals = row["los"], row.get("goal", row["los"])
+        if "server" in row and row["server"].shape == links.shape[1:] and clock:
+            links = torch.arange(len(links), device="cpu")[:, None] == row["server"]
+        has_goals = "goal" in row and goals.shape == row["position"].shape
+        return links, goals if has_goals else row["position"][:0]
 
-def check_fields(scenario: Any, low: float, high: float, *names: str) -> None:
-    """Makes floats of a frozen dataclass's fields, so that 1 and 1.0 are one configuration."""
-    for name in names:
-        object.__setattr__(scenario, name, check_number(name, getattr(scenario, name), low, high))
 
-
-def check_weights(scenario: Any) -> None:
-    check_fields(scenario, -1e6, 1e6, *[name for name in vars(scenario) if name.startswith("w_")])
+def check_settings(scenario: Any, kind: type) -> None:
+    """Those of `kind`, and any weights. Reals become floats, so 1 and 1.0 are one configuration."""
+    values = vars(scenario)
+    values.update({n: v for n, v in checked(kind, values).items() if not isinstance(v, bool)})
+    values.update({n: check_number(n, v, -1e6, 1e6) for n, v in values.items() if n[:2] == "w_"})
 
 
 def check_order(scenario: Any, least: str, most: str) -> None:

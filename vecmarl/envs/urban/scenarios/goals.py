@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vecmarl.core.engine import State
 from vecmarl.core.streams import RandomStreams
-from vecmarl.envs.urban.scenarios.base import Scenario, check_weights
+from vecmarl.envs.urban.scenarios.base import Scenario, check_settings
 from vecmarl.envs.urban.vectors import angle_of, at_height, length
 from vecmarl.envs.urban.world import World
 
@@ -30,7 +30,7 @@ class LidarNavigation(Scenario):
     metrics = ("goal", "target_dist", "reached_goal")
 
     def __post_init__(self) -> None:
-        check_weights(self)
+        check_settings(self, LidarNavigation)
 
     def reset(self, world: World, random: RandomStreams) -> State:
         goal = self._draw_goals(world, random)

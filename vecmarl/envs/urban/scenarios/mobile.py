@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from vecmarl.core.engine import State
-from vecmarl.core.errors import check_choice
+from vecmarl.core.settings import setting
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import mobility
 from vecmarl.envs.urban.scenarios import sight
-from vecmarl.envs.urban.scenarios.base import Scenario, check_fields, check_order, check_weights
+from vecmarl.envs.urban.scenarios.base import Scenario, check_order, check_settings
 from vecmarl.envs.urban.vectors import at_height, from_angle, length
 from vecmarl.envs.urban.world import World
 
-_MODELS = ("manhattan", "gauss_markov", "hotspot", "rwp")
 _HOTSPOTS = 2
 
 
@@ -23,9 +23,9 @@ _HOTSPOTS = 2
 class MobileUsers(Scenario):
     """Each UAV is paid for the users that it sees, and for how long it has seen them."""
 
-    mobility_model: str = "manhattan"
-    ue_speed_min: float = 0.5
-    ue_speed_max: float = 3.0
+    mobility_model: Literal["manhattan", "gauss_markov", "hotspot", "rwp"] = "manhattan"
+    ue_speed_min: float = setting(0.5, 0, 1e3)
+    ue_speed_max: float = setting(3.0, 0, 1e3)
     w_los: float = 1.0
     w_collision: float = 2.0
     w_sojourn: float = 0.5
@@ -33,10 +33,8 @@ class MobileUsers(Scenario):
     metrics = ("sojourn_time", "user_velocity")
 
     def __post_init__(self) -> None:
-        check_choice("mobility_model", self.mobility_model, _MODELS)
-        check_fields(self, 0, 1e3, "ue_speed_min", "ue_speed_max")
+        check_settings(self, MobileUsers)
         check_order(self, "ue_speed_min", "ue_speed_max")
-        check_weights(self)
 
     def reset(self, world: World, random: RandomStreams) -> State:
         count = world.config.n_users

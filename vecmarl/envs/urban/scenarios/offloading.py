@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.engine import State
-from vecmarl.core.errors import check_flag, check_integer
+from vecmarl.core.settings import setting
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import computing, energy, radio
 from vecmarl.envs.urban.scenarios import sight
-from vecmarl.envs.urban.scenarios.base import Scenario, check_fields, check_order, check_weights
+from vecmarl.envs.urban.scenarios.base import Scenario, check_order, check_settings
 from vecmarl.envs.urban.vectors import as_float
 from vecmarl.envs.urban.world import World
 
@@ -40,14 +40,14 @@ class _Links(NamedTuple):
 class _EdgeComputing(Scenario):
     """A user who sees a UAV sends it `task_arrival_rate` tasks a second, on a share of its band."""
 
-    frequency_ghz: float = 29.0
-    g2a_bandwidth: float = 1e7
-    noise_figure_db: float = 7.0
-    task_arrival_rate: float = 0.5
-    cpu_cycles_per_bit: float = 1000.0
-    uav_cpu_freq: float = 2e10
-    uav_num_cores: int = 4
-    distance_weight: float = 0.7
+    frequency_ghz: float = setting(29.0, 1e-3, 1e4)
+    g2a_bandwidth: float = setting(1e7, 1, 1e12)
+    noise_figure_db: float = setting(7.0, 0, 100)
+    task_arrival_rate: float = setting(0.5, 1e-6, 1e6)
+    cpu_cycles_per_bit: float = setting(1000.0, 1e-6, 1e6)
+    uav_cpu_freq: float = setting(2e10, 1, 1e12)
+    uav_num_cores: int = setting(4, 1, computing.MAX_CORES)
+    distance_weight: float = setting(0.7, 0, 1)
     w_tasks: float = 1.0
     w_energy: float = 0.1
     w_collision: float = 2.0
@@ -56,13 +56,7 @@ class _EdgeComputing(Scenario):
     metrics = (*_PER_UAV, "dropped_tasks", "server", "sojourn_time")
 
     def __post_init__(self) -> None:
-        check_fields(self, 1e-3, 1e4, "frequency_ghz")
-        check_fields(self, 1, 1e12, "g2a_bandwidth", "uav_cpu_freq")
-        check_fields(self, 0, 100, "noise_figure_db")
-        check_fields(self, 1e-6, 1e6, "task_arrival_rate", "cpu_cycles_per_bit")
-        check_fields(self, 0, 1, "distance_weight")
-        check_integer("uav_num_cores", self.uav_num_cores, 1, computing._MAX_CORES)
-        check_weights(self)
+        check_settings(self, _EdgeComputing)
 
     @property
     def service_rate(self) -> float:
@@ -156,20 +150,16 @@ class _EdgeComputing(Scenario):
 class Offloading(_EdgeComputing):
     """Users send with `ue_tx_power`. `uav_cpu_freq` is that of all cores together."""
 
-    ue_tx_power: float = 0.5
-    task_data_size_min: float = 5e5
-    task_data_size_max: float = 2e6
-    max_latency_deadline: float = 1.0
+    ue_tx_power: float = setting(0.5, 0, 1e6)
+    task_data_size_min: float = setting(5e5, 1, 1e12)
+    task_data_size_max: float = setting(2e6, 1, 1e12)
+    max_latency_deadline: float = setting(1.0, 1e-6, 1e6)
     w_latency: float = 0.5
     extended_mec_obs: bool = True
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_fields(self, 0, 1e6, "ue_tx_power")
-        check_fields(self, 1, 1e12, "task_data_size_min", "task_data_size_max")
+        check_settings(self, Offloading)
         check_order(self, "task_data_size_min", "task_data_size_max")
-        check_fields(self, 1e-6, 1e6, "max_latency_deadline")
-        check_flag("extended_mec_obs", self.extended_mec_obs)
 
     def features(self, world: World) -> Tensor | None:
         return super().features(world) if self.extended_mec_obs else None
@@ -193,9 +183,9 @@ class AdvancedPhysics(_EdgeComputing):
     w_energy: float = 0.5
     w_collision: float = 5.0
     w_sojourn: float = 0.5
-    task_data_min: float = 5e5
-    task_data_max: float = 2e6
-    task_deadline: float = 1.0
+    task_data_min: float = setting(5e5, 1, 1e12)
+    task_data_max: float = setting(2e6, 1, 1e12)
+    task_deadline: float = setting(1.0, 1e-6, 1e6)
     w_delay: float = 1.5
     fading: bool = True
 
@@ -203,10 +193,8 @@ class AdvancedPhysics(_EdgeComputing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_fields(self, 1, 1e12, "task_data_min", "task_data_max")
+        check_settings(self, AdvancedPhysics)
         check_order(self, "task_data_min", "task_data_max")
-        check_fields(self, 1e-6, 1e6, "task_deadline")
-        check_flag("fading", self.fading)
 
     def _terms(self) -> _Terms:
         bits = (self.task_data_min, self.task_data_max)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.engine import State
+from vecmarl.core.settings import setting
 from vecmarl.core.streams import RandomStreams
-from vecmarl.envs.urban.scenarios.base import Scenario, check_fields, check_weights
+from vecmarl.envs.urban.scenarios.base import Scenario, check_settings
 from vecmarl.envs.urban.vectors import as_float, length
 from vecmarl.envs.urban.world import World
 
@@ -44,14 +45,13 @@ class Navigation(Scenario):
 class Coverage(Scenario):
     """The team is paid the share of users that anyone sees, and must keep apart."""
 
-    min_distance_threshold: float = 100.0
+    min_distance_threshold: float = setting(100.0, 0, 1e6)
     w_separation: float = 0.25
 
     metrics = ("coverage",)
 
     def __post_init__(self) -> None:
-        check_fields(self, 0, 1e6, "min_distance_threshold")
-        check_weights(self)
+        check_settings(self, Coverage)
 
     def reset(self, world: World, random: RandomStreams) -> State:
         return {"coverage": torch.zeros_like(world["battery"][:, 0])}

@@ -1,0 +1,66 @@
+"""Environments that live in this process: the six rules, kept around an engine."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from vecmarl.core import snapshots
+from vecmarl.core.engine import Engine, Info
+from vecmarl.core.gate import Gate
+from vecmarl.core.masks import as_seeds, assign
+from vecmarl.core.options import check_options
+from vecmarl.core.trees import Tree
+
+Saved = tuple[Any, snapshots.Format]
+
+
+class Batch:
+    def __init__(self, engine: Engine, gate: Gate, n_agents: int) -> None:
+        self.engine, self._ledger, self._gate = engine, engine.ledger, gate
+        self._all_agents = gate.all_rows.new_ones(len(gate.all_rows), n_agents)
+
+    def info(self) -> Info:
+        truncated = self._ledger.rows.truncated
+        return {"agent_mask": self._all_agents, **self.engine.info, "truncated": truncated}
+
+    def reset(
+        self, env_mask: Any, saved: Saved | None, seeds: Any, options: Mapping[str, Any] | None
+    ) -> tuple[Tree, Info]:
+        engine, ledger, mask = self.engine, self._ledger, self._gate.mask(env_mask)
+        if seeds is not None:
+            seeds = as_seeds(seeds, len(mask), mask.device)
+        chosen = {}
+        if options is not None:
+            chosen = check_options(options, ledger.declared, mask, self._gate.validates)
+        if saved is None:
+            ledger.begin(mask)
+        else:
+            self._restore(mask, *saved)
+        if seeds is not None:
+            ledger.reseed(mask, seeds)
+        for name, values in chosen.items():
+            assign(ledger.options[name], mask, values)
+        ledger.calls += 1
+        if saved is None:
+            engine.reset(mask)
+        else:
+            engine.restored(mask, redraw=seeds is not None)
+        return self._gate.hand_over((engine.obs, self.info()))
+
+    def step(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
+        engine, gate = self.engine, self._gate
+        active = self._ledger.active(gate.mask(env_mask), gate.validates)
+        action = gate.actions.check(action, active, gate.validates)
+        self._ledger.calls += 1
+        reward = engine.step(active, action)
+        return gate.hand_over((engine.obs, reward, self._ledger.rows.absorbing, self.info()))
+
+    def _restore(self, mask: Tensor, snapshot: Any, form: snapshots.Format) -> None:
+        books, live = self._ledger.tensors(), self.engine.state
+        saved, state = form.read(snapshot, books, live, mask, self._ledger.defaults())
+        for name, sound in form.sound(state, self._ledger.saved_episode(saved, mask)).items():
+            snapshots.require(name, sound, mask)
+        for target, source in ((books, saved), (live, state)):
+            for name, tensor in source.items():
+                assign(target[name], mask, tensor)

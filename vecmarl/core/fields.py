@@ -1,0 +1,127 @@
+"""What a `Simulator` declares: each of a row's values, with its shape, type, bounds and role."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from vecmarl.core.errors import check_integer
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """`shape` is that of `row.NAME`. `low` and `high` are included, and broadcast to it.
+
+    Args:
+        dtype: Python's, NumPy's or torch's. It is kept as torch's.
+        key: its name in `obs`, `info` and snapshots, if that is another.
+        fill: what it holds at first, and if it is saved, whenever `reset` begins.
+            With `None` it is not cleared between episodes.
+        when: with `False` it is empty and shows nowhere, and the rules still compile.
+    """
+
+    shape: Any = ()
+    dtype: Any = np.float32
+    low: Any = None
+    high: Any = None
+    _: KW_ONLY
+    key: str | None = None
+    fill: float | None = 0
+    when: bool = True
+    saved: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        sizes = self.shape if isinstance(self.shape, (tuple, list)) else [self.shape]
+        shape = tuple(check_integer("a field's size", size, 0) for size in sizes)
+        object.__setattr__(self, "shape", shape)
+        if not isinstance(self.dtype, torch.dtype):
+            object.__setattr__(self, "dtype", torch.from_numpy(np.empty(0, self.dtype)).dtype)
+
+    def _bounds(self, shape: tuple[int, ...] | None = None) -> list[np.ndarray]:
+        """In its own type. They have `shape` if that is given, and else broadcast to the field."""
+        dtype = torch.empty(0, dtype=self.dtype, device="cpu").numpy().dtype
+        widest: Any = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
+        if dtype.kind in "iu":
+            widest = np.iinfo(dtype).min, np.iinfo(dtype).max
+        bounds = [np.asarray(w if b is None else b) for b, w in zip((self.low, self.high), widest)]
+        if not np.all(
+            (widest[0] <= bounds[0]) & (bounds[0] <= bounds[1]) & (bounds[1] <= widest[1])
+        ):
+            raise ValueError(f"{self.low}..{self.high} is no range of {dtype}")
+        return [
+            np.broadcast_to(b.astype(dtype), b.shape if shape is None else shape) for b in bounds
+        ]
+
+    def _allows(self, values: Tensor) -> Tensor:
+        if self.low is None and self.high is None:
+            return values == values
+        low, high = (torch.tensor(bound, device=values.device) for bound in self._bounds())
+        return (values >= low) & (values <= high)
+
+    def _space(self) -> spaces.Space:
+        low, high = (bound.copy() for bound in self._bounds(self.shape[1:]))
+        return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+class State(Field):
+    """Lasts from step to step, and is in snapshots."""
+
+    saved = True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Metric(Field):
+    """An entry of `info`, and like a `State` unless `observe` computes it and `saved` is false.
+
+    Args:
+        per_agent: whether its first axis has a value for each agent.
+    """
+
+    per_agent: bool = False
+    saved: bool = True  # type: ignore[misc]
+
+
+class Observation(Field):
+    """What the agents see, by agent on the first axis. Several make a `Dict` space."""
+
+
+class GlobalState(Field):
+    """`info["global_state"]`, for a central critic."""
+
+    def _space(self) -> spaces.Space:
+        low, high = (bound.copy() for bound in self._bounds(self.shape))
+        return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scratch(Field):
+    """Room to work in. What one call of a rule leaves there is lost, unless it is `kept`."""
+
+    kept: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Action(Field):
+    """What the agents do, by agent on the first axis. Several make a `Dict` space.
+
+    Args:
+        mask: names a further field, `[A, choices]` flags in which `observe` says what is legal.
+        clip: with `False`, and `validate=False`, it may arrive outside its bounds.
+    """
+
+    mask: str | None = None
+    clip: bool = True
+
+    def _space(self) -> spaces.Space:
+        if self.dtype.is_floating_point:
+            return super()._space()
+        if self.low is None or self.high is None:
+            raise ValueError("a whole-number action needs low and high")
+        low, high = (bound.astype(np.int64) for bound in self._bounds(self.shape[1:]))
+        if len(self.shape) == 1:
+            return spaces.Discrete(int(high - low + 1), start=int(low))
+        return spaces.MultiDiscrete(high - low + 1, start=low)

@@ -1,0 +1,144 @@
+"""Compiling a rule for the CPU with numba, and keeping the result on disk."""
+
+import copy
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import callconv, compiler, compiler_machinery, lowering, typed_passes
+from numba.extending import overload_method
+
+from vecmarl.core.kernels import mistakes, threads
+from vecmarl.core.kernels.linker import Survey, link
+from vecmarl.core.kernels.random import METHODS
+from vecmarl.core.kernels.structs import RandomStruct, Struct
+from vecmarl.core.kernels.table import Owner, Table
+from vecmarl.core.kernels.vector_lanes import BY_IDENTITY
+
+# Rules never allocate, so numba's runtime is off, and with it the counting of references.
+_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+_OWN_SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_loops: dict[str, Any] = {}
+
+
+def launcher(
+    rule: Any, found: Survey, table: Table, names: list[str], is_checked: bool, grain: int
+) -> Callable[[np.ndarray], None]:
+    is_checked = is_checked or bool(numba.config.BOUNDSCHECK)
+    described = repr([found.digest, table.slots, is_checked, np.__version__]).encode()
+    digest = hashlib.sha256(_OWN_SOURCE + described).hexdigest()[:16]
+    if digest not in _loops:
+        with mistakes.explained(found, names):
+            _loops[digest] = _compile(rule, table, is_checked, digest)
+    return functools.partial(threads.spread, _loops[digest], grain, table)
+
+
+def _loop(words: int, rows: int, start: int, stop: int) -> None:
+    """Each kernel has a copy, whose globals are its own rule and types."""
+    for place in range(start, stop):
+        at = words, rows, start, stop, place
+        rule(open_config(*at), open_row(*at), open_random(*at))  # type: ignore[name-defined]  # noqa: F821
+
+
+def _compile(rule: Any, table: Table, is_checked: bool, digest: str) -> Any:
+    shared = [slot for slot in table.slots if slot.owner < Owner.ROW]
+    own = [slot for slot in table.slots if slot.owner >= Owner.ROW]
+    hidden = [slot for slot in own if slot.name.startswith("_") or slot.name == "clock"]
+    names = {
+        "__name__": __name__,
+        "rule": _linked(rule, is_checked, digest),
+        "open_config": Struct("config", shared).opener(),
+        "open_row": Struct("row", own).opener(),
+        "open_random": RandomStruct("random", hidden).opener(),
+    }
+    loop = FunctionType(_loop.__code__, names)
+    loop.__qualname__ = f"loop_{digest}"  # numba names its cache by this, and sees no more
+    return threads.Loop(threads.cached(loop, threads.LOOP, **_OPTIONS))
+
+
+def _linked(rule: Any, is_checked: bool, digest: str) -> Any:
+    def prepare(function: FunctionType) -> Any:
+        function.__qualname__ += f"_{digest}"  # or two kernels' symbols could clash
+        return numba.njit(
+            function,
+            forceinline=True,
+            no_cpython_wrapper=True,
+            boundscheck=is_checked,
+            error_model="python" if is_checked else "numpy",
+            pipeline_class=_Compiler,
+            **_OPTIONS,
+        )
+
+    return link(rule, prepare, lambda value: BY_IDENTITY.get(id(value), value))
+
+
+def _add_method(name: str, method: Any) -> None:
+    function = _linked(method, False, "method").py_func
+    options = {**_OPTIONS, "forceinline": True, "error_model": "numpy"}
+    typer = functools.wraps(method)(lambda *_, **__: function)
+    overload_method(RandomStruct, name, jit_options=options, strict=False)(typer)
+
+
+class _LocatedErrors(callconv.CPUCallConv):
+    """Numba knows the line of a `raise`, but not that of a wrong index or a division by zero."""
+
+    lower: Any
+
+    def return_user_exc(
+        self, builder: Any, exc: Any, exc_args: Any = None, loc: Any = None, func_name: Any = None
+    ) -> None:
+        if builder.function is self.lower.function and len(exc_args or ()) < 2:
+            loc = loc or self.lower.loc
+            where = mistakes.place(loc.filename, loc.line)
+            exc_args = ("\n".join([*map(str, exc_args or ()), where]),)
+        super().return_user_exc(builder, exc, exc_args, loc, func_name)
+
+
+class _Lower(lowering.Lower):
+    def pre_lower(self) -> None:
+        self.context = context = copy.copy(self.context)
+        errors = _LocatedErrors(context)
+        errors.lower = self
+        context.error_model = type(context.error_model)(errors)
+        context.__class__ = type("Context", (type(context),), {"call_conv": errors})
+        # The loop inlines every function and optimises the whole, so once is enough.
+        self.library._optimize_final_module = lambda: None
+        super().pre_lower()
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "vecmarl_lowering"
+    lowering_class = _Lower
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Typing(typed_passes.NopythonTypeInference):
+    """Lets a function return part of a field, which needs no runtime to keep it alive."""
+
+    _name = "vecmarl_typing"
+
+    def run_pass(self, state: Any) -> bool:
+        context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.targetctx = context
+
+
+class _Compiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        ours = {kind.__base__: kind for kind in (_Typing, _Lowering)}
+        pipeline.passes = [(ours.get(kind, kind), text) for kind, text in pipeline.passes]
+        pipeline.finalize()
+        return [pipeline]
+
+
+for _name, _method in METHODS.items():
+    _add_method(_name, _method)

@@ -1,0 +1,58 @@
+"""What a wrapper keeps for each row, under masks and in snapshots."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vecmarl.core import snapshots
+from vecmarl.core.engine import State
+from vecmarl.core.errors import check_choice, check_shape
+from vecmarl.core.fields import Field
+from vecmarl.core.masks import select
+
+
+class Memo:
+    """`running` says which rows are in an episode. With `None`, nothing is kept."""
+
+    def __init__(self, label: str, fields: Mapping[str, Field], running: Any) -> None:
+        for name, field in fields.items():
+            if name == "running" or not (isinstance(field, Field) and field.saved):
+                raise TypeError(f"{name!r} must be a State or Metric, and not be called 'running'")
+        self._label, self._fields = label, dict(fields)
+        with torch.inference_mode(False):
+            self.state: State = {
+                name: running.new_full((len(running), *f.shape), f.fill or 0, dtype=f.dtype)
+                for name, f in fields.items()
+            }
+            self.running = running if running is None else running.clone()
+        self._all = {} if running is None else {**self.state, "running": self.running}
+
+    def begin(self, mask: Tensor, values: State, running: Tensor) -> None:
+        for name, field in self._fields.items():
+            if field.fill is not None and name not in values:
+                values = {**values, name: torch.full_like(self.state[name], field.fill)}
+        self.keep(mask, {**values, "running": running})
+
+    def keep(self, mask: Tensor, values: State) -> None:
+        for name, tensor in values.items():
+            kept = self._all[check_choice("field", name, self._all)]
+            check_shape(f"state[{name!r}]", tensor, kept.shape)
+        # All are chosen before any is written, as an entry may come back under another name.
+        merged = {name: select(mask, new.detach(), self._all[name]) for name, new in values.items()}
+        for name, tensor in merged.items():
+            self._all[name].copy_(tensor)
+
+    def write(self) -> State:
+        return {f"{self._label}.{name}": tensor.clone() for name, tensor in self._all.items()}
+
+    def read(self, snapshot: Any, mask: Tensor) -> State:
+        """Checked, or empty if the snapshot has nothing of ours."""
+        keys = {name: f"{self._label}.{name}" for name in self._all}
+        if not (isinstance(snapshot, Mapping) and any(key in snapshot for key in keys.values())):
+            return {}
+        saved = {n: snapshots.entry(snapshot, keys[n], like) for n, like in self._all.items()}
+        for name, field in self._fields.items():
+            snapshots.require(keys[name], field._allows(saved[name]), mask)
+        return saved

@@ -1,0 +1,67 @@
+"""The options of `make`: dataclass fields that carry their ranges, and the one check of them."""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from vecmarl.core.errors import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_keywords,
+    check_number,
+)
+
+COMMON = ("n_envs", "seed", "device", "engine", "copy", "validate", "first_env")
+_hints = functools.lru_cache(256)(typing.get_type_hints)
+
+
+def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """A field of a `Config` whose value must lie in `low..high`."""
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+def checked(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those given of a dataclass's fields that are `int`, `float`, `bool` or `Literal`, as such."""
+    values = {}
+    for field in dataclasses.fields(kind):
+        if field.name in given:
+            value, hint = given[field.name], _hints(kind)[field.name]
+            if isinstance(hint, types.UnionType) and typing.get_args(hint)[1:] == (type(None),):
+                hint = None if value is None else typing.get_args(hint)[0]
+            low, high = field.metadata.get("range", (-math.inf, math.inf))
+            if hint is int:
+                limits = max(low, -(2**63)), min(high, 2**63 - 1)
+                values[field.name] = check_integer(field.name, value, *limits)
+            elif hint is float:
+                values[field.name] = check_number(field.name, value, low, high)
+            elif hint is bool:
+                values[field.name] = check_flag(field.name, value)
+            elif typing.get_origin(hint) is Literal and isinstance(typing.get_args(hint)[0], str):
+                values[field.name] = check_choice(field.name, value, typing.get_args(hint))
+    return values
+
+
+def configure(
+    kind: Callable[..., Any], given: Mapping[str, Any], others: Iterable[str] = ()
+) -> Any:
+    """The dataclass of these options. `others` are for the message about a misspelt one."""
+    assert isinstance(kind, type)
+    check_keywords(given, [*COMMON, *others, *(field.name for field in dataclasses.fields(kind))])
+    return kind(**{**given, **checked(kind, given)})
+
+
+def defaults(config: Any) -> dict[str, Any]:
+    """`dataclasses.MISSING` for a field that has none."""
+    return {
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
+        for field in dataclasses.fields(config)
+    }
+
+
+def values(config: Any) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in defaults(config)}

@@ -1,0 +1,55 @@
+"""What an adapter may ask a pool, beside its results."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import Any
+
+import torch
+
+from vecmarl.core.environment import reporter_of
+from vecmarl.core.errors import EnvError
+from vecmarl.core.reports import Report, Reporter
+from vecmarl.pool.dispatch import Dispatch
+
+_MAX_STEPS = 1000
+_SECONDS = 2.0
+
+
+class PoolReporter(Reporter):
+    make_spares: Callable[[], Any] | None = None
+
+    def __init__(self, dispatch: Dispatch, reseeds: bool, is_verbatim: bool) -> None:
+        self._dispatch, self.board = dispatch, dispatch.board
+        self.reseeds, self._is_verbatim = reseeds, is_verbatim
+
+    def start(self) -> bool:
+        self._dispatch.tells = True
+        return self._is_verbatim
+
+    def reports(self, rows: Iterable[int]) -> list[Report]:
+        return list(map(self.board.leftovers.read, rows))
+
+    def has_unbatched(self) -> bool:
+        return self.board.leftovers.any()
+
+    def survey(self) -> None:
+        """Plays an episode at random, once, in a pool of spare environments."""
+        make, self.make_spares = self.make_spares, None
+        if make is None:
+            return
+        spare: Any = None
+        try:
+            with make() as spares:
+                spare, deadline = reporter_of(spares), monotonic() + _SECONDS
+                spares.reset_all()
+                for _ in range(_MAX_STEPS):
+                    _, _, absorbing, info = spares.step_all(None, spares.sample_actions())
+                    if (absorbing | info["truncated"]).all() or monotonic() > deadline:
+                        break
+        except EnvError as error:
+            message = f"the masks and metrics may be incomplete, as a spare {error}"
+            warnings.warn(message, stacklevel=1)
+        if spare is not None:
+            with torch.inference_mode(False):
+                self.board.learn_from(spare.board)
