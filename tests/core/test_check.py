@@ -61,8 +61,9 @@ class AddsTheIndexToTheSeed(Walk):
 
 
 class LendsItsState(Walk):
-    def _hand_over(self, results):
-        return results
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self._gate.hand_over = lambda results: results
 
 
 class ClipsIntegers(Walk):

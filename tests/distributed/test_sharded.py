@@ -101,9 +101,9 @@ def test_an_untested_ray_is_never_started(monkeypatch):
 
 def test_kernels_are_compiled_while_starting_and_no_trace_is_left(local_ray):
     def first_policy(obs, info):
-        from vecmarl.envs.rideshare.kernels import entry
+        from vecmarl.core.kernels import cpu
 
-        assert entry.step.signatures
+        assert len(cpu._loops) == 2  # the rules, and sampling
         return policies.pooling(obs, info)
 
     native = vecmarl.make("rideshare", 2, 0, **OPTIONS)

@@ -14,8 +14,7 @@ from tests.core.test_environment import Teams
 from tests.helpers import assert_same, play
 from tests.walk import Walk
 from vecmarl.envs.rideshare import policies
-from vecmarl.wrappers import EpisodeStatistics, Flatten, Recorder
-from vecmarl.wrappers.base import Wrapper
+from vecmarl.wrappers import EpisodeStatistics, Flatten, Recorder, Wrapper
 
 rideshare = functools.partial(vecmarl.make, "rideshare", max_steps=20)
 
@@ -45,6 +44,11 @@ def test_flatten_gives_groups_their_own_vectors_with_one_hot_choices():
     assert obs["lights"].tolist() == [[1, 0, 0]]
 
 
+def by_tensor_code(env):
+    """Makes no call, after which `Flatten` would start afresh."""
+    return env.observation(env.env._batch().engine.obs)
+
+
 def test_flattens_kernels_equal_its_tensor_code_even_if_it_is_bypassed():
     env = Flatten(rideshare(150, 0, max_steps=60))
     env.reset_all()
@@ -53,8 +57,7 @@ def test_flattens_kernels_equal_its_tensor_code_even_if_it_is_bypassed():
         mask = torch.arange(150) % 5 != step % 5
         action = env.sample_actions() if raw is None else policies.pooling(raw, info)
         flat = env.step_all(mask, action)[0]
-        engine = env.env._live_engine()
-        assert_same(flat, env._flattener.of_any(engine.obs))
+        assert_same(flat, by_tensor_code(env))
 
 
 @pytest.mark.parametrize("n_passengers", [30, 150])
@@ -65,23 +68,23 @@ def test_flatten_follows_every_row_that_changes(n_passengers):
         flat, _, _, info = env.step_all(torch.arange(300) % 5 != step % 5, env.sample_actions())
         if info["truncated"].any():
             flat = env.reset_all(info["truncated"] & (torch.arange(300) % 2 == 0))[0]
-        assert_same(flat, env._flattener.of_any(env.env._live_engine().obs))
+        assert_same(flat, by_tensor_code(env))
 
 
 def test_flatten_follows_a_wrapper_that_alters_observations():
     class Blinking(Wrapper):
         blind = False
 
-        def _after_step(self, mask, action, result):
+        def observation(self, obs):
             self.blind = not self.blind
-            self.obs = {**result[0], "tasks": result[0]["tasks"].clamp(max=1 if self.blind else 99)}
-            return self.obs, *result[1:]
+            self.obs = {**obs, "tasks": obs["tasks"].clamp(max=1 if self.blind else 99)}
+            return self.obs
 
     env = Flatten(Blinking(rideshare(8, 0)))
     env.reset_all()
     for _ in range(10):
-        flat = env.step_all(None, env.sample_actions())[0]
-        assert_same(flat, env._flattener.of_any(env.env.obs))
+        flat = env.step_all(torch.arange(8) < 4, env.sample_actions())[0]
+        assert_same(flat, env.observation(env.env.obs))
 
 
 def test_wrappers_need_no_host_sync():

@@ -67,7 +67,8 @@ class Config:
 
     @property
     def costs(self) -> dict[str, np.float32]:
-        return {name: np.float32(v) for name, v in vars(self).items() if name.endswith("_cost")}
+        named = (name for name in vars(self) if name.endswith("_cost") and name[:4] != "use_")
+        return {name: np.float32(getattr(self, name)) for name in named}
 
     @property
     def standard(self) -> bool:

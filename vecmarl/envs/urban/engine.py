@@ -7,19 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vecmarl.core.driver import OBSERVE, RESET, RESTORE, STEP, TICK
+from vecmarl.core.driver import OBSERVE, RESET, RESTORE, STEP, TICK, Rules
 from vecmarl.core.engine import State
 from vecmarl.core.errors import check_shape
-from vecmarl.core.kernels.kernel import Rule
 from vecmarl.core.rule_engine import RuleEngine
 from vecmarl.core.streams import RandomStreams, Shape, next_draw
-from vecmarl.envs.urban.kernels import draws, offloading, rays, senses
-from vecmarl.envs.urban.kernels.entry import FLY, GROUND, PAY, SENSE
+from vecmarl.envs.urban.kernels import draws, rays, senses
+from vecmarl.envs.urban.kernels.entry import FLY, GROUND, PAY, RULES, SENSE
 from vecmarl.envs.urban.observation import Observer
-from vecmarl.envs.urban.scenarios import Navigation, Offloading, Scenario
+from vecmarl.envs.urban.scenarios import Scenario
 from vecmarl.envs.urban.world import World
 
-_TWINS = {Navigation: senses.pay_for_sight, Offloading: offloading.offload}
 _OPTIONAL = ("reset", "move_users", "is_over", "features", "global_features")
 
 
@@ -27,12 +25,12 @@ def _keeps(scenario: Scenario, base: type, *names: str) -> bool:
     return all(getattr(type(scenario), name) is getattr(base, name) for name in names)
 
 
-def twin_of(scenario: Scenario) -> Rule | None:
-    """The rule that does what `step` does, unless a subclass has replaced that or its helpers."""
-    for base, rule in _TWINS.items():
+def twin_of(scenario: Scenario) -> Rules | None:
+    """Rules that do what `step` does, unless a subclass has replaced that or its helpers."""
+    for base, rules in RULES.items():
         helpers = [name for name in dir(base) if name[0] == "_" != name[1]]
         if isinstance(scenario, base) and _keeps(scenario, base, "step", *helpers):
-            return rule
+            return rules
     return None
 
 

@@ -21,10 +21,10 @@ from vecmarl.envs.urban import fields, policies
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.config import OPTIONS, Config, read_options
 from vecmarl.envs.urban.engine import UrbanEngine, twin_of
-from vecmarl.envs.urban.kernels import entry, offloading, senses
+from vecmarl.envs.urban.kernels import entry, offloading
 from vecmarl.envs.urban.observation import Observer
 from vecmarl.envs.urban.rules import Rules
-from vecmarl.envs.urban.scenarios import Offloading, Scenario, make_scenario
+from vecmarl.envs.urban.scenarios import Navigation, Offloading, Scenario, make_scenario
 from vecmarl.envs.urban.scene import Scene
 
 # The fingerprint of version 1 holds these options. Later ones have stamps of their own.
@@ -86,7 +86,7 @@ class UrbanUAV(Simulator):
         config, cities = read_options(shared, task.has_users, device)
         self._rules = Rules(config, task, cities, device)
         self._observer = Observer(self._rules)
-        self.rules = entry.rules_with(twin_of(task) or senses.pay_for_sight)
+        self.rules = twin_of(task) or entry.RULES[Navigation]
         return config
 
     def fields(self, config: Any) -> dict[str, Field]:
@@ -100,7 +100,12 @@ class UrbanUAV(Simulator):
 
     def mdp(self, config: Any) -> dict[str, Any]:
         agents = [f"uav_{index}" for index in range(config.n_uavs)]
-        shared = ["volume_size", "urban_params", "user_position", *self._rules.scenario.shared_metrics]
+        shared = [
+            "volume_size",
+            "urban_params",
+            "user_position",
+            *self._rules.scenario.shared_metrics,
+        ]
         team = {"agents": agents, "groups": {"uav": agents}, "shared_metrics": shared}
         return {"horizon": config.max_steps, "dt": config.dt, **team}
 

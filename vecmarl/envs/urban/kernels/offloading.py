@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from vecmarl.core.kernels import lanes
-from vecmarl.core.kernels.kernel import Random, Row, Shared
+from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import WIDTH, broadcast, minimum, total_of, where
 from vecmarl.core.kernels.random import derive, to_uniform
 from vecmarl.envs.urban import computing, energy, radio
@@ -120,7 +120,7 @@ def _count_sojourn(row: Row, uav: int) -> float:
     return mean
 
 
-def offload(config: Shared, row: Row, random: Random) -> None:
+def offload(config: Shared, row: Row) -> None:
     n_uavs, n_users = row.los.shape
     tasks_per_user = config.task_arrival_rate * config.dt
     _assign(config, row)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vecmarl.core.kernels.kernel import Random, Row, Shared
+from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import WIDTH, Lanes, copy_values, load, ramp, store, total_of, where
 from vecmarl.envs.urban.kernels.flight import clamp
 from vecmarl.envs.urban.kernels.rays import (
@@ -36,7 +36,7 @@ def sight_of(row: Row, uav: int, first: int, count: int) -> Lanes:
     return where(ramp() < count, load(row.los[uav], first, 1, count), 0)
 
 
-def pay_for_sight(config: Shared, row: Row, random: Random) -> None:
+def pay_for_sight(row: Row) -> None:
     """`Navigation.step`."""
     for uav in range(len(row.position)):
         n_users, tally = len(row.users), ramp() * 0
