@@ -9,6 +9,7 @@ from vecmarl.core import snapshots
 from vecmarl.core.engine import Engine, Info
 from vecmarl.core.gate import Gate
 from vecmarl.core.masks import as_seeds, assign
+from vecmarl.core.memory import Outlet
 from vecmarl.core.options import check_options
 from vecmarl.core.trees import Tree
 
@@ -19,6 +20,7 @@ class Batch:
     def __init__(self, engine: Engine, gate: Gate, n_agents: int) -> None:
         self.engine, self._ledger, self._gate = engine, engine.ledger, gate
         self._all_agents = gate.all_rows.new_ones(len(gate.all_rows), n_agents)
+        self._outlets: dict[bool, Outlet] = {}
 
     def info(self) -> Info:
         truncated = self._ledger.rows.truncated
@@ -46,15 +48,24 @@ class Batch:
             engine.reset(mask)
         else:
             engine.restored(mask, redraw=seeds is not None)
-        return self._gate.hand_over((engine.obs, self.info()))
+        return self._results(None)
 
     def step(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         engine, gate = self.engine, self._gate
         active = self._ledger.active(gate.mask(env_mask), gate.validates)
         action = gate.actions.check(action, active, gate.validates)
         self._ledger.calls += 1
-        reward = engine.step(active, action)
-        return gate.hand_over((engine.obs, reward, self._ledger.rows.absorbing, self.info()))
+        return self._results(engine.step(active, action))
+
+    def _results(self, reward: Tensor | None) -> Any:
+        is_step = reward is not None
+        if is_step not in self._outlets:
+            paid = (reward, self._ledger.rows.absorbing) if is_step else ()
+            results = (self.engine.obs, *paid, self.info())
+            if not self.engine.stays_put:
+                return self._gate.hand_over(results)
+            self._outlets[is_step] = Outlet(results, self._gate.copies)
+        return self._outlets[is_step].results()
 
     def _restore(self, mask: Tensor, snapshot: Any, form: snapshots.Format) -> None:
         books, live = self._ledger.tensors(), self.engine.state

@@ -28,6 +28,7 @@ class Engine(ABC):
     state: State
     obs: Tree
     info: Info
+    stays_put = False  # whether every call gives its results in the same tensors
 
     def __init__(self, ledger: Ledger, actions: Actions) -> None:
         self.ledger = ledger

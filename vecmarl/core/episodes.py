@@ -159,6 +159,8 @@ class Ledger:
     def active(self, mask: Flags, validate: bool) -> Tensor:
         """The masked rows that are in an episode."""
         rows, chosen = self.views, _cheap(mask)
+        if isinstance(chosen, np.ndarray) and 0 not in rows.running.tobytes():
+            return torch.as_tensor(mask)
         if validate and not self.rows.key.is_meta:
             unborn = chosen & ~(rows.running | rows.absorbing | rows.truncated)
             if unborn.any():

@@ -73,4 +73,7 @@ def select(mask: Tensor, chosen: Tensor, others: Tensor) -> Tensor:
 
 def assign(target: Tensor, mask: Tensor, source: Tensor) -> None:
     """Writes the masked rows in place, with no host sync."""
-    target.copy_(select(mask, source, target))
+    if on_host(target) and 0 not in mask.numpy().tobytes():
+        np.copyto(target.numpy(), source.numpy(), "unsafe")
+    else:
+        target.copy_(select(mask, source, target))

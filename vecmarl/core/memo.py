@@ -10,7 +10,7 @@ from vecmarl.core import snapshots
 from vecmarl.core.engine import State
 from vecmarl.core.errors import check_choice, check_shape
 from vecmarl.core.fields import Field
-from vecmarl.core.masks import select
+from vecmarl.core.masks import assign
 
 
 class Memo:
@@ -39,10 +39,9 @@ class Memo:
         for name, tensor in values.items():
             kept = self._all[check_choice("field", name, self._all)]
             check_shape(f"state[{name!r}]", tensor, kept.shape)
-        # All are chosen before any is written, as an entry may come back under another name.
-        merged = {name: select(mask, new.detach(), self._all[name]) for name, new in values.items()}
-        for name, tensor in merged.items():
-            self._all[name].copy_(tensor)
+        # Copies, as an entry may come back under another name.
+        for name, tensor in {name: new.detach().clone() for name, new in values.items()}.items():
+            assign(self._all[name], mask, tensor)
 
     def write(self) -> State:
         return {f"{self._label}.{name}": tensor.clone() for name, tensor in self._all.items()}

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.masks import on_host
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Tree, leaves, map_leaves
 
 _CACHE_LINE = 64
 _RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
@@ -88,7 +88,6 @@ class Recycler:
 
     def __init__(self) -> None:
         self._lent: dict[int, deque[tuple[np.ndarray, weakref.ref]]] = {}
-        self._aliases: dict[int, Tensor] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recycler, ()
@@ -114,25 +113,38 @@ class Recycler:
         """Copies, or else views."""
         if not copy and torch.compiler.is_compiling():
             return tree
-        return map_leaves(self._copy if copy else self._alias, tree)
+        return map_leaves(self._copy if copy else _alias, tree)
 
     def _copy(self, tensor: Tensor) -> Tensor:
         if not on_host(tensor) or tensor.nbytes < _RECYCLE_FROM_BYTES:
             return tensor.clone(memory_format=torch.contiguous_format)
         return self.empty(tensor.shape, tensor.dtype).copy_(tensor)
 
-    def _alias(self, tensor: Tensor) -> Tensor:
-        """The same memory under a storage of its own.
 
-        Sending a tensor to another process moves its storage, which would free memory that
-        kernels still point to.
-        """
-        if not tensor.is_cpu:
-            return tensor
-        # An entry lasts while its tensor does, so those that are made anew at each step go.
-        alias = self._aliases.get(id(tensor))
-        if alias is None or alias.data_ptr() != tensor.data_ptr():
-            if alias is None:
-                weakref.finalize(tensor, self._aliases.pop, id(tensor), None).atexit = False
-            alias = self._aliases[id(tensor)] = torch.from_numpy(tensor.detach().numpy())
-        return alias
+class Outlet:
+    """Hands out results whose tensors stay put, with the work done once that can be."""
+
+    def __init__(self, tree: Tree, copy: bool) -> None:
+        self._tree, self._copies, self._recycler = tree, copy, Recycler()
+        self._views: list[Tensor] = []
+        self._addresses: list[int] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Outlet, (self._tree, self._copies)
+
+    def results(self) -> Tree:
+        if self._copies:
+            return self._recycler.hand_over(self._tree, True)
+        if [*map(Tensor.data_ptr, self._views)] != self._addresses:
+            self._views = [_alias(tensor) for _, tensor in leaves(self._tree)]
+            self._addresses = [*map(Tensor.data_ptr, self._views)]
+        return map_leaves(functools.partial(next, iter(self._views)), self._tree)
+
+
+def _alias(tensor: Tensor) -> Tensor:
+    """The same memory under a storage of its own.
+
+    Sending a tensor to another process moves its storage, which would free memory that kernels
+    still point to.
+    """
+    return torch.from_numpy(tensor.numpy(force=True)) if tensor.is_cpu else tensor

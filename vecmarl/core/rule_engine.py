@@ -35,6 +35,8 @@ class Program(NamedTuple):
 class RuleEngine(Engine):
     """Kernels write `state`, `obs` and `info` in place."""
 
+    stays_put = True
+
     def __init__(self, program: Program, ledger: Ledger, actions: Actions) -> None:
         super().__init__(ledger, actions)
         self.program, declaration, n_envs = program, program.declaration, len(ledger.rows.key)

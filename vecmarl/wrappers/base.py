@@ -16,6 +16,7 @@ from vecmarl.core.errors import EnvError, check_shape, stated
 from vecmarl.core.fields import Field, Metric
 from vecmarl.core.masks import select
 from vecmarl.core.memo import Memo
+from vecmarl.core.memory import Outlet
 from vecmarl.core.streams import streams_of
 from vecmarl.core.trees import Tree
 
@@ -46,13 +47,14 @@ class Wrapper(VectorizedEnvironment):
         self._gate.default_env = gate.default_env
         hooks = ("observation", "reward", "action")
         self._hooks = {h for h in hooks if getattr(type(self), h) is not getattr(Wrapper, h)}
-        self._shows = {f.key or name: name for name, f in fields.items() if isinstance(f, Metric)}
-        info.metrics.add({key: fields[name] for key, name in self._shows.items()})
+        shown = {f.key or name: name for name, f in fields.items() if isinstance(f, Metric)}
+        info.metrics.add({key: fields[name] for key, name in shown.items()})
         # The wrapper keeps track itself, as an environment in MushroomRL's style has no ledger.
         self._counts = bool(fields or self._hooks - {"observation"})
         running = self._ledger.rows.running.to(info.device) if self._counts else None
         self._memo = Memo(self._label(), fields, running)
         self.state = self._memo.state
+        self._metrics = Outlet({k: self.state[n] for k, n in shown.items()}, gate.copies)
         self._is_blank = bool(fields and self._hooks)
 
     def begin(self, obs: Tree, info: Info) -> State:
@@ -180,7 +182,7 @@ class Wrapper(VectorizedEnvironment):
         return obs, reward, absorbing, info
 
     def _shown(self, changed: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        info = {**info, **self._gate.hand_over({k: self.state[n] for k, n in self._shows.items()})}
+        info = {**info, **self._metrics.results()}
         if self.info.action_space is not self.env.info.action_space:
             info.pop("action_mask", None)
         if "observation" not in self._hooks:

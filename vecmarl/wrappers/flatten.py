@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, revision_of
 from vecmarl.core.masks import on_host
-from vecmarl.core.memory import Recycler
+from vecmarl.core.memory import Outlet
 from vecmarl.core.spaces import is_grouped, layout
 from vecmarl.core.trees import Tree, leaves
 from vecmarl.wrappers.base import Wrapper
@@ -39,7 +39,7 @@ class Flattener:
     """The conversion itself, for those who need an environment's own observations as well."""
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        self._copies, info = gate_of(env).copies, env.info
+        copies, info = gate_of(env).copies, env.info
         parts = [leaf for _, leaf in leaves(layout(info.observation_space, info))]
         if not parts:
             raise ValueError("the observation has no numbers to flatten: it is in env.unbatched")
@@ -51,7 +51,9 @@ class Flattener:
         by_group: Any = [(group, vector.space) for group, vector in self._vectors.items()]
         self._grouped = is_grouped(info.observation_space, info)
         self.space: spaces.Space = spaces.Dict(by_group) if self._grouped else by_group[0][1]
-        self._env, self._revision, self._recycler = env, -2, Recycler()
+        self._env, self._revision = env, -2
+        flat = {group: vector.flat for group, vector in self._vectors.items()}
+        self._outlet = Outlet(flat if self._grouped else flat[None], copies)
 
     def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
         """For the result of the environment's latest call, which had this mask."""
@@ -60,9 +62,9 @@ class Flattener:
         before, self._revision = self._revision, revision_of(self._env) or -2
         # Only masked rows changed, unless some call has gone around us.
         rows = mask.numpy().nonzero()[0] if self._revision == before + 1 else np.arange(len(mask))
-        flat = {group: vector.update(obs, rows) for group, vector in self._vectors.items()}
-        flat = self._recycler.hand_over(flat, self._copies)
-        return flat if self._grouped else flat[None]
+        for vector in self._vectors.values():
+            vector.update(obs, rows)
+        return self._outlet.results()
 
     def of_any(self, obs: Tree) -> Tree:
         flat = {group: vector.compute(obs) for group, vector in self._vectors.items()}

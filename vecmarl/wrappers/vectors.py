@@ -76,15 +76,15 @@ class Vector:
         self.space = spaces.Box(low, high, dtype=np.float32)
         n_agents = len(leaves[0].agents)
         check_fits(n_envs, 4 * n_agents * size, device)
-        if device.type == "cpu":
-            self.flat = host_zeros((n_envs, n_agents, size), torch.float32).fill_(-1.0)
-            self.grain = max(1, _GRAIN_VALUES // max(n_agents * size, 1))
+        shape = n_envs * (device.type == "cpu"), n_agents, size
+        self.flat = host_zeros(shape, torch.float32).fill_(-1.0)
+        self.grain = max(1, _GRAIN_VALUES // max(n_agents * size, 1))
 
     def compute(self, obs: Tree) -> Tensor:
         return torch.cat([part.compute(at(obs, part.path)) for part in self.parts], -1)
 
-    def update(self, obs: Tree, rows: np.ndarray) -> Tensor:
-        """`compute` on a CPU, for these rows. The result is reused."""
+    def update(self, obs: Tree, rows: np.ndarray) -> None:
+        """`compute` on a CPU, for these rows of `flat`."""
         flat, sources = self.flat, {}
         for number, part in enumerate(self.parts if len(rows) else ()):
             values = at(obs, part.path)
@@ -99,7 +99,6 @@ class Vector:
             if types not in self._kernels:
                 self._kernels[types] = self._kernel(sources)
             self._kernels[types].run(rows, **sources)
-        return flat
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kernels": {}}  # they hold addresses

@@ -135,7 +135,8 @@ class _Compiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         ours = {kind.__base__: kind for kind in (_Typing, _Lowering)}
-        pipeline.passes = [(ours.get(kind, kind), text) for kind, text in pipeline.passes]
+        refusing = typed_passes.NoPythonSupportedFeatureValidation  # of a field called `view`
+        pipeline.passes = [(ours.get(k, k), text) for k, text in pipeline.passes if k != refusing]
         pipeline.finalize()
         return [pipeline]
 
