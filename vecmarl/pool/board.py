@@ -19,7 +19,6 @@ from vecmarl.core.trees import Tree, map_leaves
 from vecmarl.pool import wire
 from vecmarl.pool.describe import to_device
 from vecmarl.pool.extras import Extras
-from vecmarl.pool.leftovers import Leftovers
 
 _SMALL_BYTES = 1 << 17
 
@@ -48,8 +47,7 @@ class Board:
         self.action_mask: Tree = None
         info = self.shown["info"]
         self._events = [self.shown["reward"], *(info[name] for name in EVENTS if name in info)]
-        self.extras = Extras(n_envs)
-        self.leftovers = Leftovers(self.extras, unpack)
+        self.extras = Extras(n_envs, unpack)
         self._recycler = Recycler()
         self._plan()
 
@@ -65,7 +63,6 @@ class Board:
                 record = slice(env * self._size, (env + 1) * self._size)
                 self._shown[record] = self._staged[record]
         self.extras.clear(envs)
-        self.leftovers.clear(envs)
         changed = False
         for env in notes and envs:
             if env not in notes:
@@ -77,9 +74,9 @@ class Board:
             if entries:
                 changed |= self.extras.write(env, entries)
             if report is True:
-                self.leftovers.untold.add(env)
+                self.extras.untold.add(env)
             elif report:
-                self.leftovers.told[env] = report
+                self.extras.told[env] = report
             if has_masks and self.action_mask is None:
                 self.show_masks()
         if changed:

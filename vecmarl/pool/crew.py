@@ -7,9 +7,8 @@ import select
 import sys
 import tempfile
 from bisect import bisect_left
-from collections.abc import Sequence
 from time import monotonic
-from typing import Any
+from typing import IO, Any
 
 from vecmarl.backends.spec import Spec
 from vecmarl.pool import echo, wire
@@ -56,7 +55,7 @@ class Crew:
         self._next_check = 0.0
         self._by_descriptor: dict[int, _Worker] = {}
         self._memory = _nameless_file()
-        self._header = wire.header_size(n_workers)
+        self._header = n_workers * wire.PROGRESS_BYTES  # the tables come after it
         self._memory.truncate(self._header)
         header = mmap.mmap(self._memory.fileno(), self._header)
         borders = [len(recipes) * number // n_workers for number in range(n_workers + 1)]
@@ -93,10 +92,6 @@ class Crew:
                 continue
             given = arguments and {env: arguments[env] for env in part}
             self._send(worker, "run_each" if one_by_one else "run", verb, part, given, relays)
-
-    def wait_for(self, envs: Sequence[int]) -> None:
-        while not self.owed.isdisjoint(envs):
-            self.listen()
 
     def listen(self, block: bool = True) -> bool:
         """Takes in what has come, waiting at most for the next deadline. False if nothing had."""
@@ -237,7 +232,7 @@ def _hear_out(processes: list[Process], deadline: float) -> None:
             _echo(messages or [])
 
 
-def _nameless_file() -> Any:
+def _nameless_file() -> IO[bytes]:
     """Memory that has no name to leave behind: it goes with the last process that holds it."""
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("vecmarl"), "r+b", buffering=0)

@@ -1,7 +1,6 @@
 """From what the workers say about their environments to an `MDPInfo`."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 import torch
@@ -29,7 +28,7 @@ def common_spec(specs: list[Spec]) -> Spec:
 
 
 def mdp_info(spec: Spec, device: torch.device) -> MDPInfo:
-    def space(tree: Tree) -> Any:
+    def space(tree: Tree) -> spaces.Space:
         return _gymnasium_space(tree if _has_float64(device) else map_leaves(_narrowed, tree))
 
     state = spec.info.get("global_state")
@@ -63,7 +62,7 @@ def _narrowed(space: Space) -> Space:
         return Space.of(space.kind, space.shape, np.float32, *space.bounds)
 
 
-def _gymnasium_space(space: Tree) -> Any:
+def _gymnasium_space(space: Tree) -> spaces.Space:
     if isinstance(space, dict):  # as pairs, which Gymnasium leaves in their order
         return spaces.Dict([(key, _gymnasium_space(part)) for key, part in space.items()])
     if isinstance(space, tuple):

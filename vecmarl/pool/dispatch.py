@@ -77,8 +77,7 @@ class Dispatch:
         """The answers and the faults. These fail no row, unless its worker is lost."""
         self._open = verb, envs
         self._crew.request(verb, envs, arguments)
-        self._crew.wait_for(envs)
-        self._open = None
+        self._wait_for(envs)
         notes, faults = _pop_all(self._crew.notes, envs), _pop_all(self._crew.faults, envs)
         if faults:
             self._fail_lost()
@@ -88,8 +87,7 @@ class Dispatch:
     def settle(self) -> None:
         if self._open is not None:
             verb, envs = self._open
-            self._crew.wait_for(envs)
-            self._open = None
+            self._wait_for(envs)
             if verb in ("step", "reset"):
                 self._enter(envs)
             else:
@@ -101,10 +99,15 @@ class Dispatch:
     def _step_arguments(self, envs: list[int]) -> Any:
         return dict.fromkeys(envs, (True,)) if self.tells else None
 
-    def _run(self, verb: str, envs: list[int], arguments: Any = None) -> None:
+    def _run(self, verb: str, envs: list[int], arguments: Any) -> None:
         self._open = verb, envs
         self._crew.request(verb, envs, arguments)
         self.settle()
+
+    def _wait_for(self, envs: list[int]) -> None:
+        while not self._crew.owed.isdisjoint(envs):
+            self._crew.listen()
+        self._open = None
 
     def _enter(self, envs: list[int]) -> None:
         crew, board = self._crew, self.board
@@ -124,11 +127,11 @@ class Dispatch:
         self._fail({env: cause for env, cause in lost.items() if running[env]})
 
     def _fail(self, causes: dict[int, str]) -> None:
-        envs, rows = list(causes), self._ledger.views
-        rows.running[envs], rows.truncated[envs] = False, True
+        envs = list(causes)
+        self._ledger.fail(envs)
         self.board.failed[envs] = True
         self.board.clear_events(envs)
-        self.board.leftovers.untold.difference_update(envs)
+        self.board.extras.untold.difference_update(envs)
         self.unreported.update(causes)
 
 

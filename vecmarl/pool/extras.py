@@ -1,12 +1,14 @@
-"""The environments' own numeric `info`, whose keys are known only once they have appeared."""
+"""What the rows say beside their records: numeric `info`, and whatever is no tensor."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vecmarl.backends.values import widened
-from vecmarl.core.trees import Path, label
+from vecmarl.core.reports import Report, Verbatim
+from vecmarl.core.trees import Path, label, put_at
 from vecmarl.pool import wire
 
 _MAX_ENTRIES = 1024
@@ -14,18 +16,25 @@ _log = logging.getLogger("vecmarl.pool")
 
 
 class Extras:
-    """`[E, ...]` arrays, zero in the rows whose latest `info` did not have them.
+    """An entry's key is known only once it has appeared.
 
+    What is no tensor stays with the environment until it is asked for, and packed until it is read.
+
+    arrays: `[E, ...]`, zero in the rows whose latest `info` did not have them.
     shared: the entries that have no agent axis.
     misfits: by row, the values that their entry's array cannot take.
+    told: by row, what `Slot.report` returned for its latest step or reset.
+    untold: the rows that have something, but have not sent it.
     """
 
-    def __init__(self, n_envs: int) -> None:
+    def __init__(self, n_envs: int, unpack: Callable[[Any], Any]) -> None:
         self.tree: dict[Any, Any] = {}
         self.arrays: dict[Path, np.ndarray] = {}
         self.shared: set[Path] = set()
         self.misfits: dict[int, dict[Path, np.ndarray]] = {}
-        self._n_envs = n_envs
+        self.told: dict[int, Any] = {}
+        self.untold: set[int] = set()
+        self._n_envs, self._unpack = n_envs, unpack
         self._reported: dict[int, dict[Path, wire.Entry]] = {}
         self._warned: set[Path] = set()
 
@@ -37,6 +46,10 @@ class Extras:
             for env in envs:
                 self._reported.pop(env, None)
                 self.misfits.pop(env, None)
+        if self.untold:
+            self.untold.difference_update(envs)
+        for env in self.told and envs:
+            self.told.pop(env, None)
 
     def write(self, env: int, entries: dict[Path, wire.Entry]) -> bool:
         """Returns whether an array was added or replaced."""
@@ -51,10 +64,18 @@ class Extras:
                 changed |= self.arrays[path] is not before
         return changed
 
-    def present(self, env: int) -> dict[Path, list[int] | None]:
-        """The entries that a row has reported, and by which agents."""
-        entries, misfits = self._reported.get(env, {}), self.misfits.get(env, ())
-        return {path: owners for path, (_, owners) in entries.items() if path not in misfits}
+    def has_unbatched(self) -> bool:
+        return bool(self.untold or self.misfits or any(t[0] for t in self.told.values()))
+
+    def read(self, env: int) -> Report:
+        _, outcome, packed = self.told.get(env, (False, None, None))
+        obs, info, whole_info = ({}, {}, {}) if packed is None else self._unpack(packed)
+        entries, misfits = self._reported.get(env, {}), self.misfits.get(env, {})
+        for path, value in misfits.items():
+            put_at(info, path, value.copy()[()])
+        verbatim = outcome and Verbatim(outcome[0], outcome[1], whole_info)
+        present = {path: owners for path, (_, owners) in entries.items() if path not in misfits}
+        return Report(obs, info, present, self.arrays.keys() - present.keys(), verbatim)
 
     def make_room(self, path: Path, value: np.ndarray, is_shared: bool) -> str:
         """Sees that the entry can take one row's `value`, or says why it cannot."""

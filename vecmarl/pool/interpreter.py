@@ -34,16 +34,14 @@ class Interpreter:
         self.folder = os.getcwd()
         self.pack: Callable[[Any], bytes] = cloudpickle.dumps
         self.path: list[str | None] = [*map(os.path.abspath, sys.path), None]
-        executable = sys.executable
+        self._executable = sys.executable if python is None else _find(python)
         if python is not None:
-            executable = _find(python)
             self.pack = pack_plain
             script = getattr(sys.modules["__main__"], "__file__", None)
             own = [self.folder, *([os.path.dirname(os.path.abspath(script))] if script else [])]
             inherited = self.variables.pop("PYTHONPATH", "").split(os.pathsep)
             self.variables.pop("PYTHONHOME", None)
             self.path = [*filter(is_own_code, inherited), None, *filter(is_own_code, own)]
-        self._executable = executable
 
     def command(self, scratch: str, *descriptors: int) -> list[str]:
         """Starts a guardian, and under it a worker whose C libraries hold back no output."""

@@ -3,7 +3,6 @@
 import os
 from bdb import BdbQuit
 from collections import deque
-from collections.abc import Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any
@@ -49,10 +48,6 @@ class LocalCrew:
         if envs:
             self.owed.update(envs)
             self._requests.append((verb, envs, arguments))
-
-    def wait_for(self, envs: Sequence[int]) -> None:
-        while not self.owed.isdisjoint(envs):
-            self.listen()
 
     def listen(self, block: bool = True) -> bool:
         if not self._requests:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecmarl.backends.spec import Spec
 from vecmarl.backends.table import Tables
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
@@ -94,7 +95,6 @@ class Pool(VectorizedEnvironment):
         keys = row_keys(seed, torch.arange(n_envs, device=_CPU)).tolist()
         self._first_seeds = [episode_seed(key, 0) for key in keys]
         self._reseeds = check_flag("reseed", reseed)
-        crew: Crew | LocalCrew
         if n_workers:
             interpreter = Interpreter(python)
             self._pack, self._unpack = interpreter.pack, pickle.loads
@@ -104,7 +104,7 @@ class Pool(VectorizedEnvironment):
             raise ValueError("python= is for workers, and with n_workers=0 there are none")
         packed = recipes(env_fn, n_envs, env_kwargs, multi_agent, self._pack, python is None)
         crew = Crew(interpreter, packed, n_workers, timeout) if n_workers else LocalCrew(packed)
-        self._crew = crew
+        self._crew: Crew | LocalCrew = crew
         self._close_crew = weakref.finalize(self, crew.close)
         try:
             spec = common_spec(self._build())
@@ -139,14 +139,13 @@ class Pool(VectorizedEnvironment):
     def unbatched(self) -> list[dict[str, Any]]:
         with self._crew.shield:
             dispatch = self._settled()
-            leftovers = dispatch.board.leftovers
-            envs = sorted(leftovers.untold - dispatch.sent.keys())
+            extras = dispatch.board.extras
+            envs = sorted(extras.untold - dispatch.sent.keys())
             told, faults = dispatch.ask("report", envs, None)
-            leftovers.told.update(told)
-            leftovers.untold.difference_update(envs)
-        if faults:
-            report(faults, None, self._raises, _log)
-        reports = map(leftovers.read, range(self._n_envs))
+            extras.told.update(told)
+            extras.untold.difference_update(envs)
+        report(faults, None, self._raises, _log)
+        reports = map(extras.read, range(self._n_envs))
         return [{"obs": each.obs, "info": each.info} for each in reports]
 
     def reset_all(
@@ -273,7 +272,7 @@ class Pool(VectorizedEnvironment):
         self._frame_shape = shapes[0] if shapes else self._frame_shape
         return np.array(frames, np.uint8).reshape(len(rows), *self._frame_shape)
 
-    def _build(self) -> list[Any]:
+    def _build(self) -> list[Spec]:
         crew, envs = self._crew, list(range(len(self._first_seeds)))
         crew.request("build", envs, [(seed, seed) for seed in self._first_seeds])
         while crew.owed and not (crew.faults or crew.lost):
@@ -307,7 +306,7 @@ class Pool(VectorizedEnvironment):
         actions.write(actions.check(action, active, True), active.numpy(), dispatch.board)
         return active.numpy()
 
-    def _ask(self, verb: str, mask: np.ndarray, arguments: Any, read: Any) -> list[Any]:
+    def _ask(self, verb: str, mask: np.ndarray, arguments: Any, read: Callable) -> list[Any]:
         with self._crew.shield:
             dispatch = self._settled()
             envs = dispatch.idle(mask)
@@ -334,8 +333,7 @@ def _count_workers(n_workers: int | None, n_envs: int) -> int:
     if n_workers is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         n_workers = min(cores or 1, _MAX_WORKERS)
-    n_workers = check_integer(
-        "n_workers", min(check_integer("n_workers", n_workers), n_envs), 0, _MAX_WORKERS
-    )
+    n_workers = min(check_integer("n_workers", n_workers), n_envs)
+    check_integer("n_workers", n_workers, 0, _MAX_WORKERS)
     check_fits(n_envs, n_workers * _WORKER_BYTES // n_envs, _CPU)
     return n_workers

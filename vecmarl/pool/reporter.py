@@ -28,10 +28,10 @@ class PoolReporter(Reporter):
         return self._is_verbatim
 
     def reports(self, rows: Iterable[int]) -> list[Report]:
-        return list(map(self.board.leftovers.read, rows))
+        return list(map(self.board.extras.read, rows))
 
     def has_unbatched(self) -> bool:
-        return self.board.leftovers.any()
+        return self.board.extras.has_unbatched()
 
     def survey(self) -> None:
         """Plays an episode at random, once, in a pool of spare environments."""

@@ -19,9 +19,9 @@ import numpy as np
 
 CHUNK = 1 << 16
 NO_ENV = -1
+PROGRESS_BYTES = 64
 _PROTOCOL = 5
 _LENGTH = struct.Struct("<Q")
-_PROGRESS_BYTES = 64
 
 ENV, BEGAN, ALLOWED = range(3)
 RUNNING, ABSORBING, TRUNCATED = range(3)
@@ -128,11 +128,6 @@ def pack_plain(value: Any) -> bytes:
     return packed.getvalue()
 
 
-def header_size(n_workers: int) -> int:
-    """The bytes of shared memory that come before the tables."""
-    return n_workers * _PROGRESS_BYTES
-
-
 def progress_of(header: mmap.mmap, worker: int) -> Any:
     """Floats: the `ENV` that a worker is busy with, when it `BEGAN`, and any seconds `ALLOWED`."""
-    return memoryview(header)[worker * _PROGRESS_BYTES :][:24].cast("d")
+    return memoryview(header)[worker * PROGRESS_BYTES :][:24].cast("d")

@@ -12,7 +12,7 @@ from vecmarl.core.errors import (
     check_keywords,
     check_number,
 )
-from vecmarl.pool.games import POOL_OPTIONS, game_pool
+from vecmarl.pool.games import POOL_OPTIONS
 from vecmarl.pool.pool import Pool
 
 _MAX_AGENTS = 10_000
@@ -90,7 +90,8 @@ def unity(
         "relaunch_on_reset": bool(relaunch_on_reset),
         "timeout": _timeout(pool),
     }
-    return game_pool("unity.scene:Scene", n_envs, seed, {"n_workers": n_envs, **pool}, scene)
+    pool.setdefault("n_workers", n_envs)
+    return Pool("vecmarl.backends.unity.scene:Scene", n_envs, seed=seed, env_kwargs=scene, **pool)
 
 
 def _timeout(pool: Mapping[str, Any]) -> float | None:

@@ -49,9 +49,8 @@ class Slot:
         self._generators.seed(first_seed)
         try:
             factory, keywords, multi_agent = self._hosting.unpack(self._recipe)
-            env = (pkgutil.resolve_name(factory) if isinstance(factory, str) else factory)(
-                **keywords
-            )
+            make = pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+            env = make(**keywords)
             if id(env) in _HOSTED:
                 raise ValueError("env_fn must make a new environment each time it is called")
             self._backend, self._env = adapt(env, multi_agent), env
@@ -121,7 +120,7 @@ class Slot:
         return wire.to_raw(frame[..., :3])
 
     def report(self, is_verbatim: bool = False) -> tuple[bool, Any, Any]:
-        """Of the latest step or reset, as `Leftovers` keeps it."""
+        """Of the latest step or reset, as `Extras` keeps it."""
         row, pack = self._row, self._hosting.pack
         has_more, obs = bool(row.other_obs or row.other_info), row.other_obs
         if self._spec.is_verbatim:
