@@ -7,7 +7,7 @@ from vecmarl.backends.gymnasium import Gymnasium, GymnasiumTeam
 from vecmarl.backends.mushroom import Mushroom
 from vecmarl.backends.pettingzoo import Parallel, TurnBased
 
-_BY_BASE_CLASS: dict[tuple[str, str], Any] = {
+_BY_BASE_CLASS: dict[tuple[str, str], type[Backend]] = {
     ("gymnasium", "Env"): Gymnasium,
     ("pettingzoo", "ParallelEnv"): Parallel,
     ("pettingzoo", "AECEnv"): TurnBased,

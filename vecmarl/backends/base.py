@@ -31,6 +31,9 @@ class Backend(ABC):
     # Set by the host. Inside `with self.time_limit(seconds)`, those replace the pool's timeout.
     time_limit: Callable[[float], AbstractContextManager[None]]
 
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
     @abstractmethod
     def launch(self, seed: int) -> Spec:
         """Starts whatever has to run. `seed` is that of the coming episode."""

@@ -16,9 +16,6 @@ _SEVERAL_REWARDS = ". If there is one for each agent, make the pool with multi_a
 
 
 class Gymnasium(Backend):
-    def __init__(self, env: Any) -> None:
-        self.env = env
-
     def launch(self, seed: int) -> Spec:
         env = self.env
         observation, action = describe_tensors(env.observation_space), describe(env.action_space)

@@ -15,9 +15,6 @@ from vecmarl.backends.values import as_reward
 class Mushroom(Backend):
     """MushroomRL writes a discrete value as an array of one entry."""
 
-    def __init__(self, env: Any) -> None:
-        self.env = env
-
     def launch(self, seed: int) -> Spec:
         info = self.env.info
         self._spec = Spec(

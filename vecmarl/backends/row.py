@@ -11,8 +11,6 @@ from vecmarl.backends.values import as_numbers, widened, writer
 from vecmarl.core.reports import EVENTS, RESERVED
 from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 
-# Names in `info` that mean something to the interface, which an environment's own must not take.
-
 
 class Row:
     """Agents are numbered as in `spec.agents`. What a step does not write stays as it was.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vecmarl.backends.spec import Space, Spec, flags, reals
-from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.core.trees import Tree, at, leaves, map_leaves
 
 _CACHE_LINE = 64
 
@@ -30,7 +30,7 @@ class Layout:
             end += int(np.prod(field.shape, dtype=object)) * np.dtype(field.dtype).itemsize
         self.size = _round_up(max(end, 1), _CACHE_LINE)
 
-    def arrays(self, memory: Any) -> Tree:
+    def arrays(self, memory: bytearray | memoryview) -> Tree:
         """`[E, ...]` views of the records in `memory`, nested as the fields are."""
         records = np.frombuffer(memory, np.uint8).reshape(-1, self.size)
 
@@ -43,11 +43,9 @@ class Layout:
     def blank(self) -> bytearray:
         """The record of an environment that has reported nothing yet."""
         record = bytearray(self.size)
-        map_leaves(
-            lambda array, field: array.__setitem__(..., field.blank),
-            self.arrays(record),
-            self._fields,
-        )
+        arrays = self.arrays(record)
+        for path, field in leaves(self._fields):
+            at(arrays, path)[...] = field.blank
         return record
 
 

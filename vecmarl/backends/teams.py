@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vecmarl.backends.spec import Spec, describe, describe_tensors, flags, mask_spaces
+from vecmarl.core.reports import OWN_ENDINGS
 from vecmarl.core.trees import Tree
 
 
@@ -31,7 +32,7 @@ def team_spec(
         agents=tuple(spaces),
         groups=groups,
         by_group=by_group,
-        info={**dict.fromkeys(("agent_absorbing", "agent_truncated"), flags(len(spaces))), **info},
+        info={**dict.fromkeys(OWN_ENDINGS, flags(len(spaces))), **info},
         open_info=True,
         options="any",
         horizon=horizon,

@@ -36,6 +36,7 @@ class Game(StarCraft2Env):
     next_seed: int
     launching: Callable[[], AbstractContextManager[None]] = nullcontext
     map_name: Any
+    max_reward: float
     _episode_count: int
     _obs: Any = None
     _sc2_proc: Any = None
@@ -44,16 +45,15 @@ class Game(StarCraft2Env):
     _scale: float | None = None
 
     @staticmethod
-    def take_over(env: Any, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> "Game":
+    def take_over(env: Any, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> None:
         """`patience` is the seconds that a launch may take, and `prefix` begins replays' names."""
         env.__class__ = _mixed_into(env.__class__)
-        return env.set_up(pysc2_map, step_mul, prefix, patience)
+        env.set_up(pysc2_map, step_mul, prefix, patience)
 
-    def set_up(self, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> "Game":
+    def set_up(self, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> None:
         self._map, self._prefix, self._patience = pysc2_map, prefix, patience
         self._step_loops, self._bare_reward = step_mul, self.max_reward
         self.battle_loops = step_mul * self.get_env_info()["episode_limit"]
-        return self
 
     def has_room(self, loops: int) -> bool:
         return self._folder is not None and self._loops + loops <= MAX_LOOPS

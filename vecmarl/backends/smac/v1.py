@@ -3,8 +3,7 @@
 import functools
 import random
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -63,8 +62,11 @@ class Smac(Battle):
         return self._spec(*(int(sizes[name]) for name in names))
 
     def render(self) -> Any:
-        with _two_argument_shuffle():
+        original, random.shuffle = random.shuffle, _two_argument_shuffle  # type: ignore[assignment]
+        try:
             return self.env.render(mode="rgb_array")
+        finally:
+            random.shuffle = original
 
     @property
     def _game(self) -> Any:
@@ -117,17 +119,8 @@ class Smac(Battle):
         return self.env.step(actions)
 
 
-@contextmanager
-def _two_argument_shuffle() -> Iterator[None]:
+def _two_argument_shuffle(items: list[Any], draw: Callable[[], float] = random.random) -> None:
     """pysc2 mixes its palette with a form of `random.shuffle` that Python 3.11 removed."""
-
-    def shuffle(items: list[Any], draw: Callable[[], float] = random.random) -> None:
-        for last in range(len(items) - 1, 0, -1):
-            other = int(draw() * (last + 1))
-            items[last], items[other] = items[other], items[last]
-
-    original, random.shuffle = random.shuffle, shuffle  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        random.shuffle = original
+    for last in range(len(items) - 1, 0, -1):
+        other = int(draw() * (last + 1))
+        items[last], items[other] = items[other], items[last]

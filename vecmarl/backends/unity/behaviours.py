@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from vecmarl.backends.spec import Space, Spec, flags, reals
+from vecmarl.backends.unity.client import CHANNELS_LAST
 from vecmarl.core.errors import unknown_name
+from vecmarl.core.reports import OWN_ENDINGS
 
 
 def agent_name(behaviour: str, slot: int) -> str:
@@ -43,13 +45,12 @@ def scene_spec(
     counts: Mapping[str, int],
     group_map: Mapping[str, Sequence[str]],
     *,
-    channels_last: bool,
     categorical: bool,
     final_obs: bool,
     horizon: int | None,
 ) -> Spec:
     owners = {agent_name(name, slot): name for name in counts for slot in range(counts[name])}
-    spaces = {name: _spaces(behaviours[name], channels_last, categorical) for name in counts}
+    spaces = {name: _spaces(behaviours[name], categorical) for name in counts}
     groups = _groups(owners, group_map)
     for group, team in groups.items():
         if any(spaces[owners[agent]] != spaces[owners[team[0]]] for agent in team):
@@ -67,8 +68,7 @@ def scene_spec(
         info={
             "group_id": Space.of("Box", (team_size,), np.int64, 0, 2**31 - 1),
             "group_reward": reals(team_size),
-            "agent_absorbing": flags(team_size),
-            "agent_truncated": flags(team_size),
+            **dict.fromkeys(OWN_ENDINGS, flags(team_size)),
         },
         final_obs=final_obs,
         options="numbers",
@@ -76,11 +76,11 @@ def scene_spec(
     )
 
 
-def _spaces(spec: Any, channels_last: bool, categorical: bool) -> tuple[Any, Any]:
+def _spaces(spec: Any, categorical: bool) -> tuple[Any, Any]:
     observation, action = {}, {}
     for name, sensor in zip(sensor_names(spec), spec.observation_specs):
         shape = sensor.shape
-        is_turned = channels_last and len(shape) == 3
+        is_turned = CHANNELS_LAST and len(shape) == 3
         observation[name] = reals(shape[2], *shape[:2]) if is_turned else reals(*shape)
     size, branches = spec.action_spec.continuous_size, tuple(spec.action_spec.discrete_branches)
     if size:

@@ -1,5 +1,6 @@
 """The parts of Unity's client that the other modules use, and what its install means for them."""
 
+# ruff: noqa: F401
 import warnings
 
 try:
@@ -24,25 +25,6 @@ except (ImportError, TypeError) as error:  # a new protobuf refuses the client w
         "'vecmarl[unity]' (in a clone: pip install '.[unity]'), or pass python= an interpreter "
         "that has it, as docs/unity.md shows"
     ) from error
-
-__all__ = [
-    "CHANNELS_LAST",
-    "ActionTuple",
-    "EngineConfigurationChannel",
-    "EnvironmentParametersChannel",
-    "IncomingMessage",
-    "StatsSideChannel",
-    "UnityEnvRegistry",
-    "UnityEnvironment",
-    "UnityEnvironmentException",
-    "UnityMessageProto",
-    "UnityTimeOutException",
-    "binary_utils",
-    "default_registry",
-    "grpc",
-    "rpc_communicator",
-    "warn_if_slow",
-]
 
 # How this client lays out the images that it decodes.
 CHANNELS_LAST = mlagents_envs.__version__.startswith("0.")

@@ -12,7 +12,7 @@ from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Spec
 from vecmarl.backends.unity.behaviours import cameras, scene_spec
 from vecmarl.backends.unity.channels import Channels
-from vecmarl.backends.unity.client import CHANNELS_LAST, warn_if_slow
+from vecmarl.backends.unity.client import warn_if_slow
 from vecmarl.backends.unity.deadline import Deadline
 from vecmarl.backends.unity.episode import Episode
 from vecmarl.backends.unity.player import Launch, Player
@@ -72,7 +72,6 @@ class Scene(Backend):
             self._behaviours,
             self._counts,
             self._group_map,
-            channels_last=CHANNELS_LAST,
             categorical=self._categorical,
             final_obs=self._goes_on,
             horizon=self._horizon,
