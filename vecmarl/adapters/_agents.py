@@ -39,7 +39,6 @@ class Seat:
 
 def to_numpy(env: VectorizedEnvironment, tree: Tree) -> Tree:
     """Arrays that later calls will not change, even with `copy=False`."""
-
     copies = gate_of(env).copies
 
     def convert(tensor: Tensor) -> np.ndarray:

@@ -116,14 +116,9 @@ class _Adapter(_Base):
         if cut.any():
             self._shortened = copy.copy(self._mdp_info)
             self._shortened.horizon = np.where(cut, 1, self._mdp_info.horizon)
-        return (
-            self._observation(mask, obs),
-            reward.astype(np.float64),
-            absorbing,
-            self._metrics(info),
-        )
+        return self._observation(mask, obs), reward.astype(float), absorbing, self._metrics(info)
 
-    def _reset_default(self, state: Any) -> tuple[np.ndarray, Info]:
+    def reset(self, state: Any = None) -> Any:
         return self._default_row(self._reset_rows(self._gate.default_mask(), state))
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, Info]:
@@ -156,13 +151,10 @@ class _Adapter(_Base):
 
 class _Single(_Adapter):
     def reset(self, state: Any = None) -> np.ndarray:
-        return self._reset_default(state)[0]
+        return super().reset(state)[0]
 
 
 class _Vectorized(_Adapter):
-    def reset(self, state: Any = None) -> tuple[np.ndarray, Info]:
-        return self._reset_default(state)
-
     def reset_all(self, env_mask: Any, state: Any = None) -> tuple[np.ndarray, Info]:
         return self._reset_rows(env_mask, state)
 

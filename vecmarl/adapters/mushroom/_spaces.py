@@ -24,20 +24,18 @@ MAX_CHOICES = 1_000_000
 def _native_spaces() -> Any:
     if not IS_VECTORIZED:
         return import_module("mushroom_rl.utils.spaces")
-    return (
-        mushroom_rl.core
-        if hasattr(mushroom_rl.core, "Box")
-        else import_module("mushroom_rl.rl_utils.spaces")
-    )
+    has_them = hasattr(mushroom_rl.core, "Box")
+    return mushroom_rl.core if has_them else import_module("mushroom_rl.rl_utils.spaces")
 
 
-def mushroom_info(info: MDPInfo, boxes: list[Any], actions: "ActionCodec") -> Any:
-    """The `MDPInfo` of a learner that sees `boxes` laid end to end."""
-    low, high = (
-        np.concatenate([box_bounds[i].reshape(-1) for box_bounds in map(bounds, boxes)])
-        for i in (0, 1)
-    )
-    seen = _native_spaces().Box(low, high)
+def _joined_bounds(parts: list[spaces.Space]) -> list[np.ndarray]:
+    """`low` and `high` of the parts laid end to end."""
+    return [np.concatenate(side, axis=None) for side in zip(*map(bounds, parts))]
+
+
+def mushroom_info(info: MDPInfo, boxes: list[spaces.Space], actions: "ActionCodec") -> Any:
+    """The `MDPInfo` of a learner that sees all of `boxes`."""
+    seen = _native_spaces().Box(*_joined_bounds(boxes))
     return mushroom_rl.core.MDPInfo(seen, actions.space, info.gamma, info.horizon, info.dt)
 
 
@@ -74,14 +72,12 @@ class ActionCodec:
 
     def __init__(self, space: spaces.Space) -> None:
         self._tree = layout(space, MDPInfo(space, space, groups={"": ["agent_0"]}))
-        parts: list[Leaf] = [leaf for _, leaf in leaves(self._tree)]
-        kinds = {np.issubdtype(part.space.dtype, np.floating) for part in parts}
+        parts = [leaf.space for _, leaf in leaves(self._tree)]
+        kinds = {np.issubdtype(part.dtype, np.floating) for part in parts}
         if len(kinds) > 1:
             raise ValueError(f"MushroomRL has no space that is part discrete, as {space} is")
         self.continuous = kinds.pop()
-        low, high = (
-            np.concatenate([bounds(p.space)[i].reshape(-1) for p in parts]) for i in (0, 1)
-        )
+        low, high = _joined_bounds(parts)
         self._low, self.size = low, len(low) if self.continuous else 1
         if self.continuous:
             self.space = _native_spaces().Box(low, high)
@@ -91,9 +87,8 @@ class ActionCodec:
             raise ValueError(f"{space} has more than {MAX_CHOICES:,} combinations of choices")
         self.space = _native_spaces().Discrete(math.prod(self._choices))
 
-    def decode(self, flat: Any, leading: tuple[int, ...]) -> Tree:
+    def decode(self, values: np.ndarray, leading: tuple[int, ...]) -> Tree:
         """MushroomRL's `[..., size]` actions as `[*leading, ...]` values of the space."""
-        values = np.asarray(flat.detach().cpu() if isinstance(flat, Tensor) else flat)
         if values.size != math.prod(leading) * self.size:
             raise ValueError(
                 f"the action must have shape {(*leading, self.size)}, got {values.shape}"
@@ -102,10 +97,8 @@ class ActionCodec:
         if not self.continuous:
             if not ((values == np.round(values)) & (values >= 0) & (values < self.space.n)).all():
                 raise ValueError(f"an action must be a whole number in 0..{self.space.n - 1}")
-            values = (
-                np.stack(np.unravel_index(values[:, 0].astype(np.int64), self._choices), 1)
-                + self._low
-            )
+            choices = np.unravel_index(values[:, 0].astype(np.int64), self._choices)
+            values = np.stack(choices, 1) + self._low
         start = 0
 
         def cut(leaf: Leaf) -> np.ndarray:
