@@ -47,6 +47,10 @@ def pair(shared):
     return shared, vecmarl.make("rideshare", 5, 3, **OPTIONS)
 
 
+def pid_of(env, shard):
+    return ray.get(env._fleet.actors[shard].__ray_call__.remote(lambda _: os.getpid()))
+
+
 def unflagged(result):
     *rest, info = result
     assert not info["failed"].any()
@@ -175,7 +179,7 @@ def test_a_killed_actor_fails_its_rows_and_a_reset_rebuilds_it(pair):
     last, _ = env.reset_all()
     native.reset_all()
     action = torch.zeros(5, 5, dtype=torch.int64)
-    os.kill(env._fleet.pids[1], signal.SIGKILL)
+    os.kill(pid_of(env, 1), signal.SIGKILL)
     with pytest.raises(vecmarl.EnvError, match="shard 1") as caught:
         env.step_all(None, action)
     obs, reward, _, info = caught.value.result
@@ -198,7 +202,7 @@ def test_a_killed_actor_fails_its_rows_and_a_reset_rebuilds_it(pair):
 
 def test_a_hung_actor_is_timed_out_and_ended(local_ray, caplog):
     with Sharded("rideshare", 2, 1, engine="torch", timeout=2, on_failure="truncate") as env:
-        actor = psutil.Process(env._fleet.pids[0])
+        actor = psutil.Process(pid_of(env, 0))
         history = env.rollout(lambda obs, info: time.sleep(600), 3)
         assert history["truncated"].all() and not history["reward"].any()
         assert history["failed"].all() and "no answer within 2 s" in caplog.text
@@ -215,10 +219,10 @@ def test_a_hung_shard_takes_no_time_from_the_answers_of_others(pair, monkeypatch
 
     env, get = pair[0], ray.get
     env.reset_all()
+    stopped = psutil.Process(pid_of(env, 0))
     monkeypatch.setattr(ray, "get", slow_get)
     monkeypatch.setattr(env, "_timeout", 4)
-    os.kill(env._fleet.pids[0], signal.SIGSTOP)
-    stopped = psutil.Process(env._fleet.pids[0])
+    os.kill(stopped.pid, signal.SIGSTOP)
     try:
         with pytest.raises(vecmarl.EnvError, match="shard 0: no answer") as caught:
             env.step_all(None, torch.zeros(5, 5, dtype=torch.int64))

@@ -23,11 +23,10 @@ class Fleet:
     def __init__(
         self, recipes: list[bytes], address: str | None, actor_options: Mapping[str, Any]
     ) -> None:
-        self.recipes = recipes
+        self._recipes = recipes
         # No CPU is reserved by default, so more shards than cores still start.
         self._options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **actor_options}
         self.actors: list[Any] = [None] * len(recipes)
-        self.pids: list[int | None] = [None] * len(recipes)
         self._pending: dict[int, tuple[Any, float, float]] = {}
         self._owns_ray = cluster.join(address)
 
@@ -35,7 +34,7 @@ class Fleet:
         self.actors[shard] = ray.remote(Shard).options(**self._options).remote()
         paths = [os.path.abspath(path) for path in sys.path]
         threads = max(1, int(self._options["num_cpus"]))
-        arguments = (paths, self.recipes[shard], threads, ledger)
+        arguments = (paths, self._recipes[shard], threads, ledger)
         self.send(shard, "build", arguments, max(timeout, START_TIMEOUT))
 
     def send(self, shard: int, method: str, arguments: tuple[Any, ...], timeout: float) -> None:

@@ -8,9 +8,7 @@ queries those services. So two of its internals are replaced, in the releases kn
 import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack
 
 import ray
 
@@ -27,12 +25,18 @@ def start() -> None:
         try:
             from ray._private import node, ray_constants
 
-            stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
-            stack.enter_context(_replaced(node.Node, "start_api_server", lambda *_, **__: None))
+            for owner, name, value in (
+                (ray_constants, "ENABLE_RAY_CLUSTER", False),
+                (node.Node, "start_api_server", lambda *_, **__: None),
+            ):
+                stack.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, value)
         except (ImportError, AttributeError) as error:
             raise _refusal(f"its internals differ: {error}") from error
-        for name, value in _VARIABLES.items():  # for the processes that Ray starts
-            stack.enter_context(_variable(name, value))
+        stack.callback(os.environ.update, {n: os.environ[n] for n in _VARIABLES if n in os.environ})
+        for name in _VARIABLES:
+            stack.callback(os.environ.pop, name, None)
+        os.environ.update(_VARIABLES)  # for the processes that Ray starts
         ray.init(
             "local",
             include_dashboard=False,
@@ -49,26 +53,3 @@ def _refusal(reason: str) -> RuntimeError:
         f"and {reason}. Run pip install 'vecmarl[ray]', or call ray.init yourself first, or pass "
         "the address of a cluster"
     )
-
-
-@contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
-
-
-@contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    original = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        if original is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = original

@@ -44,9 +44,6 @@ class Mirror:
     def revive(self, rows: np.ndarray | slice) -> None:
         self.stale[rows] = self.failed[rows] = False
 
-    def saved_ledger(self, span: slice) -> dict[str, np.ndarray]:
-        return {name: values.numpy()[span] for name, values in self.ledger.tensors().items()}
-
     def results(self) -> tuple[Tree, Info]:
         obs, info = map_leaves(torch.from_numpy, self.rows)
         truncated = self.ledger.rows.truncated

@@ -1,6 +1,5 @@
 """The actor's side: one part of the batch. Arrays cross, which Ray passes without pickling."""
 
-import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -33,9 +32,9 @@ def _compile_kernels(env: VectorizedEnvironment) -> None:
 
 
 class Shard:
-    """A reply may hold `rows` (the latest results), `reward`, `ledger`, `pid` and a `value`."""
+    """A reply may hold `rows` (the latest results), `reward`, `ledger` and a `value`."""
 
-    def build(self, paths: list[str], recipe: bytes, threads: int, ledger: Tree) -> Any:
+    def build(self, paths: list[str], recipe: bytes, threads: int, ledger: Tree) -> Tree:
         """`ledger` carries streams and options over from a shard that failed."""
         sys.path += [path for path in paths if path not in sys.path]
         torch.set_num_threads(threads)
@@ -47,9 +46,7 @@ class Shard:
         self.obs, self.info = env.reset_all(torch.zeros(env.number, dtype=torch.bool))
         for name, saved in (ledger or {}).items():
             self.ledger.tensors()[name].copy_(torch.tensor(saved))
-        reply = self._reply()
-        described = {"info": env.info, "options": self.ledger.declared, "first": reply}
-        return {"pid": os.getpid(), "value": described}
+        return {"value": (env.info, self.ledger.declared, self._reply())}
 
     def reset(self, mask: np.ndarray, state: Tree, seeds: Any, options: Any) -> Tree:
         self.obs, self.info = self.env.reset_all(mask, state, seeds=seeds, options=options)

@@ -81,21 +81,17 @@ class Sharded(VectorizedEnvironment):
         self._close_fleet = weakref.finalize(self, fleet.close)
         try:
             built = self._first_build()
-            info, declared, reply = (built[0]["value"][key] for key in ("info", "options", "first"))
+            info, declared, reply = built[0]["value"]
             self._row_bytes = sum(part[:1].nbytes for _, part in leaves(reply["rows"]))
             check_fits(n_envs, 3 * self._row_bytes, _CPU)
-            common = {
-                "copy": copy,
-                "validate": options.get("validate", True),
-                "first_env": first_env,
-            }
+            validate = options.get("validate", True)
+            info = dataclasses.replace(info, device=_CPU)
             super().__init__(
-                dataclasses.replace(info, device=_CPU), n_envs, options=declared, **common
+                info, n_envs, copy=copy, validate=validate, first_env=first_env, options=declared
             )
             self._mirror = Mirror(self._ledger, reply["rows"], len(info.agents))
             for shard, answer in built.items():
-                fleet.pids[shard] = answer["pid"]
-                self._mirror.absorb(self._spans[shard], answer["value"]["first"])
+                self._mirror.absorb(self._spans[shard], answer["value"][-1])
             self.info.metrics.learn(self._mirror.results()[1])
         except BaseException:
             self._close_fleet()
@@ -243,7 +239,8 @@ class Sharded(VectorizedEnvironment):
         shards = self._shards_of(rows)
         for shard in shards:
             if self._fleet.actors[shard] is None:
-                ledger = self._mirror.saved_ledger(self._spans[shard])
+                span = self._spans[shard]
+                ledger = {name: kept.numpy()[span] for name, kept in self._ledger.tensors().items()}
                 self._fleet.start(shard, ledger, self._timeout)
         self._starting = rows
         self._collect()
@@ -267,7 +264,6 @@ class Sharded(VectorizedEnvironment):
         replies, faults = self._fleet.collect()
         for shard, reply in replies.items():
             span = self._spans[shard]
-            self._fleet.pids[shard] = reply.get("pid", self._fleet.pids[shard])
             if "rows" in reply:
                 self._mirror.revive(span.start + self._starting[span].nonzero()[0])
             self._mirror.absorb(span, reply)
