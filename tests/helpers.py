@@ -17,6 +17,10 @@ def assert_same(first, second):
         torch.testing.assert_close(tensor, theirs[path], rtol=0, atol=0, msg=f"{path} differs")
 
 
+def assert_close(first, second):
+    torch.testing.assert_close(dict(leaves(first)), dict(leaves(second)), rtol=2e-4, atol=5e-4)
+
+
 def rows(tree, index):
     return map_leaves(lambda tensor: tensor[index], tree)
 

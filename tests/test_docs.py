@@ -1,5 +1,6 @@
 """The examples of the README and the manual run, and their links lead somewhere."""
 
+import importlib
 import re
 import subprocess
 import sys
@@ -22,6 +23,7 @@ def examples(page):
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "examples"))
     (tmp_path / "page.py").write_text("\n".join(examples(page)))
     run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
@@ -36,3 +38,16 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_simulator_page_quotes_the_example_as_it_is():
+    page, example = ROOT / "docs" / "simulator.md", ROOT / "examples" / "predator_prey.py"
+    quotes = re.findall(r"^```py\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    assert quotes and all(quote in example.read_text() for quote in quotes)
+
+
+def test_the_reference_has_every_exported_name():
+    sections = re.split(r"^## `(.*)`$", (ROOT / "docs" / "api.md").read_text(), flags=re.MULTILINE)
+    for module, text in zip(sections[1::2], sections[2::2]):
+        names = getattr(importlib.import_module(module), "__all__", ())
+        assert [name for name in names if not re.search(rf"`{name}\b", text)] == []

@@ -1,6 +1,7 @@
 """Imports point one way, and what must stay light does."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -50,6 +51,21 @@ def test_a_part_imports_only_what_it_may(part):
 def test_the_simulators_do_not_know_each_other(one, other):
     for path in (PACKAGE / "envs" / one).rglob("*.py"):
         assert not any(name.startswith(f"vecmarl.envs.{other}") for name in imported(path)), path
+
+
+def test_nothing_outside_core_touches_another_objects_private_members():
+    # Those of other libraries, and a named tuple's, which are public.
+    foreign = {"_replace", "_asdict", "_fields", "_exit", "_getframe", "_rand", "_bit_generator"}
+    foreign |= {"_add_args", "_client", "_sock", "_controller", "_close"}
+    touched = {
+        f"{path.relative_to(PACKAGE)}: {ast.unparse(node)}"
+        for path in PACKAGE.rglob("*.py")
+        if path.relative_to(PACKAGE).parts[0] != "core"
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr)
+        if ast.unparse(node.value) not in ("self", "cls", "super()") and node.attr not in foreign
+    }
+    assert touched == set()
 
 
 def test_workers_and_backends_load_no_torch():

@@ -10,12 +10,13 @@ import vecmarl
 class Walk(vecmarl.VectorizedEnvironment):
     """Two walkers on a windy line. The episode ends when both stand on its last cell."""
 
-    def __init__(self, n_envs, seed=None, **common):
+    def __init__(self, n_envs, seed=None, device="cpu", **common):
         info = vecmarl.MDPInfo(
             observation_space=spaces.Box(0, 5, (1,), np.int64),
             action_space=spaces.Discrete(3),  # stay, left, right
             horizon=20,
             agents=["ada", "bo"],
+            device=device,
         )
         options = {"wind": vecmarl.Option(default=0.3, low=0.0, high=1.0)}
         super().__init__(info, n_envs, seed=seed, options=options, **common)

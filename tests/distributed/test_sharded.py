@@ -13,6 +13,7 @@ import torch
 
 import vecmarl
 from tests.helpers import ROOT, assert_same, play, rows
+from tests.simulators import CASES
 from tests.walk import Walk
 from vecmarl import registry
 from vecmarl.distributed import Sharded, cluster, loopback
@@ -133,15 +134,13 @@ def test_it_equals_the_unsharded_environment_exactly(pair):
     assert (env.render_all(mask, record=True) == native.render_all(mask, record=True)).all()
 
 
-def test_urban_is_equal_too(local_ray):
-    with Sharded("urban_uav", 3, 2, seed=1, timeout=300) as env:
-        assert_same(tuple(map(unflagged, play(env, 20))), play(vecmarl.make("urban_uav", 3, 1), 20))
-
-
-def scribbling(obs, info):
-    action = policies.pooling(obs, info)
-    obs["tasks"].clamp_(min=0)
-    return action
+@pytest.mark.parametrize(
+    "case", {case.name: case for case in CASES}.values(), ids=lambda case: case.label
+)
+def test_every_simulator_shards(local_ray, case):
+    with Sharded(case.name, 5, 2, seed=0, **case.options) as env:
+        results = tuple(map(unflagged, play(env, 5)))
+    assert_same(results, play(case.make(5), 5))
 
 
 @pytest.mark.parametrize("policy", [scribbling, None])

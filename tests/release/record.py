@@ -27,7 +27,8 @@ _ENV = (
 # What the manual describes, by module or class. "()" is a constructor that users call.
 PUBLIC = {
     "vecmarl:": "make register check_env",
-    "vecmarl:VectorizedEnvironment": f"{_ENV} _reset _step _observe _picture _redraw _configuration",
+    "vecmarl:VectorizedEnvironment": f"{_ENV} _reset _step _observe _picture _redraw "
+    "_configuration",
     "vecmarl:Pool": f"{_ENV} send recv call",
     "vecmarl:MDPInfo": "()",
     "vecmarl:Option": "()",

@@ -96,14 +96,14 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
     value = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not abs(value) <= sys.float_info.max:
+    if not abs(value) <= sys.float_info.max:  # type: ignore[operator]
         raise ValueError(f"{name} must be finite, got {value!r:.40}")
     _check_range(name, float(value), low, high)
     return float(value)
 
 
 def check_flag(name: str, value: Any) -> bool:
-    if isinstance(value, str) or getattr(value, "ndim", 0) or value not in (True, False):
+    if isinstance(value, str) or getattr(value, "shape", ()) != () or value not in (True, False):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)
 

@@ -26,7 +26,7 @@ class Memo:
                 name: running.new_full((len(running), *f.shape), f.fill or 0, dtype=f.dtype)
                 for name, f in fields.items()
             }
-            self.running = running if running is None else running.clone()
+            self.running: Any = running if running is None else running.clone()
         self._all = {} if running is None else {**self.state, "running": self.running}
 
     def begin(self, mask: Tensor, values: State, running: Tensor) -> None:

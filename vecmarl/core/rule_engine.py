@@ -123,7 +123,7 @@ class RuleEngine(Engine):
         row.update({n: row[f"_{n}"]._replace(is_writable=False) for n in ("clock", "index")})
         for name, field in program.declaration.fields.items():
             if isinstance(field, Choice):
-                tensor = self.ledger.options[field.key] if field.when else self.tensors[name]
+                tensor = self.ledger.options[str(field.key)] if field.when else self.tensors[name]
                 row[name] = Column(tensor, is_writable=False)
             elif isinstance(field, Scratch) and not field.kept:
                 row[name] = Column(self.tensors[name], Owner.THREAD)

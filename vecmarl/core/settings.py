@@ -27,7 +27,7 @@ def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any
 
 def checked(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those given of a dataclass's fields that are `int`, `float`, `bool` or `Literal`, as such."""
-    values = {}
+    values: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
         if field.name in given:
             value, hint = given[field.name], _hints(kind)[field.name]

@@ -26,7 +26,8 @@ class _Part:
         space = leaf.space
         low, high = (bound.reshape(-1).astype(np.float64) for bound in bounds(space))
         self.padded = isinstance(space, PaddedBox)
-        self.padding, self.row_size = (space.padding, space.shape[-1]) if self.padded else (0, 0)
+        self.padding: int = space.padding if self.padded else 0
+        self.row_size: int = space.shape[-1] if self.padded else 0
         self.one_hot = isinstance(space, (spaces.Discrete, spaces.MultiDiscrete))
         if self.one_hot:
             sizes = (high - low + 1).astype(np.int64)

@@ -1,8 +1,5 @@
-import copy
 import functools
-import pickle
-import threading
-from multiprocessing.reduction import ForkingPickler
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,31 +8,16 @@ import torch
 
 import vecmarl
 from tests.helpers import assert_same, play, rows
-from vecmarl.core.trees import map_leaves
+from tests.simulators import DAYS
 from vecmarl.envs.rideshare import policies
+from vecmarl.envs.rideshare.columns import FARE
 
 make = functools.partial(vecmarl.make, "rideshare")
-DAYS = [[[0, -1, day, 0, 1, 1, 5], [1, 1, 2, 2, 3, 3, 9]] for day in range(3)]
 
 
 @pytest.fixture(params=["torch", "fused"])
 def engine(request):
     return request.param
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"copy": False, "validate": False, "n_drivers": 6, "max_tasks": 3},
-        {"action_format": "pair", "rules": "free_range_zoo", "n_drivers": 1},
-        {"schedules": DAYS},
-        {"schedule": []},
-    ],
-    ids=str,
-)
-def test_check_env_passes(engine, options):
-    vecmarl.check_env(functools.partial(make, engine=engine, max_steps=25, **options))
 
 
 def test_drawn_demand_has_the_stated_distribution():
@@ -48,30 +30,14 @@ def test_drawn_demand_has_the_stated_distribution():
         assert (counts - counts.float().mean()).abs().max() < 4.5 * counts.float().mean().sqrt()
 
 
-def test_a_row_depends_on_neither_the_batch_nor_the_threads(engine):
-    whole = play(make(130, 3, engine=engine, max_steps=12), 30)
-    part = play(make(2, 3, engine=engine, max_steps=12, first_env=127), 30)
-    assert_same(rows(whole, slice(127, 129)), part)
-
-
-def test_threads_of_both_kinds_change_nothing():
-    before = torch.get_num_threads()
-    try:
-        torch.set_num_threads(1)
-        expected = play(make(200, 0), 40)
-        torch.set_num_threads(2)
-        results = []
-        workers = [
-            threading.Thread(target=lambda: results.append(play(make(200, 0), 40))) for _ in "ab"
-        ]
-        for worker in workers:
-            worker.start()
-        for worker in workers:
-            worker.join()
-        assert torch.get_num_threads() == 2
-    finally:
-        torch.set_num_threads(before)
-    assert_same(tuple(results), (expected, expected))
+def test_python_threads_beside_ours_change_nothing(threads):
+    threads(1)
+    expected = play(make(200, 0), 40)
+    threads(2)
+    with ThreadPoolExecutor(2) as workers:
+        results = workers.map(lambda _: play(make(200, 0), 40), "ab")
+        assert_same(tuple(results), (expected, expected))
+    assert torch.get_num_threads() == 2
 
 
 def test_state_with_seeds_keeps_the_past_and_redraws_the_future():
@@ -160,26 +126,13 @@ def test_a_damaged_snapshot_is_refused(name):
     assert_same(env.snapshot(), before)
 
 
-def test_sending_views_to_another_process_leaves_the_environment_whole(engine):
-    env, twin = (make(64, 0, engine=engine, copy=False) for _ in "ab")
-    for each in (env, twin):
-        each.reset_all()
-        result = each.step_all(None, each.sample_actions())
-    map_leaves(torch.Tensor.share_memory_, result)
-    assert_same(play(env, 101), play(twin, 101))
-
-
-PICKLERS = [pickle, ForkingPickler]
-
-
-@pytest.mark.parametrize(
-    "clone", [copy.deepcopy, *[lambda env, p=p: p.loads(p.dumps(env)) for p in PICKLERS]]
-)
-def test_a_copied_environment_goes_on_alone(engine, clone):
-    env = make(2, 0, engine=engine)
-    play(env, 5)
-    twin = clone(env)
-    assert_same(play(env, 15), play(twin, 15))
+def test_a_fare_beyond_the_space_is_refused():
+    env = make(1, 0, schedules=DAYS)
+    env.reset_all()
+    damaged = env.snapshot()
+    damaged["state.passengers"][0, 0, FARE] = 70_000
+    with pytest.raises(ValueError, match="'passengers' is impossible"):
+        env.reset_all(state=damaged)
 
 
 @pytest.mark.parametrize(
@@ -215,34 +168,3 @@ def test_pictures_show_the_state_and_change_nothing(options):
     assert frames.shape == (2, 576, 512, 3) and frames.dtype == np.uint8
     assert (frames[0, 40:520] != frames[1, 40:520]).any()
     assert_same(env.snapshot(), before)
-
-
-VARIANTS = [{}, {"schedules": DAYS, "action_format": "pair", "rules": "free_range_zoo"}]
-
-
-def one_turn(env, mask):
-    result = env.step_all(mask, env.sample_actions())
-    return result, env.reset_all(result[2] | result[3]["truncated"])
-
-
-@pytest.mark.parametrize("options", VARIANTS)
-def test_no_host_sync_on_the_meta_device(options):
-    env = make(4, 0, device="meta", validate=False, **options)
-    env.reset_all(seeds=torch.arange(4))
-    (obs, reward, _, _), _ = one_turn(env, torch.ones(4, dtype=torch.bool, device="meta"))
-    assert obs["tasks"].is_meta and reward.shape == (4, 4)
-
-
-@pytest.mark.parametrize("options", VARIANTS)
-def test_a_whole_turn_compiles_to_one_graph(options):
-    eager, traced = (
-        make(4, 0, engine="torch", validate=False, max_steps=6, **options) for _ in "ab"
-    )
-    eager.reset_all()
-    traced.reset_all()
-    compiled = torch.compile(
-        lambda mask: one_turn(traced, mask), fullgraph=True, backend="aot_eager"
-    )
-    for step in range(10):
-        mask = torch.arange(4) != step % 4
-        assert_same(compiled(mask), one_turn(eager, mask))

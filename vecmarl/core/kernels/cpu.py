@@ -100,6 +100,8 @@ class _LocatedErrors(callconv.CPUCallConv):
 
 
 class _Lower(lowering.Lower):
+    context: Any
+
     def pre_lower(self) -> None:
         self.context = context = copy.copy(self.context)
         errors = _LocatedErrors(context)

@@ -11,7 +11,9 @@ from vecmarl.core.kernels.random import METHODS
 from vecmarl.core.kernels.table import Column, Table
 
 # `rule(config, row, random)`. What those hold is made at run time, so they have no static type.
-Shared = Row = Random = Any
+Shared = Any
+Row = Any
+Random = Any
 Rule = Callable[[Shared, Row, Random], None]
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from vecmarl.core.kernels.numbers import Lane
 
-Lanes = Flags = Any
+Lanes = Any
+Flags = Any
 Array = np.ndarray
 
 

@@ -33,9 +33,9 @@ def explained(found: Survey, names: list[str]) -> Iterator[None]:
     except Exception as error:
         text = re.sub(r"\x1b\[\d*m", "", str(error))
         for match in _PLACES.finditer(text):  # the innermost comes first
-            file, line = filter(None, match.groups())
+            file, number = filter(None, match.groups())
             if not _LIBRARY.search(file):
-                where = place(os.path.abspath(file) if os.path.exists(file) else file, int(line))
+                where = place(os.path.abspath(file) if os.path.exists(file) else file, int(number))
                 raise TypeError(f"{_cause(text, names)}\n{where}") from None
         raise
 

@@ -26,7 +26,7 @@ def to_uniform(bits: int, low: Any, high: Any) -> Any:
     return share * np.float32(high - low) + np.float32(low)
 
 
-def to_integer(bits: int, count: int) -> Any:
+def to_integer(bits: int, count: Any) -> Any:
     return (np.int64(np.uint64(bits) >> np.uint64(32)) * count) >> 32
 
 

@@ -143,7 +143,7 @@ class UrbanUAV(Simulator):
 
     def _make_stamps(self) -> Stamps:
         task, shared = self._rules.scenario, {name: vars(self._config)[name] for name in _FIRST}
-        usual = settings.defaults(task) if dataclasses.is_dataclass(task) else {}
+        usual: dict[str, Any] = settings.defaults(task) if dataclasses.is_dataclass(task) else {}
         own = list(vars(task).items())
         eras = [dict(own)]  # and before its last options existed, while they have their defaults
         while own and usual.get(own[-1][0], dataclasses.MISSING) is not dataclasses.MISSING:

@@ -65,7 +65,7 @@ def _assign(config: Shared, row: Row) -> None:
             row.task_server[first + lane] = lanes.lane_of(best, lane)
 
 
-def _system_time(config: Shared, demand: float) -> float:
+def _system_time(config: Shared, demand: Any) -> float:
     load, blocking = min(demand, computing.SATURATION), 1.0
     for core in range(1, config.cores + 1):
         lost = load * config.cores * blocking

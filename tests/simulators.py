@@ -1,0 +1,76 @@
+"""Every registered simulator, in each of its scenarios and with its other code paths."""
+
+import functools
+from typing import NamedTuple
+
+import predator_prey  # noqa: F401
+import pytest
+
+import vecmarl
+from tests.envs.urban.support import scattered_city
+from vecmarl import registry
+from vecmarl.envs.urban import scenarios
+
+DAYS = [[[0, -1, day, 0, 1, 1, 5], [1, 1, 2, 2, 3, 3, 9]] for day in range(3)]
+GIVEN = {"cities": [scattered_city(seed, 6) for seed in range(2)]}
+_SCENARIOS = {kind: name for name, kind in reversed(scenarios.BUILT_IN.items())}.values()
+
+# A simulator that is not named in these is tested with its defaults.
+_SMALL = {
+    "rideshare": {"max_steps": 25},
+    "urban_uav": {"max_steps": 12, "n_users": 11},
+    "predator_prey": {"max_steps": 25, "side": 5},
+}
+_VARIANTS = {
+    "rideshare": {
+        "standard": {},
+        "crowded": {"copy": False, "validate": False, "n_drivers": 6, "max_tasks": 3},
+        "pairs": {"action_format": "pair", "rules": "free_range_zoo", "n_drivers": 1},
+        "schedules": {"schedules": DAYS},
+        "empty": {"schedule": []},
+    },
+    "urban_uav": {
+        **{name: {"scenario": name, "volume_size": (200, 150, 100)} for name in _SCENARIOS},
+        **{
+            model: {"scenario": "uav_mobile_ue", "mobility_model": model, **GIVEN}
+            for model in ("gauss_markov", "hotspot", "rwp")
+        },
+        "given": {"scenario": "uavmec_advanced_physics", **GIVEN},
+        "alone": {"scenario": "mec_offloading", "n_uavs": 1, "n_users": 1, "copy": False, **GIVEN},
+    },
+}
+
+
+class Case(NamedTuple):
+    name: str
+    label: str
+    options: dict
+
+    def make(self, n_envs=1, seed=0, **options):
+        return vecmarl.make(self.name, n_envs, seed, **{**self.options, **options})
+
+    def on(self, engine):
+        return functools.partial(self.make, engine=engine)
+
+    @property
+    def engines(self):
+        has_twin = "_step" in vars(registry.find_factory(self.name))
+        return ["fused", "python", "torch"][: 2 + has_twin]
+
+
+CASES = [
+    Case(name, f"{name}-{label}", {**_SMALL.get(name, {}), **options})
+    for name in filter(registry.is_simulator, registry.names())
+    for label, options in _VARIANTS.get(name, {"defaults": {}}).items()
+]
+
+
+def sweep(*engines):
+    """Gives a test each `case`, on each `engine` that it has of these."""
+    pairs = [
+        pytest.param(case, engine, id=f"{case.label}-{engine}")
+        for case in CASES
+        for engine in case.engines
+        if engine in engines
+    ]
+    return pytest.mark.parametrize(("case", "engine"), pairs)

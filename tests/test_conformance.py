@@ -1,0 +1,149 @@
+"""What every simulator must do. One gets all of this by being registered in `simulators.py`."""
+
+import copy
+import pickle
+from multiprocessing.reduction import ForkingPickler
+
+import numpy as np
+import pytest
+import torch
+
+import vecmarl
+from tests.helpers import assert_close, assert_same, play, rows
+from tests.simulators import sweep
+from vecmarl import registry
+from vecmarl.core.trees import leaves, map_leaves
+
+SOME = [True, False, True, True, False]
+
+
+@sweep("fused", "python", "torch")
+def test_the_six_rules_hold(case, engine):
+    vecmarl.check_env(case.on(engine), max_steps=3 if engine == "python" else 300)
+
+
+@sweep("python", "torch")
+def test_an_engine_agrees_with_the_compiled_rules_and_continues_their_snapshots(case, engine):
+    fused, other = case.make(5), case.make(5, engine=engine)
+    # Where the state has no floats, no rounding can grow.
+    is_exact = not any(part.is_floating_point() for part in fused.snapshot().values())
+    agree = assert_same if is_exact else assert_close
+    agree(play(fused, 30 if is_exact else 6), play(other, 30 if is_exact else 6))
+    saved = fused.snapshot(), other.snapshot()
+    agree(*saved)
+    agree(fused.reset_all(state=saved[1]), other.reset_all(state=saved[0]))
+    agree(*[env.step_all(SOME, env.sample_actions()) for env in (fused, other)])
+
+
+@sweep("fused")
+def test_no_index_leaves_its_array(case, engine, monkeypatch):
+    expected = play(case.make(16), 30)
+    monkeypatch.setattr(registry.find_factory(case.name), "checks_bounds", True)
+    assert_same(play(case.make(16), 30), expected)
+
+
+@sweep("fused", "torch")
+def test_a_row_is_bit_for_bit_the_same_alone_and_on_threads(case, engine, threads):
+    count = 300 if engine == "fused" else 19
+    threads(2)
+    crowd = play(case.make(count, engine=engine), 4)
+    threads(1)
+    for row in (5, count - 1):
+        assert_same(rows(crowd, slice(row, row + 1)), play(case.on(engine)(first_env=row), 4))
+
+
+@sweep("fused", "torch")
+def test_copies_and_odd_torch_settings_change_nothing(case, engine):
+    env = case.make(2, engine=engine)
+    with torch.inference_mode():
+        twins = [case.make(2, engine=engine)]
+    try:
+        torch.set_default_dtype(torch.float64)
+        wide = play(case.make(2, engine=engine), 3)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert_same((wide, wide), (play(env, 3), play(twins[0], 3)))
+    twins += [copy.deepcopy(env), *[p.loads(p.dumps(env)) for p in (pickle, ForkingPickler)]]
+    expected = play(env, 3)
+    for twin in twins:
+        assert_same(play(twin, 3), expected)
+
+
+@sweep("fused", "torch")
+def test_sending_views_to_another_process_leaves_the_environment_whole(case, engine):
+    env, twin = (case.make(8, engine=engine, copy=False) for _ in "ab")
+    for each in (env, twin):
+        each.reset_all()
+        result = each.step_all(None, each.sample_actions())
+    map_leaves(torch.Tensor.share_memory_, result)
+    assert_same(play(env, 3), play(twin, 3))
+
+
+@sweep("fused", "torch")
+def test_info_holds_what_is_declared(case, engine):
+    env = case.make(2, engine=engine)
+    declared = dict(env.info.metrics)
+    info = dict(leaves(play(env, 1)[1][3]))
+    assert {"/".join(path) for path in info} == set(declared)
+    for path, values in info.items():
+        metric = declared["/".join(path)]
+        assert (metric.shape, metric.dtype) == (values.shape[1:], values.dtype)
+        assert not metric.per_agent or metric.shape[0] == len(env.info.agents)
+
+
+@sweep("fused")
+def test_a_snapshot_with_nan_or_a_wild_clock_is_refused_and_changes_nothing(case, engine):
+    env = case.make(2)
+    env.reset_all()
+    before = env.snapshot()
+    damage = {name: torch.nan for name, v in before.items() if v.is_floating_point() and v.numel()}
+    for name, value in {**damage, "clock": 2**63 - 1}.items():
+        with pytest.raises(ValueError, match="damaged"):
+            env.reset_all(state={**before, name: torch.full_like(before[name], value)})
+    assert_same(env.snapshot(), before)
+
+
+@sweep("fused")
+def test_each_numeric_option_takes_a_tensor_and_refuses_a_huge_number_by_name(case, engine):
+    numbers = {n: v for n, v in case.make().config.items() if type(v) in (int, float) and v}
+    for name in numbers:
+        with pytest.raises(ValueError, match=name):
+            case.make(**{name: 10**400})
+    tensors = {name: torch.from_numpy(np.array(value)) for name, value in numbers.items()}
+    assert_same(play(case.make(**tensors), 2), play(case.make(**numbers), 2))
+
+
+@sweep("fused")
+def test_pictures_differ_by_row_and_change_nothing(case, engine):
+    env = case.make(2)
+    play(env, 3)
+    before = env.snapshot()
+    frames = env.render_all(record=True)
+    assert frames.dtype == np.uint8 and (len(frames), frames.shape[3]) == (2, 3)
+    assert (frames[0] != frames[1]).any() or case.label == "rideshare-empty"
+    assert_same(env.snapshot(), before)
+
+
+def turn(env, mask):
+    result = env.step_all(mask, env.sample_actions())
+    return result, env.reset_all(result[2] | result[3]["truncated"])
+
+
+@sweep("torch")
+def test_tensor_code_never_reads_a_value_on_the_host(case, engine):
+    env = case.make(4, device="meta", validate=False)
+    env.reset_all(seeds=torch.arange(4))
+    results = turn(env, torch.ones(4, dtype=torch.bool, device="meta"))
+    assert all(part.is_meta and len(part) == 4 for _, part in leaves(results))
+
+
+@sweep("torch")
+def test_a_turn_of_tensor_code_compiles_to_one_graph(case, engine):
+    eager, traced = (case.make(3, engine=engine, validate=False, max_steps=2) for _ in "ab")
+    eager.reset_all()
+    traced.reset_all()
+    torch.compiler.reset()
+    compiled = torch.compile(turn, fullgraph=True, backend="eager")
+    for step in range(3):
+        mask = torch.arange(3) != step
+        assert_same(compiled(traced, mask), turn(eager, mask))
