@@ -1,4 +1,4 @@
-"""What copying numpy's generator's words gains over `get_state` and `set_state`, at 100 µs a step.
+"""What copying the generators' words gains over their public interfaces, at 100 µs a step.
 
     python benchmarks/pool_tricks.py
 
@@ -7,6 +7,7 @@ A trick in the worker has to gain 5% here. Pools take turns in short rounds.
 
 import contextlib
 import functools
+import random
 import statistics
 import time
 
@@ -17,9 +18,23 @@ import vecmarl
 from vecmarl.pool.worker import generators
 
 N_ENVS, ROUNDS, STEPS = 16, 120, 60
+
+
+class PublicRandom(generators.CopiedGenerators):
+    """Copies numpy's words alone, which `Costly` never moves."""
+
+    def enter(self) -> None:
+        generators._NUMPY.raw = self._numpy_words
+        random.setstate(self._python)
+
+    def leave(self) -> None:
+        self._numpy_words, self._python = generators._NUMPY.raw, random.getstate()
+
+
 VARIANTS = {
     "as it is": generators.CopiedGenerators,
-    "numpy through `get_state` and `set_state`": generators.SwappedGenerators,
+    "`random` through `getstate` and `setstate`": PublicRandom,
+    "numpy too": generators.SwappedGenerators,
 }
 
 

@@ -143,6 +143,12 @@ def test_every_simulator_shards(local_ray, case):
     assert_same(results, play(case.make(5), 5))
 
 
+def scribbling(obs, info):
+    action = policies.pooling(obs, info)
+    obs["tasks"].clamp_(min=0)
+    return action
+
+
 @pytest.mark.parametrize("policy", [scribbling, None])
 def test_a_rollout_equals_the_loop_that_it_stands_for(pair, policy):
     env, native = pair

@@ -27,7 +27,7 @@ class Memo:
                 for name, f in fields.items()
             }
             self.running: Any = running if running is None else running.clone()
-        self._all = {} if running is None else {**self.state, "running": self.running}
+        self._all: State = {} if running is None else {**self.state, "running": self.running}
 
     def begin(self, mask: Tensor, values: State, running: Tensor) -> None:
         for name, field in self._fields.items():

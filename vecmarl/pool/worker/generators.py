@@ -1,32 +1,46 @@
 """Gives each environment its own state of numpy's and Python's global generators.
 
-numpy's `get_state` and `set_state` are slow enough to matter at 100 µs a step
-(`benchmarks/pool_tricks.py`). So the words of its Mersenne Twister are copied into place, at the
-address that it publishes, if they lie there as expected.
+The public interfaces are slow enough to matter at 100 µs a step (`benchmarks/pool_tricks.py`). So
+the words of the two Mersenne Twisters are copied into place, where they lie as expected.
 """
 
 import ctypes
 import random
 import struct
+import sys
 from typing import Any
 
 import numpy as np
 
 _TWISTER_BYTES = 625 * 4  # 624 words and a position
 _NUMPY_GLOBAL: Any = np.random.mtrand._rand
+_PYTHON_GLOBAL: Any = random._inst  # type: ignore[attr-defined]
 _TWISTER = _NUMPY_GLOBAL._bit_generator
 if not isinstance(_TWISTER, np.random.MT19937):
     _TWISTER = np.random.MT19937()
 
 
 def _numpy_words() -> Any:
-    """The twister's memory, if it holds what `state` says."""
     state = _TWISTER.state["state"]
-    memory = (ctypes.c_char * _TWISTER_BYTES).from_address(_TWISTER.ctypes.state_address)
-    return memory if memory.raw == state["key"].tobytes() + struct.pack("i", state["pos"]) else None
+    expected = state["key"].tobytes() + struct.pack("i", state["pos"])
+    return _verified(_TWISTER.ctypes.state_address, expected)
 
 
-_NUMPY = _numpy_words()
+def _python_words() -> Any:
+    if sys.implementation.name != "cpython":
+        return None
+    *words, position = random.getstate()[1]
+    address = id(_PYTHON_GLOBAL) + object.__basicsize__
+    return _verified(address, struct.pack("i624I", position, *words))
+
+
+def _verified(address: int, expected: bytes) -> Any:
+    """The memory at `address`, if it holds what the public interface says the state is."""
+    memory = (ctypes.c_char * _TWISTER_BYTES).from_address(address)
+    return memory if memory.raw == expected else None
+
+
+_NUMPY, _PYTHON = _numpy_words(), _python_words()
 
 
 class Generators:
@@ -58,7 +72,7 @@ class SwappedGenerators(Generators):
 
 
 class CopiedGenerators(Generators):
-    """numpy may also hold back the second of a pair of normal deviates."""
+    """Each generator may also hold back the second of a pair of normal deviates."""
 
     def __init__(self) -> None:
         self._numpy_words = b""
@@ -69,7 +83,7 @@ class CopiedGenerators(Generators):
         self._numpy_words, self._normal = _NUMPY.raw, None
 
     def enter(self) -> None:
-        random.setstate(self._python)
+        _PYTHON.raw, _PYTHON_GLOBAL.gauss_next = self._python_words, self._gauss
         if self._normal is None:
             _NUMPY.raw = self._numpy_words
         else:
@@ -77,7 +91,7 @@ class CopiedGenerators(Generators):
             _NUMPY_GLOBAL.set_state(("MT19937", words, position, 1, self._normal))
 
     def leave(self) -> None:
-        self._python = random.getstate()
+        self._python_words, self._gauss = _PYTHON.raw, _PYTHON_GLOBAL.gauss_next
         words = _NUMPY.raw
         if words != self._numpy_words or self._normal is not None:
             # Takes out a deviate that is held back: it alone comes without moving the words.
@@ -89,7 +103,7 @@ class CopiedGenerators(Generators):
 
 def shared_generators() -> Generators:
     """For one of several users of this process's generators."""
-    return CopiedGenerators() if _NUMPY else SwappedGenerators()
+    return CopiedGenerators() if _NUMPY and _PYTHON else SwappedGenerators()
 
 
 class CallersGenerators:
