@@ -1,6 +1,7 @@
 """What every simulator must do. One gets all of this by being registered in `simulators.py`."""
 
 import copy
+import itertools
 import pickle
 from multiprocessing.reduction import ForkingPickler
 
@@ -92,12 +93,12 @@ def test_info_holds_what_is_declared(case, engine):
 
 
 @sweep("fused")
-def test_a_snapshot_with_nan_or_a_wild_clock_is_refused_and_changes_nothing(case, engine):
+def test_a_snapshot_with_nan_infinity_or_a_wild_clock_is_refused_and_changes_nothing(case, engine):
     env = case.make(2)
     env.reset_all()
     before = env.snapshot()
-    damage = {name: torch.nan for name, v in before.items() if v.is_floating_point() and v.numel()}
-    for name, value in {**damage, "clock": 2**63 - 1}.items():
+    reals = [name for name, v in before.items() if v.is_floating_point() and v.numel()]
+    for name, value in [*itertools.product(reals, (torch.nan, torch.inf)), ("clock", 2**63 - 1)]:
         with pytest.raises(ValueError, match="damaged"):
             env.reset_all(state={**before, name: torch.full_like(before[name], value)})
     assert_same(env.snapshot(), before)
@@ -147,3 +148,13 @@ def test_a_turn_of_tensor_code_compiles_to_one_graph(case, engine):
     for step in range(3):
         mask = torch.arange(3) != step
         assert_same(compiled(traced, mask), turn(eager, mask))
+
+
+@sweep("fused")
+def test_config_makes_the_same_environment_and_a_subclass_may_add_to_its_stamp(case, engine):
+    env = case.make(2)
+    assert_same(play(vecmarl.make(case.name, 2, 0, **env.config), 2), play(env, 2))
+    members = {"_configuration": lambda self: [type(env)._configuration(self), "more"]}
+    stricter = type(type(env).__name__, (type(env),), members)(2, **env.config)
+    with pytest.raises(ValueError, match="another configuration"):
+        stricter.reset_all(state=env.snapshot())

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import Optional
 
 import numpy as np
 import predator_prey
@@ -92,6 +93,18 @@ def unseeded(config, row, random):
     row.total = np.random.randint(3)
 
 
+def inverting(config, row, random):
+    row.absorbing = ~row.absorbing
+
+
+def misfitting(config, row, random):
+    row.spare[:] = 1, 2
+
+
+def generating(config, row, random):
+    row.total = min(move for move in row.move)
+
+
 def failure(rule, engine):
     with pytest.raises(Exception) as caught:
         play(stepping(rule)(512, 0, engine=engine), 1)
@@ -128,7 +141,14 @@ def test_a_mistake_comes_with_its_file_and_line_on_threads_too(rule, cause, engi
 
 @pytest.mark.parametrize(
     ("rule", "cause"),
-    [(listing, "cannot make a list"), (allocating, "Scratch"), (unseeded, "follow the seed")],
+    [
+        (listing, "cannot make a list"),
+        (allocating, "Scratch"),
+        (unseeded, "follow the seed"),
+        (inverting, "use `not`"),
+        (misfitting, "do not fit"),
+        (generating, "write a loop"),
+    ],
 )
 def test_what_cannot_be_compiled_is_named_with_its_line(rule, cause):
     failure(rule, "fused").match(f'{cause}(.|\n)*test_simulator.py", line {last_line(rule)}\n')
@@ -320,3 +340,52 @@ def test_two_hunters_catch_a_prey_and_both_catches_end_the_episode():
     state["state.cell"][0, 3] = torch.tensor([9, 12])
     env.reset_all(state=state)
     assert env.step_all(None, [[0, 0, 0, 3]])[2]
+
+
+def small_numbers(config, row, random):
+    row.cell[0], row.cell[1] = 0, 3
+    row.pair[0] = abs(row.cell[0] - row.cell[1]) + 10 * (
+        row.cell[0] + row.cell[0] - row.cell[1] < 0
+    )
+    row.pair[1] = np.clip(-row.cell[1], -2, 2) + random.integers(1) + random.normal(5, 0)
+
+
+@pytest.mark.parametrize("engine", ["fused", "python"])
+def test_bytes_subtract_as_in_python_and_numpys_habits_work(engine):
+    fields = adding(cell=State(2, np.uint8)).fields
+    env = stepping(small_numbers, fields=fields)(engine=engine)
+    assert play(env, 1)[1][3]["pair"].tolist() == [[13, 3]]
+
+
+@pytest.mark.parametrize("engine", ["fused", "python"])
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        (lambda config, row, random: (1.0, False), "returns nothing"),
+        (lambda config, row, random: random.integers(2, 2) and None, "above low"),
+        (lambda config, row, random: random.choice(2), "random has uniform"),
+    ],
+)
+def test_habits_from_elsewhere_are_refused(rule, cause, engine):
+    failure(rule, engine).match(cause)
+
+
+def test_a_whole_default_of_a_real_option_is_the_same_as_giving_it():
+    @dataclass
+    class Loose(Config):
+        speed: float = 1
+        limit: Optional[int] = vecmarl.setting(None, 1, 5)  # noqa: UP045
+
+    loose = stepping(step, Config=Loose)
+    loose(2, speed=1).reset_all(state=snapshot_of(loose(2)))
+    with pytest.raises(ValueError, match="limit must be in"):
+        loose(limit=99)
+
+
+def test_check_env_sees_an_observe_that_moves_the_state():
+    def meddling(config, row, random):
+        row.each[0] = 1 - row.each[0]
+
+    fields = adding(each=State(2)).fields
+    with pytest.raises(AssertionError, match="restoring changed the state"):
+        vecmarl.check_env(stepping(step, rules=vecmarl.Rules(reset, step, meddling), fields=fields))

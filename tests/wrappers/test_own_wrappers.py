@@ -1,5 +1,7 @@
 """Wrappers as a user writes them."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -81,3 +83,49 @@ def test_a_wrappers_state_is_held_to_its_bounds_and_its_metrics_are_declared():
         env.reset_all(state={**saved, "TwoFrames.frames": saved["TwoFrames.frames"] + 9})
     assert env.info.metrics["episode_return"].per_agent
     assert "episode_return" not in env.unwrapped.info.metrics
+
+
+def test_a_copy_of_a_wrapper_keeps_its_masks():
+    env = EpisodeStatistics(Flatten(Walk(4, 0)))
+    assert_same(play(deepcopy(env), 3), play(env, 3))
+
+
+def test_statistics_count_after_the_inner_environment_was_reset_directly():
+    env = EpisodeStatistics(Walk(4, 0))
+    env.env.reset_all()
+    assert env.step_all(None, env.sample_actions())[3]["episode_length"].tolist() == [1] * 4
+
+
+def test_nested_wrappers_of_a_kind_open_a_snapshot_without_numbers():
+    env = EpisodeStatistics(EpisodeStatistics(Walk(4, 0)))
+    play(env, 1)
+    saved = {name: value for name, value in env.snapshot().items() if "#" not in name}
+    assert env.reset_all(state=saved)[1]["episode_length"].any()
+
+
+def test_a_subclass_that_drives_flatten_by_hand_keeps_its_own_names():
+    class Mine(Flatten):
+        def observation(self, obs):
+            return obs + 1
+
+        def reset_all(self, *arguments):
+            obs, info = super().reset_all(*arguments)
+            return self.observation(obs), info
+
+    assert_same(Mine(Walk(4, 0)).reset_all()[0], Flatten(Walk(4, 0)).reset_all()[0] + 1)
+
+
+def test_a_hook_that_gives_no_tensors_is_named():
+    class Forgetful(Shaped):
+        def advance(self, obs, reward, info):
+            pass
+
+    with pytest.raises(TypeError, match="Forgetful.advance must give tensors"):
+        play(Forgetful(Walk(2)), 1)
+
+
+def test_statistics_without_copies_compile_to_one_graph():
+    env = EpisodeStatistics(Walk(4, 0, copy=False, validate=False))
+    env.reset_all()
+    step = torch.compile(env.step_all, fullgraph=True, backend="eager")
+    assert step(None, env.sample_actions())[3]["episode_length"].tolist() == [1] * 4

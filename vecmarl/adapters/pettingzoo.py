@@ -134,12 +134,12 @@ class _Parallel(ParallelEnv):
     def _infos(self) -> Info:
         shared, per_agent = split_metrics(self._info, self._env)
         reports = reporter_of(self._env).reports([self._gate.default_env])
-        infos = {}
+        infos, declared = {}, self._env.unwrapped.info.metrics.declared
         for agent in self.agents:
             seat = self._acts[agent]
             info = {name: values[0] for name, values in shared.items()}
             own = {name: values[0, seat.column] for name, values in per_agent.items()}
-            if OWN_ENDINGS[0] in own:  # agents of such a team do not all act at every step
+            if OWN_ENDINGS[0] in own or "agent_mask" in declared:  # not all act at every step
                 own["agent_mask"] = self._info["agent_mask"][0, seat.column]
             if "final_obs" not in self._info:  # then the flags that `step` returns say it all
                 own = {name: value for name, value in own.items() if name not in OWN_ENDINGS}

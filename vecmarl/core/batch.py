@@ -70,7 +70,8 @@ class Batch:
     def _restore(self, mask: Tensor, snapshot: Any, form: snapshots.Format) -> None:
         books, live = self._ledger.tensors(), self.engine.state
         saved, state = form.read(snapshot, books, live, mask, self._ledger.defaults())
-        for name, sound in form.sound(state, self._ledger.saved_episode(saved, mask)).items():
+        episode = self._ledger.saved_episode(saved, mask)
+        for name, sound in form.sound(state, episode).items() if form.sound else ():
             snapshots.require(name, sound, mask)
         for target, source in ((books, saved), (live, state)):
             for name, tensor in source.items():

@@ -40,12 +40,13 @@ def check_env(factory: Callable[..., Env], *, max_steps: int = 300) -> None:
             require(env.number == _ROWS, f"n_envs={_ROWS} gave number={env.number}")
         with _rule("rule 2 (no automatic reset)"):
             _never_reset(env)
-        with _rule("rule 3 (reproducibility)"):
-            same_start = difference(_copy(env.reset_all()), _copy(twin.reset_all()))
         with _rule("the interface"):
+            same_start = difference(_copy(env.reset_all()), _copy(twin.reset_all()))
             check_result(env, *env.reset_all())
             obs, reward, absorbing, info = env.step_all(None, env.sample_actions())
             check_result(env, obs, info, reward, absorbing)
+        with _rule("rule 3 (reproducibility)"):
+            require(generators == _global_generators(), "a global random generator was used")
         with _rule("rule 4 (results are the caller's)"):
             _ownership(env)
         with _rule("rule 1 (masked out means untouched)"):
@@ -302,6 +303,7 @@ def _snapshots(env: Env, twin: Env) -> None:
         _restart(twin, seed=1)
         restored = _reset(twin, state=_rows(snapshot, order))
         _same(env, _rows(_seen(now), order), restored, "restored rows look different")
+        _same(env, _rows(snapshot, order), twin.snapshot(), "restoring changed the state")
         _same(env, _rows(future, order), _play(twin)[0], "restored rows went on differently")
     before, mask = _reset(twin), _mask(twin, 1)
     after = _reset(twin, mask, state=snapshot)

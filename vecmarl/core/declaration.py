@@ -66,6 +66,8 @@ class Declaration:
         is_taken = name in (*self.fields, *_GIVEN) or name.startswith("_")
         if is_taken or (isinstance(field, Metric) and name in _SAID_BY_THE_BASE):
             raise ValueError(f"the name {name!r} is taken: call that field something else")
+        if str(field.dtype) in ("torch.uint16", "torch.uint32", "torch.uint64"):
+            raise ValueError(f"torch cannot compute with {name!r}, a {field.dtype}: make it signed")
         try:
             field._bounds(
                 field.shape[1:] if isinstance(field, (Action, Observation)) else field.shape

@@ -56,7 +56,7 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
         if verbs & RESET:
             _open(row, episodes.RESET)
             clear(config, row, random)
-            reset(config, row, random)
+            _no_result(reset(config, row, random))
         if verbs & REDRAW:
             _open(row, episodes.RESET)
             redraw(config, row, random)
@@ -67,16 +67,21 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
             tame(config, row, random)
             for agent in range(len(row.reward)):
                 row.reward[agent] = 0
-            step(config, row, random)
+            _no_result(step(config, row, random))
         if verbs & TICK:
             row._clock += 1
             row._truncated = row._clock >= config._horizon and not row.absorbing
             row._running = not (row.absorbing or row._truncated)
         if verbs & OBSERVE:
             _open(row, episodes.OBSERVE)
-            observe(config, row, random)
+            _no_result(observe(config, row, random))
 
     return drive
+
+
+def _no_result(result: Any) -> None:
+    if result is not None:
+        raise TypeError("a rule returns nothing: it writes into row, as in row.reward[0] = 1")
 
 
 def _open(row: Row, purpose: int) -> None:

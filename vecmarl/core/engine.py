@@ -75,7 +75,7 @@ class HookEngine(Engine):
         # An environment that reports `invalid_action` judges its actions itself. One that declares
         # nothing gets them as they were given, outside the space too.
         judges = "invalid_action" in self.info
-        self._clips = (not judges or env.info.metrics.is_declared) if clips is None else clips
+        self._clips = (not judges or bool(env.info.metrics.declared)) if clips is None else clips
         self._polices = "action_mask" in self.info and not judges
         if self._polices:
             for leaf in self.actions.leaves:

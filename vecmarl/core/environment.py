@@ -41,8 +41,6 @@ class VectorizedEnvironment:
         options: what `reset_all(options=...)` accepts.
     """
 
-    _snapshot_version = 1
-
     def __init__(
         self,
         mdp_info: MDPInfo,
@@ -62,7 +60,7 @@ class VectorizedEnvironment:
             self._gate = Gate(mdp_info, n_envs, copy, validate)
             self._ledger = self._make_ledger(seed, first_env, options or {})
         self._made_batch: Batch | None = None
-        self._made_stamps: Stamps | None = None
+        self._made_format: Format | None = None
         self._frame_viewer = Viewer()
         if type(self)._observe is not VectorizedEnvironment._observe:
             mdp_info.metrics.probe = weakref.WeakMethod(self._batch)
@@ -203,10 +201,6 @@ class VectorizedEnvironment:
         """Numbers, text and arrays, in dicts and lists, that a snapshot's maker must share."""
         return [type(self).__name__, self.info.horizon, self.info.agents]
 
-    def _migrate(self, version: int, state: State) -> State:
-        """The state of a snapshot of `version`, as the next `_snapshot_version` has it."""
-        raise ValueError(f"{type(self).__name__} has no migration from version {version}")
-
     # What the package's own environments replace.
 
     def _make_ledger(self, seed: int | None, first: int, options: Mapping[str, Option]) -> Ledger:
@@ -215,11 +209,8 @@ class VectorizedEnvironment:
     def _make_engine(self) -> Engine:
         return HookEngine(self, self._ledger, self._gate.actions)
 
-    def _make_stamps(self) -> Stamps:
-        return Stamps([self._configuration()], {})
-
-    def _sound_state(self, state: State, episode: Episode) -> State:
-        return {}
+    def _make_format(self) -> Format:
+        return Format(Stamps(self._configuration(), {}))
 
     def _reporter(self) -> Reporter:
         return Reporter()
@@ -252,8 +243,8 @@ class VectorizedEnvironment:
         return self._made_batch
 
     def _format(self) -> Format:
-        self._made_stamps = stamps = self._made_stamps or self._make_stamps()
-        return Format(self._snapshot_version, stamps, self._migrate, self._sound_state)
+        self._made_format = self._made_format or self._make_format()
+        return self._made_format
 
 
 # What the rest of the package may know of an environment, beside its public members.

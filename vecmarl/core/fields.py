@@ -43,7 +43,8 @@ class Field:
 
     def _bounds(self, shape: tuple[int, ...] | None = None) -> list[np.ndarray]:
         """In its own type. They have `shape` if that is given, and else broadcast to the field."""
-        dtype = torch.empty(0, dtype=self.dtype, device="cpu").numpy().dtype
+        known = torch.float32 if self.dtype == torch.bfloat16 else self.dtype
+        dtype = torch.empty(0, dtype=known, device="cpu").numpy().dtype
         widest: Any = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
         if dtype.kind in "iu":
             widest = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -65,7 +65,7 @@ class MDPInfo:
             raise ValueError(f"groups must hold each of {self.agents} once, got {self.groups}")
         self.state_space = state_space
         self.shared_metrics = tuple(shared_metrics)
-        self.metrics = Metrics({} if metrics is None else metrics, len(agents), {*shared_metrics})
+        self.metrics = Metrics({} if metrics is None else metrics, self)
 
 
 def check_device(device: torch.device | str) -> torch.device:

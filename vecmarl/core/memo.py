@@ -27,7 +27,9 @@ class Memo:
                 for name, f in fields.items()
             }
             self.running: Any = running if running is None else running.clone()
-        self._all: State = {} if running is None else {**self.state, "running": self.running}
+        self._all: dict[str, Any] = (
+            {**self.state, "running": self.running} if running is not None else {}
+        )
 
     def begin(self, mask: Tensor, values: State, running: Tensor) -> None:
         for name, field in self._fields.items():
@@ -48,8 +50,12 @@ class Memo:
 
     def read(self, snapshot: Any, mask: Tensor) -> State:
         """Checked, or empty if the snapshot has nothing of ours."""
-        keys = {name: f"{self._label}.{name}" for name in self._all}
-        if not (isinstance(snapshot, Mapping) and any(key in snapshot for key in keys.values())):
+        labels = self._label, self._label.partition("#")[0]  # the first release had no numbers
+        for label in labels if isinstance(snapshot, Mapping) else ():
+            keys = {name: f"{label}.{name}" for name in self._all}
+            if any(key in snapshot for key in keys.values()):
+                break
+        else:
             return {}
         saved = {n: snapshots.entry(snapshot, keys[n], like) for n, like in self._all.items()}
         for name, field in self._fields.items():

@@ -21,6 +21,7 @@ from vecmarl.core.trees import Tree, leaves, map_leaves
 _CACHE_LINE = 64
 _RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
 _SPARES = 6
+_COMPILER_BYTES = 512 << 20  # of address space, with its threads
 
 
 def check_fits(n_envs: int, bytes_per_env: int, device: torch.device) -> None:
@@ -44,7 +45,7 @@ def _host_capacity() -> int:
         used = process.memory_info()
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
-                limits.append(limit - taken)
+                limits.append(limit - taken - _COMPILER_BYTES)
         limits += _group_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
     return min(limits)
 
@@ -133,8 +134,8 @@ class Outlet:
         return Outlet, (self._tree, self._copies)
 
     def results(self) -> Tree:
-        if self._copies:
-            return self._recycler.hand_over(self._tree, True)
+        if self._copies or torch.compiler.is_compiling():
+            return self._recycler.hand_over(self._tree, self._copies)
         if [*map(Tensor.data_ptr, self._views)] != self._addresses:
             self._views = [_alias(tensor) for _, tensor in leaves(self._tree)]
             self._addresses = [*map(Tensor.data_ptr, self._views)]

@@ -17,11 +17,12 @@ class Metrics(Mapping[str, Metric]):
     grows: whether entries appear, and change type, as the environment plays.
     """
 
-    def __init__(self, declared: Mapping[str, Metric], n_agents: int, shared: Set[str]) -> None:
+    def __init__(self, declared: Mapping[str, Metric], info: Any) -> None:
         self._inner = declared if isinstance(declared, Metrics) else None
         self._own = {} if self._inner is not None else dict(declared)
-        self.is_declared = bool(self._own)
-        self._n_agents, self._shared = n_agents, {"global_state", *shared}
+        self.declared = set(self._own)
+        self._info = info
+        self.hidden: tuple[str, ...] = ()
         self.grows: bool = getattr(declared, "grows", False)
         # Gives a function that makes the environment show its `info`, until that has happened.
         self.probe: Callable[[], Callable[[], object] | None] | None = None
@@ -50,15 +51,18 @@ class Metrics(Mapping[str, Metric]):
         A pool says which of its entries are `shared`, and has all of them looked at again.
         """
         self.probe, known = None, self._known(probe=False)
+        team, unsplit = (len(self._info.agents),), {"global_state", *self._info.shared_metrics}
         for path, values in leaves(info):
-            if shared is not None or metric_name(path) not in known:
-                by_agent = values.shape[1:2] == (self._n_agents,) and path[0] not in self._shared
+            name, shape = metric_name(path), tuple(values.shape[1:])
+            old = None if shared is not None else known.get(name)
+            if old is None or old.shape != shape or (old.per_agent and path[0] in unsplit):
+                by_agent = shape[:1] == team and path[0] not in unsplit
                 by_agent = by_agent and path not in (shared or ())
-                metric = Metric(tuple(values.shape[1:]), values.dtype, per_agent=by_agent)
-                known[metric_name(path)] = self._own[metric_name(path)] = metric
+                known[name] = self._own[name] = Metric(shape, values.dtype, per_agent=by_agent)
         return known
 
     def _known(self, probe: bool) -> dict[str, Metric]:
         if probe and self.probe and (show := self.probe()):
             show()
-        return {**({} if self._inner is None else self._inner._known(probe)), **self._own}
+        inner = {} if self._inner is None else self._inner._known(probe)
+        return {**{k: v for k, v in inner.items() if not k.startswith(self.hidden)}, **self._own}

@@ -144,6 +144,9 @@ class RuleEngine(Engine):
             raise
 
     def _check_bounds(self, rows: np.ndarray) -> None:
+        for mask in self.program.declaration.masks.values():
+            if not self.tensors[mask][rows].any(-1).all():
+                raise ValueError(f"observe must leave each agent a legal choice in row.{mask}")
         for name, field in self.program.declaration.fields.items():
             if field.when and not isinstance(field, (Action, Choice, Scratch)):
                 values = self.tensors[name][rows]

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import types
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
@@ -31,7 +30,7 @@ def checked(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
     for field in dataclasses.fields(kind):
         if field.name in given:
             value, hint = given[field.name], _hints(kind)[field.name]
-            if isinstance(hint, types.UnionType) and typing.get_args(hint)[1:] == (type(None),):
+            if typing.get_args(hint)[1:] == (type(None),):
                 hint = None if value is None else typing.get_args(hint)[0]
             low, high = field.metadata.get("range", (-math.inf, math.inf))
             if hint is int:
@@ -52,15 +51,23 @@ def configure(
     """The dataclass of these options. `others` are for the message about a misspelt one."""
     assert isinstance(kind, type)
     check_keywords(given, [*COMMON, *others, *(field.name for field in dataclasses.fields(kind))])
-    return kind(**{**given, **checked(kind, given)})
+    usual = defaults(kind)
+    reals = {
+        f.name: usual[f.name]
+        for f in dataclasses.fields(kind)
+        if f.init and type(usual[f.name]) is float
+    }
+    return kind(**{**reals, **given, **checked(kind, given)})
 
 
 def defaults(config: Any) -> dict[str, Any]:
-    """`dataclasses.MISSING` for a field that has none."""
-    return {
-        field.name: field.default_factory() if callable(field.default_factory) else field.default
-        for field in dataclasses.fields(config)
-    }
+    """`dataclasses.MISSING` for a field that has none. A `float` of 1 is 1.0, as when given."""
+    found: dict[str, Any] = {}
+    for field in dataclasses.fields(config):
+        value: Any = field.default_factory() if callable(field.default_factory) else field.default
+        is_real = field.type in (float, "float") and type(value) is int
+        found[field.name] = float(value) if is_real else value
+    return found
 
 
 def values(config: Any) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from vecmarl.core.mdp_info import MDPInfo, check_device
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import Option
 from vecmarl.core.rule_engine import Program, RuleEngine
-from vecmarl.core.snapshots import Stamps
+from vecmarl.core.snapshots import Format, Stamps
 from vecmarl.core.trees import Tree
 
 Policy = Callable[[Tree, Info], Tree]
@@ -61,6 +61,7 @@ class Simulator(VectorizedEnvironment):
 
     Config: ClassVar[type] = _NoOptions
     rules: Rules
+    config: dict[str, Any]
     version = 1
     checks_bounds = True
     _grain = 128  # the rows that pay for waking one more thread
@@ -86,14 +87,13 @@ class Simulator(VectorizedEnvironment):
             self._declaration = declaration = Declaration(self.fields(config))
         if not isinstance(getattr(self, "rules", None), Rules):
             raise TypeError(f"{type(self).__name__} needs rules = Rules(reset, step, observe)")
-        self.config = settings.values(config)
+        vars(self).setdefault("config", self._options())
         info = MDPInfo(**{**declaration.described(), "device": device, **self.mdp(config)})
         if len(info.agents) != declaration.n_agents:
             raise ValueError(f"the action has {declaration.n_agents} agents, not {info.agents}")
         check_fits(len(batch), self._bytes_per_env(copy), device)
         common: dict[str, Any] = {"copy": copy, "validate": validate, "first_env": first_env}
         super().__init__(info, n_envs, seed=seed, options=declaration.options, **common)
-        self._snapshot_version = check_integer("version", self.version, 1)
         if device.type != "meta":
             self._batch()
 
@@ -115,15 +115,18 @@ class Simulator(VectorizedEnvironment):
 
     def migrate(self, version: int, state: State) -> State:
         """The saved fields `[E, ...]` of a snapshot of `version`, as the next version has them."""
-        return super()._migrate(version, state)
+        raise ValueError(f"{type(self).__name__} has no migration from version {version}")
 
     def __repr__(self) -> str:
-        given = {"n_envs": self.number, "engine": self._engine_name, **self.config}
+        given = {"n_envs": self.number, "engine": self._engine_name, **self._options()}
         parts = [f"{name}={value!r:.40}" for name, value in given.items() if value is not None]
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
         return settings.configure(self.Config, options)
+
+    def _options(self) -> dict[str, Any]:
+        return settings.values(self._config)
 
     def _shared(self) -> dict[str, Any]:
         """What the rules see as `config`: its fields, and those properties that they name."""
@@ -161,14 +164,15 @@ class Simulator(VectorizedEnvironment):
             raise ValueError(f"picture must give uint8 [H, W, 3], got {frame.dtype} {frame.shape}")
         return frame
 
-    def _migrate(self, version: int, state: State) -> State:
-        return self.migrate(version, state)
-
     def _configuration(self) -> Any:
         return type(self).__name__
 
+    def _make_format(self) -> Format:
+        version = check_integer("version", self.version, 1)
+        return Format(self._make_stamps(), version, self.migrate, self._sound_state)
+
     def _make_stamps(self) -> Stamps:
-        return Stamps([self._configuration()], self._settings())
+        return Stamps(self._configuration(), self._settings())
 
     def _settings(self, *left_out: str) -> dict[str, tuple[Any, Any]]:
         values, defaults = settings.values(self._config), settings.defaults(self._config)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import MISSING, is_dataclass
 from enum import Enum
 from pathlib import PurePath
@@ -37,22 +37,27 @@ def fingerprint(configuration: Any) -> int:
 class Stamps:
     """What a snapshot's maker must share.
 
-    configurations: the first is written, and the rest are accepted too.
+    older: gives other configurations that are accepted too.
     settings: by name, a value and its default. Each has a stamp of its own, so that a snapshot from
         before an option existed opens while that has its default.
     """
 
-    def __init__(self, configurations: list[Any], settings: Mapping[str, tuple[Any, Any]]) -> None:
-        self._older = configurations[1:]
+    def __init__(
+        self,
+        configuration: Any,
+        settings: Mapping[str, tuple[Any, Any]],
+        older: Callable[[], Iterable[Any]] = tuple,
+    ) -> None:
+        self._older = older
         self._own = {name: fingerprint(value) for name, (value, _) in settings.items()}
         self._defaults = {n: d is not MISSING and fingerprint(d) for n, (_, d) in settings.items()}
-        self.written = {"configuration": fingerprint(configurations[0])}
+        self.written = {"configuration": fingerprint(configuration)}
         self.written.update({f"setting.{name}": stamp for name, stamp in self._own.items()})
 
     def differences(self, snapshot: Any, like: Tensor) -> Iterator[tuple[str, Tensor]]:
         stamp = entry(snapshot, "configuration", like)
         differs = stamp != self.written["configuration"]
-        for older in self._older if not stamp.is_meta and differs.any() else ():
+        for older in self._older() if not stamp.is_meta and differs.any() else ():
             differs &= stamp != fingerprint(older)
         yield "options", differs
         for name, ours in self._own.items():
@@ -69,10 +74,10 @@ class Format(NamedTuple):
     sound: by name, the `[E, ...]` conditions that a restored state and its episodes must meet.
     """
 
-    version: int
     stamps: Stamps
-    migrate: Callable[[int, Tensors], Tensors]
-    sound: Callable[[Tensors, Any], Tensors]
+    version: int = 1
+    migrate: Any = None
+    sound: Callable[[Tensors, Any], Tensors] | None = None
 
     def write(self, books: Tensors, state: Tensors) -> Tensors:
         stamps = {"version": self.version, **self.stamps.written}
@@ -130,7 +135,10 @@ def entry(snapshot: Any, name: str, like: Tensor) -> Tensor:
 def require(name: str, sound: Tensor, mask: Tensor) -> None:
     """Refuses a snapshot unless `sound` is true throughout its masked rows."""
     if (env := first_fault(~sound, mask)) is not None:
-        raise ValueError(f"the snapshot is damaged: {name!r} is impossible in row {env}")
+        raise ValueError(
+            f"the snapshot is damaged: {name!r} is impossible in row {env}, "
+            "as it is NaN or outside its bounds"
+        )
 
 
 def first_fault(faults: Tensor, mask: Tensor) -> int | None:

@@ -18,7 +18,7 @@ from vecmarl.core.masks import select
 from vecmarl.core.memo import Memo
 from vecmarl.core.memory import Outlet
 from vecmarl.core.streams import streams_of
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Tree, leaves
 
 Step = tuple[Tree, Tensor, Tensor, Info]
 
@@ -45,17 +45,23 @@ class Wrapper(VectorizedEnvironment):
         info = dataclasses.replace(env.info, **changes)
         super().__init__(info, env.number, copy=gate.copies, validate=gate.validates)
         self._gate.default_env = gate.default_env
-        hooks = ("observation", "reward", "action")
-        self._hooks = {h for h in hooks if getattr(type(self), h) is not getattr(Wrapper, h)}
+        self._keeps_actions = action_space is None
+        info.metrics.hidden = () if self._keeps_actions else ("action_mask",)
+        kind = self._hook_owner()
+        self._hooks = {
+            name: getattr(kind, name)
+            for name in ("begin", "advance", "observation", "reward", "action")
+            if getattr(kind, name) is not getattr(Wrapper, name)
+        }
         shown = {f.key or name: name for name, f in fields.items() if isinstance(f, Metric)}
         info.metrics.add({key: fields[name] for key, name in shown.items()})
         # The wrapper keeps track itself, as an environment in MushroomRL's style has no ledger.
-        self._counts = bool(fields or self._hooks - {"observation"})
+        self._counts = bool(fields or self._hooks.keys() - {"observation"})
         running = self._ledger.rows.running.to(info.device) if self._counts else None
         self._memo = Memo(self._label(), fields, running)
         self.state = self._memo.state
-        self._metrics = Outlet({k: self.state[n] for k, n in shown.items()}, gate.copies)
-        self._is_blank = bool(fields and self._hooks)
+        self._shown_state = Outlet({k: self.state[n] for k, n in shown.items()}, gate.copies)
+        self._is_blank = bool(fields and self._hooks.keys() - {"begin", "advance"})
 
     def begin(self, obs: Tree, info: Info) -> State:
         """Entries of `state` for a new episode. Those left out take their `fill`."""
@@ -104,7 +110,7 @@ class Wrapper(VectorizedEnvironment):
                 running = ~info["truncated"]  # a reset can fail
                 if isinstance(state, Mapping):
                     running &= self._ledger.rows.running.to(mask.device)
-                self._memo.begin(mask, self.begin(obs, info), running)
+                self._memo.begin(mask, self._hook("begin", obs, info), running)
             return self._shown(mask, obs, info)
 
         given = stated(seeds=seeds, options=options)
@@ -112,10 +118,13 @@ class Wrapper(VectorizedEnvironment):
 
     def step_all(self, env_mask: Any, action: Any) -> Step:
         mask, actions = self._ready(env_mask), self._gate.actions
-        moved = mask & self._memo.running if self._counts else mask
+        moved = mask
+        if self._counts:  # the inner environment may have been reset behind our back
+            self._memo.running |= self._ledger.rows.running.to(mask.device)
+            moved = mask & self._memo.running
         if "action" in self._hooks:
             checked = actions.check(action, moved, self._gate.validates)
-            action = self.action(actions.tame(checked, moved))
+            action = self._hook("action", actions.tame(checked, moved))
         return _finished(
             lambda: self.env.step_all(mask, action), lambda *r: self._stepped(moved, action, *r)
         )
@@ -124,7 +133,7 @@ class Wrapper(VectorizedEnvironment):
         return self.env.render_all(env_mask, record)
 
     def sample_actions(self) -> Tree:
-        if self.info.action_space is self.env.info.action_space:
+        if self._keeps_actions:
             return self.env.sample_actions()
         streams = streams_of(self._ledger.sample_keys().to(self.info.device))
         self.env.sample_actions()  # which moves the stream on, wherever it is kept
@@ -154,6 +163,19 @@ class Wrapper(VectorizedEnvironment):
     def _revision(self) -> int | None:
         return None if "observation" in self._hooks else revision_of(self.env)
 
+    def _hook_owner(self) -> type:
+        """A subclass of one of ours that drives it by hand may use a hook's name for any end."""
+        kind = type(self)
+        ours = next(each for each in kind.__mro__ if each.__module__.startswith("vecmarl."))
+        is_by_hand = (kind.step_all, kind.reset_all) != (Wrapper.step_all, Wrapper.reset_all)
+        return ours if is_by_hand and ours is not Wrapper else kind
+
+    def _hook(self, name: str, *arguments: Any) -> Any:
+        result = self._hooks[name](self, *arguments) if name in self._hooks else {}
+        if not all(isinstance(part, Tensor) for _, part in leaves(result)):
+            raise TypeError(f"{type(self).__name__}.{name} must give tensors, got {result!r:.80}")
+        return result
+
     def _label(self) -> str:
         """Begins its entries in a snapshot. A wrapper around one of its kind has a number."""
         name, env, alike = type(self).__name__, self.env, 1
@@ -164,7 +186,7 @@ class Wrapper(VectorizedEnvironment):
     def _ready(self, env_mask: Any) -> Tensor:
         if self._is_blank:  # rows have results before their first reset, and may be in an episode
             everyone = self._gate.all_rows
-            self._memo.keep(everyone, self.begin(*self.env.reset_all(~everyone)))
+            self._memo.keep(everyone, self._hook("begin", *self.env.reset_all(~everyone)))
             self._is_blank = False
         return self._gate.mask(env_mask)
 
@@ -172,29 +194,29 @@ class Wrapper(VectorizedEnvironment):
         obs, given, absorbing, info = result
         reward = given
         if "reward" in self._hooks:
-            reward = self.reward(obs, given, info)
+            reward = self._hook("reward", obs, given, info)
             check_shape("the reward", reward, given.shape)
             reward = select(moved, reward.detach().float(), torch.zeros_like(given))
         if self._counts:
-            self._memo.keep(moved, self.advance(obs, given, info))
+            self._memo.keep(moved, self._hook("advance", obs, given, info))
             self._memo.running &= ~(absorbing | info["truncated"])
         obs, info = self._shown(moved, obs, info)
         return obs, reward, absorbing, info
 
     def _shown(self, changed: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        info = {**info, **self._metrics.results()}
-        if self.info.action_space is not self.env.info.action_space:
+        info = {**info, **self._shown_state.results()}
+        if not self._keeps_actions:
             info.pop("action_mask", None)
         if "observation" not in self._hooks:
             return obs, info
         # With state, a result may be part of it.
-        owned = self._gate.hand_over if self.state else lambda tree: tree
+        owned = self._gate.hand_over if self._memo.state else lambda tree: tree
         if "final_obs" in info:
-            info["final_obs"] = owned(self.observation(info["final_obs"]))
+            info["final_obs"] = owned(self._hook("observation", info["final_obs"]))
         return owned(self._observed(changed, obs)), info
 
     def _observed(self, changed: Tensor, obs: Tree) -> Tree:
-        return self.observation(obs)
+        return self._hook("observation", obs)
 
 
 def _finished(call: Callable[[], Any], finish: Callable[..., Any]) -> Any:

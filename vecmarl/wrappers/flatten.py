@@ -31,8 +31,10 @@ class Flatten(Wrapper):
         return self._flattener.of_any(obs)
 
     def _observed(self, changed: Tensor, obs: Tree) -> Tree:
-        is_ours = type(self).observation is Flatten.observation
-        return self._flattener.of_latest(changed, obs) if is_ours else self.observation(obs)
+        is_ours = self._hooks["observation"] is Flatten.observation
+        return (
+            self._flattener.of_latest(changed, obs) if is_ours else super()._observed(changed, obs)
+        )
 
 
 class Flattener:

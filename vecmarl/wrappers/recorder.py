@@ -78,10 +78,10 @@ class Recorder(Wrapper):
             super().close()
 
     def begin(self, obs: Tree, info: Info) -> dict[str, Tensor]:
-        return {"episode": self.state["episode"] + 1}
+        return {"episode": self._memo.state["episode"] + 1}
 
     def advance(self, obs: Tree, reward: Tensor, info: Info) -> dict[str, Tensor]:
-        return {"length": self.state["length"] + 1}
+        return {"length": self._memo.state["length"] + 1}
 
     def _label(self) -> str:
         return type(self).__name__  # recorders around each other count alike
@@ -90,14 +90,14 @@ class Recorder(Wrapper):
         step = super()._stepped(moved, action, *result)
         if self._log:
             logged = moved if self._chosen is None else moved & self._chosen
-            counts = self.state["episode"], self.state["length"]
+            counts = self._memo.state["episode"], self._memo.state["length"]
             taken = self._gate.actions.check(action, moved, validate=False)
             self._log.add(logged.nonzero()[:, 0].tolist(), *counts, taken, step)
         return step
 
     def _shown(self, changed: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
         self._shoot(changed, info)
-        return obs, info
+        return super()._shown(changed, obs, info)
 
     def _shoot(self, changed: Tensor, info: Info) -> None:
         if self._film is None:

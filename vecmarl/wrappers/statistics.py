@@ -23,4 +23,5 @@ class EpisodeStatistics(Wrapper):
         super().__init__(env, {"return": total, "length": length})
 
     def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
-        return {"return": self.state["return"] + reward, "length": self.state["length"] + 1}
+        state = self._memo.state
+        return {"return": state["return"] + reward, "length": state["length"] + 1}

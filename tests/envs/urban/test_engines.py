@@ -1,4 +1,5 @@
 import random
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from tests.envs.urban.support import ENGINES, TASKS, TOWER, hover, make
 from tests.helpers import assert_close, assert_same, play
 from tests.simulators import GIVEN
 from vecmarl.core.check_shapes import difference
-from vecmarl.envs.urban.scenarios import Offloading
+from vecmarl.envs.urban.scenarios import Navigation, Offloading
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -100,3 +101,15 @@ def test_snapshots_of_format_version_1_keep_opening(engine):
         env = make(seed=99, engine=engine, **case["options"])
         env.reset_all(state=case["snapshot"])
         assert_close(hover(env)[:2], case["after_hovering"])
+
+
+def test_a_scenarios_new_option_refuses_nothing_wherever_it_stands():
+    def task(*options):
+        return make_dataclass(
+            "Task", [(n, float, 1.0) for n in options], bases=(Navigation,), frozen=True
+        )
+
+    saved = make(scenario=task("a", "c")).snapshot()
+    make(scenario=task("a", "b", "c")).reset_all(state=saved)
+    with pytest.raises(ValueError, match="another configuration"):
+        make(scenario=task("a", "b", "c"), b=2.0).reset_all(state=saved)

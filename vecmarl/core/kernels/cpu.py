@@ -3,6 +3,7 @@
 import copy
 import functools
 import hashlib
+import operator
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -10,7 +11,16 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import callconv, compiler, compiler_machinery, lowering, typed_passes
+from numba import types
+from numba.core import (
+    callconv,
+    compiler,
+    compiler_machinery,
+    ir,
+    lowering,
+    typed_passes,
+)
+from numba.core.errors import TypingError
 from numba.extending import overload_method
 
 from vecmarl.core.kernels import mistakes, threads
@@ -23,6 +33,8 @@ from vecmarl.core.kernels.vector_lanes import BY_IDENTITY
 # Rules never allocate, so numba's runtime is off, and with it the counting of references.
 _OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
 _OWN_SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_ARITHMETIC = [getattr(operator, i + name) for name in ("add", "sub", "mul") for i in ("", "i")]
+_ARITHMETIC += [operator.neg, operator.floordiv, operator.mod]
 _loops: dict[str, Any] = {}
 
 
@@ -98,9 +110,20 @@ class _LocatedErrors(callconv.CPUCallConv):
             exc_args = ("\n".join([*map(str, exc_args or ()), where]),)
         super().return_user_exc(builder, exc, exc_args, loc, func_name)
 
+    def return_status_propagate(self, builder: Any, status: Any) -> None:
+        if builder.function is self.lower.function and self.lower.is_storing:
+            self.return_user_exc(builder, ValueError, ("the sizes do not fit",))
+        else:
+            super().return_status_propagate(builder, status)
+
 
 class _Lower(lowering.Lower):
     context: Any
+    is_storing = False
+
+    def lower_inst(self, statement: Any) -> None:
+        self.is_storing = isinstance(statement, (ir.SetItem, ir.StaticSetItem))
+        super().lower_inst(statement)
 
     def pre_lower(self) -> None:
         self.context = context = copy.copy(self.context)
@@ -121,16 +144,28 @@ class _Lowering(typed_passes.NativeLowering):
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _Typing(typed_passes.NopythonTypeInference):
-    """Lets a function return part of a field, which needs no runtime to keep it alive."""
+    """Makes numbers behave as in Python, and lets a function return part of a field."""
 
     _name = "vecmarl_typing"
 
     def run_pass(self, state: Any) -> bool:
-        context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
+        contexts, typing = (state.targetctx, state.typingctx), copy.copy(state.typingctx)
+        typing.resolve_function_type = functools.partial(_resolve, state.typingctx)
+        # A view needs no runtime to keep it alive, but numba cannot know.
+        state.targetctx, state.typingctx = state.targetctx.subtarget(enable_nrt=True), typing
         try:
             return super().run_pass(state)
         finally:
-            state.targetctx = context
+            state.targetctx, state.typingctx = contexts
+
+
+def _resolve(context: Any, function: Any, arguments: Any, keywords: Any) -> Any:
+    symbol = getattr(function, "typing_key", function)
+    if symbol is operator.invert and isinstance(arguments[0], types.Boolean):
+        raise TypingError("~ of a flag is -1 or -2 in Python: use `not`")
+    if symbol in _ARITHMETIC and all(isinstance(each, types.Integer) for each in arguments):
+        arguments = tuple(types.int16 if each == types.uint8 else each for each in arguments)
+    return context.resolve_function_type(function, arguments, keywords)
 
 
 class _Compiler(compiler.CompilerBase):

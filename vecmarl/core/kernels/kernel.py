@@ -14,7 +14,7 @@ from vecmarl.core.kernels.table import Column, Table
 Shared = Any
 Row = Any
 Random = Any
-Rule = Callable[[Shared, Row, Random], None]
+Rule = Callable[[Shared, Row, Random], Any]
 
 
 class Kernel:

@@ -4,6 +4,7 @@
 function in which a target has replaced them.
 """
 
+import builtins
 import dis
 import functools
 import hashlib
@@ -66,6 +67,7 @@ def link(
     linked: dict[FunctionType, Any] = {}
 
     def convert(value: Any) -> Any:
+        value = _clip if value is np.clip else value
         if (other := replace(value)) is not value or (function := _own_function(value)) is None:
             return other
         if function not in linked:
@@ -90,6 +92,10 @@ def written(helpers: tuple[Callable[..., Any], ...], *lines: str) -> Any:
     names = {"__name__": __name__, "inf": np.inf, **{f.__name__: f for f in helpers}}
     exec("\n    ".join(["def for_each_field(config, row, random):", *lines, "pass"]), names)
     return names["for_each_field"]
+
+
+def _clip(value: Any, low: Any, high: Any) -> Any:
+    return min(max(value, low), high)
 
 
 def _converted(function: FunctionType, convert: Callable[[Any], Any]) -> dict[str, Any]:
@@ -123,7 +129,7 @@ def _reads(function: FunctionType) -> Iterator[Read]:
     enclosed = dict(zip(code.co_freevars, function.__closure__ or ()))
     for (name, *attributes), is_global, line in _paths(code):
         if is_global:
-            value = function.__globals__.get(name, function.__builtins__.get(name, MISSING))
+            value = function.__globals__.get(name, getattr(builtins, name, MISSING))
         elif name in enclosed:
             value = enclosed[name].cell_contents
         else:

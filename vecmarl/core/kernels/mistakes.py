@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vecmarl.core.kernels.linker import MISSING, Survey
-from vecmarl.core.kernels.python import no_such_field
+from vecmarl.core.kernels.python import RANDOM_HAS, no_such_field
 
 _ALLOCATES = (
     "a rule cannot make a list, dict, array or text, or assign an array to a slice. "
@@ -53,8 +53,15 @@ def _fault(value: object) -> str:
 def _cause(text: str, names: list[str]) -> str:
     if field := re.search(r"attribute '(\w+)' of type (row|config)_|setattr: \(\w+\)\.(\w+)", text):
         return no_such_field(field[1] or field[3], names)
+    if re.search(r"attribute '\w+' of type random_", text):
+        return RANDOM_HAS
+    if re.search(r"Cannot cast \w+ to array", text):
+        return "a field with a shape takes an array like itself. To fill it, use row.NAME[:] = 0"
+    if "yield in a closure" in text:
+        return "a rule cannot use a generator expression: write a loop"
     if re.search(r"NRT|function (zeros|ones|empty|full|array|arange)|list\(", text):
         return _ALLOCATES
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     first, *rest = (line for line in lines if not line.startswith(("Failed in", "- Resolution")))
-    return f"{first} {rest[0]}" if first.endswith(":") else first
+    cause = f"{first} {rest[0]}" if first.endswith(":") else first
+    return f"{cause}\nRules work on single numbers, with whole numbers as indices: try a loop"

@@ -12,6 +12,8 @@ from vecmarl.core.kernels.numbers import Single, as_number, like
 from vecmarl.core.kernels.random import METHODS
 from vecmarl.core.kernels.table import Owner, Slot, Table
 
+RANDOM_HAS = "random has uniform(low, high), integers(low, high) and normal(mean, deviation)"
+
 
 class Array(np.ndarray):
     """Its elements come out as `numbers`."""
@@ -42,8 +44,8 @@ def launcher(rule: Any, table: Table, names: list[str]) -> Callable[[np.ndarray]
 
         return property(lambda _: arrays[slot][index()], write)
 
-    def refuse(_: Any, name: str) -> None:
-        raise AttributeError(no_such_field(name, names))
+    def refuse(holder: Any, name: str) -> None:
+        raise AttributeError(RANDOM_HAS if holder is arguments[2] else no_such_field(name, names))
 
     def holder(name: str, is_shared: bool, **more: Any) -> Any:
         own = {s.name: attribute(s) for s in table.slots if (s.owner < Owner.ROW) == is_shared}
@@ -67,7 +69,8 @@ def no_such_field(name: str, names: list[str]) -> str:
     known = [name for name in names if not name.startswith("_")]
     if name in known:
         return f"{name!r} is not here: fields are in row, and options of make in config"
-    return unknown_name("field", name, known) + ". Of config, rules see numbers and arrays alone"
+    advice = "Of config, rules see only numbers and arrays: turn text into a flag in a property"
+    return f"{unknown_name('field', name, known)}. {advice}"
 
 
 def cannot_assign(slot: Slot) -> str:

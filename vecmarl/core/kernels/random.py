@@ -50,13 +50,17 @@ def uniform(random: Any, low: float = 0.0, high: float = 1.0) -> Any:
     return low + (high - low) * (np.int64(np.uint64(bits(random)) >> np.uint64(11)) * 2.0**-53)
 
 
-def integers(random: Any, low: int = 0, high: int = 2) -> Any:
-    return low + to_integer(bits(random), high - low)
+def integers(random: Any, low: int, high: Any = None) -> Any:
+    first, count = (0, low) if high is None else (low, high - low)
+    if count < 1:
+        raise ValueError("random.integers needs a high that is above low")
+    return first + to_integer(bits(random), count)
 
 
-def normal(random: Any) -> Any:
+def normal(random: Any, mean: float = 0.0, deviation: float = 1.0) -> Any:
     radius = math.sqrt(-2.0 * math.log1p(-uniform(random, 0.0, 1.0)))
-    return radius * math.cos(uniform(random, 0.0, 2.0 * math.pi))
+    return mean + deviation * radius * math.cos(uniform(random, 0.0, 2.0 * math.pi))
 
 
 METHODS: dict[str, Any] = {f.__name__: f for f in (key, bits, uniform, integers, normal)}
+METHODS["random"] = uniform

@@ -108,12 +108,14 @@ class Rideshare(Simulator):
 
         return draw(config, row)
 
-    def _make_stamps(self) -> Stamps:
+    def _configuration(self) -> Any:
         chosen = {**vars(self._config), "start_positions": self._config.starts}
         changed = {name: chosen[name] for name, first in _FIRST.items() if chosen[name] != first}
-        first = ["rideshare", changed, self._rules.max_tasks, self._rules.demand.configuration]
+        return ["rideshare", changed, self._rules.max_tasks, self._rules.demand.configuration]
+
+    def _make_stamps(self) -> Stamps:
         demand = ("n_passengers", "schedule", "schedules", "max_tasks")
-        return Stamps([first], self._settings(*_FIRST, *demand))
+        return Stamps(self._configuration(), self._settings(*_FIRST, *demand))
 
     def _sound_state(self, state: State, episode: Episode) -> State:
         sound, passengers = super()._sound_state(state, episode), state["passengers"]

@@ -1,6 +1,8 @@
 """The urban UAV simulation behind the masked interface."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -62,9 +64,6 @@ class UrbanUAV(Simulator):
     ) -> None:
         options.update(device=device, engine=engine, copy=copy, validate=validate)
         super().__init__(n_envs, seed, first_env=first_env, scenario=scenario, **options)
-        cities = {name: options.get(name) for name in OPTIONS if name not in self.config}
-        own = {} if isinstance(scenario, Scenario) else vars(self._rules.scenario)
-        self.config = {"scenario": scenario, **self.config, **cities, **own}
 
     def city(self, env: int = 0) -> City:
         """The city of that environment's current episode."""
@@ -72,13 +71,14 @@ class UrbanUAV(Simulator):
 
     def scene(self, env: int = 0) -> Scene:
         """What a picture shows of that environment, beside its city."""
-        return Scene.of(self._rules.scenario, self._row(env), int(self._ledger.rows.clock[env]))
+        return Scene.of(self._row(env), int(self._ledger.rows.clock[env]))
 
     def _row(self, env: int) -> State:
         env = check_integer("env", env, 0, self.number - 1)
         return {name: tensor[env].cpu() for name, tensor in self._batch().engine.state.items()}
 
     def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
+        self._asked = dict(options)
         task = make_scenario(
             options.pop("scenario"), options, [*OPTIONS, *settings.COMMON, "scenario"]
         )
@@ -88,6 +88,13 @@ class UrbanUAV(Simulator):
         self._observer = Observer(self._rules)
         self.rules = twin_of(task) or entry.RULES[Navigation]
         return config
+
+    def _options(self) -> dict[str, Any]:
+        scenario, shared = self._asked["scenario"], super()._options()
+        cities = {name: self._asked.get(name) for name in OPTIONS if name not in shared}
+        own = {} if isinstance(scenario, Scenario) else vars(self._rules.scenario)
+        users = shared["n_users"] or None
+        return {"scenario": scenario, **shared, "n_users": users, **cities, **own}
 
     def fields(self, config: Any) -> dict[str, Field]:
         rules, device = self._rules, self._rules.beams.device
@@ -100,12 +107,8 @@ class UrbanUAV(Simulator):
 
     def mdp(self, config: Any) -> dict[str, Any]:
         agents = [f"uav_{index}" for index in range(config.n_uavs)]
-        shared = [
-            "volume_size",
-            "urban_params",
-            "user_position",
-            *self._rules.scenario.shared_metrics,
-        ]
+        shared = ["volume_size", "urban_params", "user_position"]
+        shared += self._rules.scenario.shared_metrics
         team = {"agents": agents, "groups": {"uav": agents}, "shared_metrics": shared}
         return {"horizon": config.max_steps, "dt": config.dt, **team}
 
@@ -138,22 +141,28 @@ class UrbanUAV(Simulator):
     def _picture(self, state: State, episode: Episode) -> np.ndarray:
         from vecmarl.envs.urban.rendering import top_view
 
-        scene = Scene.of(self._rules.scenario, state, int(episode.clock))
+        scene = Scene.of(state, int(episode.clock))
         return top_view(self._rules.cities.city_of(state), scene)
 
-    def _make_stamps(self) -> Stamps:
+    def _configuration(self) -> Any:
         task, shared = self._rules.scenario, {name: vars(self._config)[name] for name in _FIRST}
-        usual: dict[str, Any] = settings.defaults(task) if dataclasses.is_dataclass(task) else {}
-        own = list(vars(task).items())
-        eras = [dict(own)]  # and before its last options existed, while they have their defaults
-        while own and usual.get(own[-1][0], dataclasses.MISSING) is not dataclasses.MISSING:
-            name, value = own.pop()
-            if fingerprint(value) != fingerprint(usual[name]):
-                break
-            eras.append(dict(own))
         cities = self._rules.cities.configuration()
-        stamped = [["urban_uav", [type(task).__name__, era], shared, cities] for era in eras]
-        return Stamps(stamped, self._settings(*_FIRST))
+        return ["urban_uav", [type(task).__name__, vars(task)], shared, cities]
+
+    def _make_stamps(self) -> Stamps:
+        return Stamps(self._configuration(), self._settings(*_FIRST), self._older_configurations)
+
+    def _older_configurations(self) -> Iterator[Any]:
+        """From before the scenario gained a run of options, which have their defaults."""
+        name, (kind, own), *rest = UrbanUAV._configuration(self)
+        is_ours = type(self)._configuration is UrbanUAV._configuration
+        task = self._rules.scenario
+        usual: Any = settings.defaults(task) if dataclasses.is_dataclass(task) and is_ours else {}
+        unset = {n for n, d in usual.items() if d is not dataclasses.MISSING}
+        unset = {n for n in unset & own.keys() if fingerprint(usual[n]) == fingerprint(own[n])}
+        for first, stop in itertools.combinations(range(len(own) + 1), 2):
+            if unset.issuperset(gained := list(own)[first:stop]):
+                yield [name, [kind, {n: v for n, v in own.items() if n not in gained}], *rest]
 
     def _sound_state(self, state: State, episode: Episode) -> dict[str, Tensor]:
         return {**super()._sound_state(state, episode), **self._rules.cities.sound(state)}

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 from numpy import float32, int64
 
 from vecmarl.core.declaration import Choice
@@ -13,12 +14,13 @@ from vecmarl.core.options import Option
 from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.sources import DrawnCities
 from vecmarl.envs.urban.config import TRAIL
-from vecmarl.envs.urban.observation import Observer
+from vecmarl.envs.urban.observation import SHOWN, Observer
+from vecmarl.envs.urban.scenarios import BUILT_IN
 
 _FINITE = (float32, np.finfo(float32).min, np.finfo(float32).max)
 # The lower bounds of position, velocity, battery and, where there are users, the share in sight.
 _SELF_LOW = (-1, -1, 0, -1, -1, -1, 0, 0)
-_BY_UAV = ("position", "velocity", "battery", "power", "collided", "los", "lidar")
+_BY_UAV = (*SHOWN, "los", "lidar")
 
 
 def declare(observer: Observer, state: Info, obs: Info, info: Info) -> dict[str, Field]:
@@ -58,7 +60,10 @@ def declare(observer: Observer, state: Info, obs: Info, info: Info) -> dict[str,
     for key in rules.own:
         shape = state[key].shape[1:]
         per_uav = shape[:1] == (team,) and key not in scenario.shared_metrics
-        fields[f"task_{key}"] = entry(key, (shape, state[key].dtype), per_uav)
+        # A user's own scenario may have a use for infinity.
+        is_finite = state[key].dtype == torch.float32 and type(scenario) in BUILT_IN.values()
+        form = _FINITE if is_finite else (state[key].dtype,)
+        fields[f"task_{key}"] = entry(key, (shape, *form), per_uav)
     width = obs["self"].shape[-1]
     least = [*_SELF_LOW[: observer.shared_width], *[-1] * (width - observer.shared_width)]
     limits = np.array([config.max_horizontal_speed, math.pi, config.max_vertical_speed])

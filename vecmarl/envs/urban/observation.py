@@ -8,7 +8,7 @@ from vecmarl.envs.urban.rules import Rules
 from vecmarl.envs.urban.scenarios.sight import share
 from vecmarl.envs.urban.world import World
 
-_SHOWN = ("position", "velocity", "battery", "power", "collided")
+SHOWN = ("position", "velocity", "battery", "power", "collided")
 
 
 class Observer:
@@ -47,7 +47,7 @@ class Observer:
         whole.append((state["users"] * self.position_scale).flatten(1))
         if global_features is not None:
             whole.append(global_features)
-        names = [*_SHOWN, *self.rules.cities.metrics, *self.rules.scenario.metrics]
+        names = [*SHOWN, *self.rules.cities.metrics, *self.rules.scenario.metrics]
         info = {name: state[name] for name in names}
         if config.n_users:
             info.update(los=state["los"], user_position=state["users"])

@@ -6,7 +6,6 @@ import numpy as np
 
 from vecmarl.core.engine import State
 from vecmarl.envs.urban.config import TRAIL
-from vecmarl.envs.urban.scenarios.base import Scenario
 
 STREET, LOW_ROOF, HIGH_ROOF = (246, 245, 240), (205, 209, 216), (58, 66, 84)
 SEEN, UNSEEN, CRASH, INK = "#1b9e5a", "#d1495b", "#e00000", "#1c2028"
@@ -25,8 +24,13 @@ class Scene(NamedTuple):
     battery: float  # the lowest
 
     @classmethod
-    def of(cls, scenario: Scenario, row: State, clock: int) -> "Scene":
-        users, links, goals = (part.numpy() for part in (row["users"], *scenario.marks(row, clock)))
+    def of(cls, row: State, clock: int) -> "Scene":
+        """Any scenario's `server` `[M]` gives the links, and its `goal` `[N, 3]` is drawn."""
+        users, links, goals = (row[name].numpy() for name in ("users", "los", "position"))
+        if "server" in row and row["server"].shape == links.shape[1:] and clock:
+            links = np.arange(len(links))[:, None] == row["server"].numpy()
+        has_goals = "goal" in row and row["goal"].shape == goals.shape
+        goals = row["goal"].numpy() if has_goals else goals[:0]
         trails = np.roll(row["trail"].numpy(), TRAIL - 1 - clock % TRAIL, 0).swapaxes(0, 1)
         return cls(
             trails, users, links, goals, row["collided"].numpy(), clock, float(row["battery"].min())

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor
 
 from vecmarl.core.engine import State
@@ -54,14 +53,6 @@ class Scenario:
     def global_features(self, world: World) -> Tensor | None:
         """`[E, G]` to append to `info["global_state"]`. They are clamped to -1..1."""
         return None
-
-    def marks(self, row: State, clock: int) -> tuple[Tensor, Tensor]:
-        """The links `[N, M]` and goals `[N, 3]` in a picture of a row: its `server` and `goal`."""
-        links, goals = row["los"], row.get("goal", row["los"])
-        if "server" in row and row["server"].shape == links.shape[1:] and clock:
-            links = torch.arange(len(links), device="cpu")[:, None] == row["server"]
-        has_goals = "goal" in row and goals.shape == row["position"].shape
-        return links, goals if has_goals else row["position"][:0]
 
 
 def check_settings(scenario: Any, kind: type) -> None:
