@@ -43,8 +43,9 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[objec
     """A Markdown table, ready for docs/benchmarks.md."""
 
     def cell(value: object) -> str:
-        if isinstance(value, float):
-            return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+        if isinstance(value, float):  # runs differ by more than a third digit
+            rounded = float(f"{value:.2g}")
+            return f"{rounded:,.0f}" if abs(rounded) >= 10 else f"{rounded:g}"
         return f"{value:,}" if isinstance(value, int) else str(value)
 
     print(f"\n{title}\n")

@@ -56,7 +56,7 @@ def test_the_simulators_do_not_know_each_other(one, other):
 def test_nothing_outside_core_touches_another_objects_private_members():
     # Those of other libraries, and a named tuple's, which are public.
     foreign = {"_replace", "_asdict", "_fields", "_exit", "_getframe", "_rand", "_bit_generator"}
-    foreign |= {"_add_args", "_client", "_sock", "_controller", "_close"}
+    foreign |= {"_add_args", "_client", "_sock", "_controller", "_close", "_inst"}
     touched = {
         f"{path.relative_to(PACKAGE)}: {ast.unparse(node)}"
         for path in PACKAGE.rglob("*.py")

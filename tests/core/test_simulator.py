@@ -328,6 +328,12 @@ def test_the_example_is_short_and_stands_on_public_names():
     assert "from vecmarl." not in source and "._" not in source
 
 
+def test_cached_rules_load_where_their_module_cannot_be_imported():
+    predator_prey.PredatorPrey()
+    code = f"import runpy; runpy.run_path({predator_prey.__file__!r})['PredatorPrey']()"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_two_hunters_catch_a_prey_and_both_catches_end_the_episode():
     env = predator_prey.PredatorPrey(1, 0)
     env.reset_all()

@@ -125,13 +125,13 @@ class Recycler:
 class Outlet:
     """Hands out results whose tensors stay put, with the work done once that can be."""
 
-    def __init__(self, tree: Tree, copy: bool) -> None:
-        self._tree, self._copies, self._recycler = tree, copy, Recycler()
+    def __init__(self, tree: Tree, copy: bool, recycler: Recycler | None = None) -> None:
+        self._tree, self._copies, self._recycler = tree, copy, recycler or Recycler()
         self._views: list[Tensor] = []
         self._addresses: list[int] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Outlet, (self._tree, self._copies)
+        return Outlet, (self._tree, self._copies, self._recycler)
 
     def results(self) -> Tree:
         if self._copies or torch.compiler.is_compiling():

@@ -76,6 +76,8 @@ def _compile(rule: Any, table: Table, is_checked: bool, digest: str) -> Any:
 def _linked(rule: Any, is_checked: bool, digest: str) -> Any:
     def prepare(function: FunctionType) -> Any:
         function.__qualname__ += f"_{digest}"  # or two kernels' symbols could clash
+        # Loading the cache imports this module, and the rule's own may not be importable then.
+        function.__module__ = function.__globals__["__name__"] = __name__
         return numba.njit(
             function,
             forceinline=True,

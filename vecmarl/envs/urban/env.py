@@ -145,24 +145,25 @@ class UrbanUAV(Simulator):
         return top_view(self._rules.cities.city_of(state), scene)
 
     def _configuration(self) -> Any:
+        return self._configuration_with(vars(self._rules.scenario))
+
+    def _configuration_with(self, own: dict[str, Any]) -> Any:
         task, shared = self._rules.scenario, {name: vars(self._config)[name] for name in _FIRST}
-        cities = self._rules.cities.configuration()
-        return ["urban_uav", [type(task).__name__, vars(task)], shared, cities]
+        return ["urban_uav", [type(task).__name__, own], shared, self._rules.cities.configuration()]
 
     def _make_stamps(self) -> Stamps:
         return Stamps(self._configuration(), self._settings(*_FIRST), self._older_configurations)
 
     def _older_configurations(self) -> Iterator[Any]:
         """From before the scenario gained a run of options, which have their defaults."""
-        name, (kind, own), *rest = UrbanUAV._configuration(self)
-        is_ours = type(self)._configuration is UrbanUAV._configuration
-        task = self._rules.scenario
+        task, own = self._rules.scenario, vars(self._rules.scenario)
+        is_ours = fingerprint(self._configuration()) == fingerprint(self._configuration_with(own))
         usual: Any = settings.defaults(task) if dataclasses.is_dataclass(task) and is_ours else {}
-        unset = {n for n, d in usual.items() if d is not dataclasses.MISSING}
-        unset = {n for n in unset & own.keys() if fingerprint(usual[n]) == fingerprint(own[n])}
+        optional = [n for n in own if usual.get(n, dataclasses.MISSING) is not dataclasses.MISSING]
+        unset = {n for n in optional if fingerprint(usual[n]) == fingerprint(own[n])}
         for first, stop in itertools.combinations(range(len(own) + 1), 2):
             if unset.issuperset(gained := list(own)[first:stop]):
-                yield [name, [kind, {n: v for n, v in own.items() if n not in gained}], *rest]
+                yield self._configuration_with({n: v for n, v in own.items() if n not in gained})
 
     def _sound_state(self, state: State, episode: Episode) -> dict[str, Tensor]:
         return {**super()._sound_state(state, episode), **self._rules.cities.sound(state)}
