@@ -1,5 +1,6 @@
 """A function of one row, bound to a batch's tensors."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ Shared = Any
 Row = Any
 Random = Any
 Rule = Callable[[Shared, Row, Random], Any]
+_first_survey = functools.cache(linker.survey)
 
 
 class Kernel:
@@ -22,6 +24,7 @@ class Kernel:
 
     Args:
         is_checked: whether compiled code raises at a wrong index or a division by zero.
+        is_fixed: whether to follow what the rule reads only once, and so miss later edits.
         grain: the rows that pay for waking one more thread.
     """
 
@@ -33,9 +36,10 @@ class Kernel:
         *,
         is_compiled: bool = True,
         is_checked: bool = False,
+        is_fixed: bool = False,
         grain: int = 2**62,
     ) -> None:
-        found = linker.survey(rule, *METHODS.values())
+        found = (_first_survey if is_fixed else linker.survey)(rule, *METHODS.values())
         self._table = table = Table(config, row, found.attributes)
         self._launch: Callable[[np.ndarray], None]
         if is_compiled and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":

@@ -142,7 +142,8 @@ class City:
             row.update(city=Column(city), lattice=Column(city[:, None]), heights=Column(none))
             row.update(max_height=Column(none.flatten()))
             config, clear = rays.buildings(self.size, atlas), own["clear"]
-            Kernel(rays.trace, config, row, is_compiled=engine == "fused").run(city.numpy())
+            kernel = Kernel(rays.trace, config, row, is_compiled=engine == "fused", is_fixed=True)
+            kernel.run(city.numpy())
         return (clear | ~meets).reshape(shape)
 
     def __repr__(self) -> str:
