@@ -9,7 +9,7 @@ from vecmarl.core import snapshots
 from vecmarl.core.engine import Engine, Info
 from vecmarl.core.gate import Gate
 from vecmarl.core.masks import as_seeds, assign
-from vecmarl.core.memory import Outlet, Recycler
+from vecmarl.core.memory import Outlet
 from vecmarl.core.options import check_options
 from vecmarl.core.trees import Tree
 
@@ -21,7 +21,6 @@ class Batch:
         self.engine, self._ledger, self._gate = engine, engine.ledger, gate
         self._all_agents = gate.all_rows.new_ones(len(gate.all_rows), n_agents)
         self._outlets: dict[bool, Outlet] = {}
-        self._recycler = Recycler()
 
     def info(self) -> Info:
         truncated = self._ledger.rows.truncated
@@ -65,7 +64,7 @@ class Batch:
             results = (self.engine.obs, *paid, self.info())
             if not self.engine.stays_put:
                 return self._gate.hand_over(results)
-            self._outlets[is_step] = Outlet(results, self._gate.copies, self._recycler)
+            self._outlets[is_step] = self._gate.outlet(results)
         return self._outlets[is_step].results()
 
     def _restore(self, mask: Tensor, snapshot: Any, form: snapshots.Format) -> None:

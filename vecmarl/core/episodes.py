@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.errors import NotResetError
-from vecmarl.core.masks import assign, on_host
+from vecmarl.core.masks import all_true, assign, on_host
 from vecmarl.core.options import Option, default_options
 from vecmarl.core.snapshots import require
 from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys, streams_of
@@ -159,7 +159,7 @@ class Ledger:
     def active(self, mask: Flags, validate: bool) -> Tensor:
         """The masked rows that are in an episode."""
         rows, chosen = self.views, _cheap(mask)
-        if isinstance(chosen, np.ndarray) and 0 not in rows.running.tobytes():
+        if isinstance(chosen, np.ndarray) and all_true(rows.running):
             return torch.as_tensor(mask)
         if validate and not self.rows.key.is_meta:
             unborn = chosen & ~(rows.running | rows.absorbing | rows.truncated)

@@ -64,7 +64,10 @@ class Field:
         return (values >= low) & (values <= high)
 
     def _space(self) -> spaces.Space:
-        low, high = (bound.copy() for bound in self._bounds(self.shape[1:]))
+        return self._box(self.shape[1:])
+
+    def _box(self, shape: tuple[int, ...]) -> spaces.Box:
+        low, high = (bound.copy() for bound in self._bounds(shape))
         return spaces.Box(low, high, dtype=low.dtype.type)
 
 
@@ -94,8 +97,7 @@ class GlobalState(Field):
     """`info["global_state"]`, for a central critic."""
 
     def _space(self) -> spaces.Space:
-        low, high = (bound.copy() for bound in self._bounds(self.shape))
-        return spaces.Box(low, high, dtype=low.dtype.type)
+        return self._box(self.shape)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,7 +10,7 @@ from vecmarl.core.actions import Actions
 from vecmarl.core.errors import check_flag
 from vecmarl.core.masks import as_mask, as_tensor
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.memory import Recycler
+from vecmarl.core.memory import Outlet, Recycler
 from vecmarl.core.trees import Tree, map_leaves
 
 
@@ -28,7 +28,8 @@ class Gate:
             raise RuntimeError("the environment is closed")
 
     def close(self) -> None:
-        self.is_closed, self._recycler = True, Recycler()
+        self.is_closed = True
+        self._recycler.release()
 
     def mask(self, env_mask: Any) -> Tensor:
         if env_mask is None:
@@ -41,6 +42,10 @@ class Gate:
 
     def hand_over(self, results: Tree) -> Tree:
         return self._recycler.hand_over(results, self.copies)
+
+    def outlet(self, results: Tree) -> Outlet:
+        """`hand_over`, prepared for results whose tensors stay put."""
+        return Outlet(results, self.copies, self._recycler)
 
     def to_batch(self, name: str, value: Any, like: Tree = None) -> Tree:
         """One row's value in every row. `like` says where a list is a tuple of parts."""

@@ -65,6 +65,11 @@ def on_host(tensor: Tensor) -> bool:
     return tensor.is_cpu and not torch.compiler.is_compiling()
 
 
+def all_true(flags: np.ndarray) -> bool:
+    """`flags.all()`, without the cost of starting a numpy reduction."""
+    return 0 not in flags.tobytes()
+
+
 def select(mask: Tensor, chosen: Tensor, others: Tensor) -> Tensor:
     """`torch.where`, with `mask` over the leading axes."""
     trailing = max(chosen.ndim, others.ndim) - mask.ndim
@@ -73,7 +78,7 @@ def select(mask: Tensor, chosen: Tensor, others: Tensor) -> Tensor:
 
 def assign(target: Tensor, mask: Tensor, source: Tensor) -> None:
     """Writes the masked rows in place, with no host sync."""
-    if on_host(target) and 0 not in mask.numpy().tobytes():
+    if on_host(target) and all_true(mask.numpy()):
         np.copyto(target.numpy(), source.numpy(), "unsafe")
     else:
         target.copy_(select(mask, source, target))

@@ -93,6 +93,9 @@ class Recycler:
     def __reduce__(self) -> tuple[Any, ...]:
         return Recycler, ()
 
+    def release(self) -> None:
+        self._lent.clear()
+
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         """An uninitialised CPU tensor."""
         size = math.prod(shape) * dtype.itemsize
@@ -125,8 +128,8 @@ class Recycler:
 class Outlet:
     """Hands out results whose tensors stay put, with the work done once that can be."""
 
-    def __init__(self, tree: Tree, copy: bool, recycler: Recycler | None = None) -> None:
-        self._tree, self._copies, self._recycler = tree, copy, recycler or Recycler()
+    def __init__(self, tree: Tree, copy: bool, recycler: Recycler) -> None:
+        self._tree, self._copies, self._recycler = tree, copy, recycler
         self._views: list[Tensor] = []
         self._addresses: list[int] | None = None
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from vecmarl.core.errors import (
@@ -45,12 +45,9 @@ def checked(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def configure(
-    kind: Callable[..., Any], given: Mapping[str, Any], others: Iterable[str] = ()
-) -> Any:
-    """The dataclass of these options. `others` are for the message about a misspelt one."""
-    assert isinstance(kind, type)
-    check_keywords(given, [*COMMON, *others, *(field.name for field in dataclasses.fields(kind))])
+def configure(kind: type, given: Mapping[str, Any]) -> Any:
+    """The dataclass of these options."""
+    check_keywords(given, [*COMMON, *(field.name for field in dataclasses.fields(kind))])
     usual = defaults(kind)
     reals = {
         f.name: usual[f.name]

@@ -26,7 +26,7 @@ from vecmarl.core.errors import (
     failure,
     report,
 )
-from vecmarl.core.masks import as_mask, as_seeds
+from vecmarl.core.masks import all_true, as_mask, as_seeds
 from vecmarl.core.mdp_info import check_device
 from vecmarl.core.memory import check_fits
 from vecmarl.core.streams import row_keys
@@ -299,7 +299,7 @@ class Pool(VectorizedEnvironment):
         if dispatch.sent:
             dispatch.idle(mask)
         actions = self._host_actions
-        if mask is self._everyone and 0 not in self._ledger.views.running.tobytes():
+        if mask is self._everyone and all_true(self._ledger.views.running):
             actions.write(actions.check(action, self._all_active, True), ..., dispatch.board)
             return mask
         active = self._ledger.active(mask, True)

@@ -16,7 +16,6 @@ from vecmarl.core.errors import EnvError, check_shape, stated
 from vecmarl.core.fields import Field, Metric
 from vecmarl.core.masks import select
 from vecmarl.core.memo import Memo
-from vecmarl.core.memory import Outlet
 from vecmarl.core.streams import streams_of
 from vecmarl.core.trees import Tree, leaves
 
@@ -60,7 +59,7 @@ class Wrapper(VectorizedEnvironment):
         running = self._ledger.rows.running.to(info.device) if self._counts else None
         self._memo = Memo(self._label(), fields, running)
         self.state = self._memo.state
-        self._shown_state = Outlet({k: self.state[n] for k, n in shown.items()}, gate.copies)
+        self._shown_state = self._gate.outlet({k: self.state[n] for k, n in shown.items()})
         self._is_blank = bool(fields and self._hooks.keys() - {"begin", "advance"})
 
     def begin(self, obs: Tree, info: Info) -> State:

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, revision_of
 from vecmarl.core.masks import on_host
-from vecmarl.core.memory import Outlet
 from vecmarl.core.spaces import is_grouped, layout
 from vecmarl.core.trees import Tree, leaves
 from vecmarl.wrappers.base import Wrapper
@@ -41,7 +40,7 @@ class Flattener:
     """The conversion itself, for those who need an environment's own observations as well."""
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        copies, info = gate_of(env).copies, env.info
+        gate, info = gate_of(env), env.info
         parts = [leaf for _, leaf in leaves(layout(info.observation_space, info))]
         if not parts:
             raise ValueError("the observation has no numbers to flatten: it is in env.unbatched")
@@ -55,7 +54,7 @@ class Flattener:
         self.space: spaces.Space = spaces.Dict(by_group) if self._grouped else by_group[0][1]
         self._env, self._revision = env, -2
         flat = {group: vector.flat for group, vector in self._vectors.items()}
-        self._outlet = Outlet(flat if self._grouped else flat[None], copies)
+        self._outlet = gate.outlet(flat if self._grouped else flat[None])
 
     def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
         """For the result of the environment's latest call, which had this mask."""
