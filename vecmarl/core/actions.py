@@ -28,7 +28,7 @@ class ActionLeaf:
         low, high = bounds(leaf.space)
         self.low, self.high = (torch.tensor(b).to(device, self.dtype) for b in (low, high))
         self.idle = torch.zeros_like(self.low).clamp(self.low, self.high)
-        self._surely_inside = (low.max().item(), high.min().item()) if low.size else (0, 0)
+        self.surely_inside = (low.max().item(), high.min().item()) if low.size else (0, 0)
         widths = high.astype(np.float64) - low
         self.is_narrow = bool((widths < (UNBOUNDED if self.continuous else 2**31)).all())
         # The sizes of the choices that lie side by side in an action mask.
@@ -73,11 +73,11 @@ class ActionLeaf:
         values = tensor.numpy()
         if values.size <= 64 and not self.continuous:  # a numpy reduction costs more to start
             few = values.ravel().tolist()
-            return self._surely_inside[0] <= min(few) and max(few) <= self._surely_inside[1]
+            return self.surely_inside[0] <= min(few) and max(few) <= self.surely_inside[1]
         least = values.min()
         if self.continuous:
             return not np.isnan(least)
-        return bool(least >= self._surely_inside[0] and values.max() <= self._surely_inside[1])
+        return bool(least >= self.surely_inside[0] and values.max() <= self.surely_inside[1])
 
     def clip(self, tensor: Tensor) -> Tensor:
         """The nearest action inside the space. NaN counts as 0."""

@@ -20,7 +20,8 @@ class Batch:
     def __init__(self, engine: Engine, gate: Gate, n_agents: int) -> None:
         self.engine, self._ledger, self._gate = engine, engine.ledger, gate
         self._all_agents = gate.all_rows.new_ones(len(gate.all_rows), n_agents)
-        self._outlets: dict[bool, Outlet] = {}
+        self._outlets: dict[tuple[bool, bool], Outlet] = {}
+        self._mask = gate.all_rows.clone()  # so that a call on a GPU allocates nothing
 
     def info(self) -> Info:
         truncated = self._ledger.rows.truncated
@@ -29,7 +30,7 @@ class Batch:
     def reset(
         self, env_mask: Any, saved: Saved | None, seeds: Any, options: Mapping[str, Any] | None
     ) -> tuple[Tree, Info]:
-        engine, ledger, mask = self.engine, self._ledger, self._gate.mask(env_mask)
+        engine, ledger, mask = self.engine, self._ledger, self._gate.mask(env_mask, self._mask)
         if seeds is not None:
             seeds = as_seeds(seeds, len(mask), mask.device)
         chosen = {}
@@ -52,20 +53,22 @@ class Batch:
 
     def step(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         engine, gate = self.engine, self._gate
-        active = self._ledger.active(gate.mask(env_mask), gate.validates)
+        active = self._ledger.active(gate.mask(env_mask, self._mask), gate.validates)
         action = gate.actions.check(action, active, gate.validates)
         self._ledger.calls += 1
         return self._results(engine.step(active, action))
 
     def _results(self, reward: Tensor | None) -> Any:
-        is_step = reward is not None
-        if is_step not in self._outlets:
-            paid = (reward, self._ledger.rows.absorbing) if is_step else ()
-            results = (self.engine.obs, *paid, self.info())
-            if not self.engine.stays_put:
-                return self._gate.hand_over(results)
-            self._outlets[is_step] = self._gate.outlet(results)
-        return self._outlets[is_step].results()
+        engine, gate = self.engine, self._gate
+        is_lent = gate.lends_obs and engine.stays_put
+        if (kind := (reward is None, is_lent)) not in self._outlets:
+            paid = () if reward is None else (reward, self._ledger.rows.absorbing)
+            results = (engine.obs, *paid, self.info())
+            if not engine.stays_put:
+                return gate.hand_over(results)
+            self._outlets[kind] = gate.outlet(results[is_lent:], engine.is_compiled)
+        results = self._outlets[kind].results()
+        return (engine.obs, *results) if is_lent else results
 
     def _restore(self, mask: Tensor, snapshot: Any, form: snapshots.Format) -> None:
         books, live = self._ledger.tensors(), self.engine.state

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Scratch
-from vecmarl.core.memory import host_zeros
+from vecmarl.core.memory import zeros
 from vecmarl.core.options import Option
 from vecmarl.core.trees import Tree
 
@@ -120,13 +120,13 @@ class Declaration:
             info["global_state"] = self.tree(GlobalState, values)
         return info
 
-    def allocate(self, n_envs: int) -> dict[str, Tensor]:
+    def allocate(self, n_envs: int, device: torch.device) -> dict[str, Tensor]:
         """All but the options, which are the ledger's."""
         tensors = {}
         for name, field in self.fields.items():
             if name not in self.of(Choice):
                 shape = field.shape if field.when else [0] * len(field.shape)
-                tensors[name] = host_zeros((n_envs, *shape), field.dtype)
+                tensors[name] = zeros((n_envs, *shape), field.dtype, device)
                 if field.fill:
                     tensors[name].fill_(field.fill)
         return tensors

@@ -144,7 +144,7 @@ def sample_legal(config: Shared, row: Row, random: Random) -> None:
         while choice < len(allowed) - 1 and left >= allowed[choice]:
             left -= allowed[choice]
             choice += 1
-        row.sample[agent] = config.low + choice
+        row.sample[agent, 0] = config.low + choice
 
 
 def sample_range(config: Shared, row: Row, random: Random) -> None:

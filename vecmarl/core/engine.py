@@ -29,6 +29,7 @@ class Engine(ABC):
     obs: Tree
     info: Info
     stays_put = False  # whether every call gives its results in the same tensors
+    is_compiled = False  # whether numba is at hand
 
     def __init__(self, ledger: Ledger, actions: Actions) -> None:
         self.ledger = ledger

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecmarl.core import forks
 from vecmarl.core.batch import Batch
 from vecmarl.core.engine import Engine, HookEngine, Info, State
 from vecmarl.core.episodes import Episode, Ledger
@@ -25,6 +26,7 @@ from vecmarl.core.viewer import Viewer
 
 Self = TypeVar("Self", bound="VectorizedEnvironment")
 _LEDGER_BYTES = 128
+forks.watch()
 
 
 class VectorizedEnvironment:

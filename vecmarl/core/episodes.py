@@ -80,6 +80,7 @@ class Ledger:
         counters = [torch.zeros(n_envs, dtype=torch.int64, device=device) for _ in range(5)]
         flags = [torch.zeros(n_envs, dtype=torch.bool, device=device) for _ in range(3)]
         self.rows = Rows(*counters, *flags)
+        self._active = flags[0].clone()
         self.declared = dict(declared)
         self.options = default_options(declared, n_envs, device)
         self.calls = 0  # that a `Batch` has passed to its engine
@@ -149,15 +150,16 @@ class Ledger:
         """Opens the next episode of the masked rows."""
         _, _, episode, clock, _, running, absorbing, truncated = self.views
         chosen = _cheap(mask)
-        others = ~chosen
         episode += chosen
-        clock *= others
         running |= chosen
-        absorbing &= others
-        truncated &= others
+        for values in (clock, absorbing, truncated):
+            if isinstance(values, Tensor):
+                values.masked_fill_(chosen, 0)
+            else:
+                values[chosen] = 0
 
     def active(self, mask: Flags, validate: bool) -> Tensor:
-        """The masked rows that are in an episode."""
+        """The masked rows that are in an episode, until the next call."""
         rows, chosen = self.views, _cheap(mask)
         if isinstance(chosen, np.ndarray) and all_true(rows.running):
             return torch.as_tensor(mask)
@@ -169,8 +171,9 @@ class Ledger:
                     f"environment {', '.join(map(str, first))} was never reset: "
                     "call reset_all first, or leave it out of env_mask"
                 )
-        active = chosen & rows.running
-        return active if isinstance(active, Tensor) else torch.from_numpy(active)
+        if isinstance(chosen, np.ndarray):
+            return torch.from_numpy(chosen & rows.running)
+        return self._active.copy_(chosen).logical_and_(rows.running)
 
     def tick(self, active: Flags, terminal: Flags) -> None:
         """Counts a step of the active rows."""

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from vecmarl.core.actions import Actions
 from vecmarl.core.errors import check_flag
-from vecmarl.core.masks import as_mask, as_tensor
+from vecmarl.core.masks import as_mask, as_tensor, on_host
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.memory import Outlet, Recycler
+from vecmarl.core.memory import Outlet, Recycler, copy_of
 from vecmarl.core.trees import Tree, map_leaves
 
 
@@ -19,9 +19,10 @@ class Gate:
         self.copies, self.validates = check_flag("copy", copy), check_flag("validate", validate)
         self.actions = Actions(info, n_envs)
         self.all_rows = as_mask(None, n_envs, info.device)
-        self.default_env = 0
+        self.n_envs, self._device, self.default_env = n_envs, info.device, 0
+        self.lends_obs = False  # while a wrapper that only reads it is calling
         self.is_closed = False
-        self._recycler = Recycler()
+        self.recycler = Recycler()
 
     def check_open(self) -> None:
         if self.is_closed:
@@ -29,23 +30,24 @@ class Gate:
 
     def close(self) -> None:
         self.is_closed = True
-        self._recycler.release()
+        self.recycler.release()
 
-    def mask(self, env_mask: Any) -> Tensor:
+    def mask(self, env_mask: Any, out: Tensor | None = None) -> Tensor:
         if env_mask is None:
             return self.all_rows
         # A copy: with copy=False the mask may be a flag that this very call changes.
-        return as_mask(env_mask, len(self.all_rows), self.all_rows.device).clone()
+        mask = as_mask(env_mask, self.n_envs, self._device)
+        return copy_of(mask) if out is None or on_host(mask) else out.copy_(mask)
 
     def default_mask(self) -> Tensor:
         return torch.arange(len(self.all_rows), device=self.all_rows.device) == self.default_env
 
     def hand_over(self, results: Tree) -> Tree:
-        return self._recycler.hand_over(results, self.copies)
+        return self.recycler.hand_over(results, self.copies)
 
-    def outlet(self, results: Tree) -> Outlet:
+    def outlet(self, results: Tree, is_compiled: bool = False) -> Outlet:
         """`hand_over`, prepared for results whose tensors stay put."""
-        return Outlet(results, self.copies, self._recycler)
+        return Outlet(results, self.copies, self.recycler, is_compiled)
 
     def to_batch(self, name: str, value: Any, like: Tree = None) -> Tree:
         """One row's value in every row. `like` says where a list is a tuple of parts."""

@@ -73,12 +73,23 @@ def _aligned_bytes(size: int) -> np.ndarray:
     return raw[start : start + size]
 
 
-def host_zeros(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """A CPU tensor that starts on a cache line."""
+def zeros(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """On a CPU, it starts on a cache line."""
     size = math.prod(shape) * dtype.itemsize
-    if size == 0:
-        return torch.zeros(tuple(shape), dtype=dtype, device="cpu")
+    if size == 0 or device.type != "cpu":
+        return torch.zeros(tuple(shape), dtype=dtype, device=device)
     return torch.from_numpy(_aligned_bytes(size)).view(dtype).view(tuple(shape))
+
+
+def copy_of(tensor: Tensor) -> Tensor:
+    """Through numpy where it can: torch's threads would wait for each other on a busy machine."""
+    if _has_array(tensor):
+        return torch.from_numpy(tensor.numpy().copy())
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _has_array(tensor: Tensor) -> bool:
+    return on_host(tensor) and not tensor.requires_grad and tensor.dtype != torch.bfloat16
 
 
 class Recycler:
@@ -101,17 +112,12 @@ class Recycler:
         size = math.prod(shape) * dtype.itemsize
         if size < _RECYCLE_FROM_BYTES:
             return torch.empty(tuple(shape), dtype=dtype, device="cpu")
-        lent = self._lent.setdefault(size, deque(maxlen=_SPARES))
-        for position, (memory, loan) in enumerate(lent):  # noqa: B007
-            if loan() is None:
-                del lent[position]
-                break
-        else:
-            memory = _aligned_bytes(size)
-        # The tensor's storage keeps this view alive for as long as anything can see the memory.
-        view = memory[:]
-        lent.append((memory, weakref.ref(view)))
-        return torch.from_numpy(view).view(dtype).view(tuple(shape))
+        return torch.from_numpy(self._lend(size)).view(dtype).view(tuple(shape))
+
+    def empty_like(self, array: np.ndarray) -> np.ndarray:
+        if array.nbytes < _RECYCLE_FROM_BYTES:
+            return np.empty(array.shape, array.dtype)
+        return self._lend(array.nbytes).view(array.dtype).reshape(array.shape)
 
     def hand_over(self, tree: Tree, copy: bool) -> Tree:
         """Copies, or else views."""
@@ -119,30 +125,71 @@ class Recycler:
             return tree
         return map_leaves(self._copy if copy else _alias, tree)
 
+    def _lend(self, size: int) -> np.ndarray:
+        lent = self._lent.setdefault(size, deque(maxlen=_SPARES))
+        for position, (memory, loan) in enumerate(lent):  # noqa: B007
+            if loan() is None:
+                del lent[position]
+                break
+        else:
+            memory = _aligned_bytes(size)
+        # Views of this array, and tensors of those, keep it alive while they can see the memory.
+        view = np.frombuffer(memory.data, np.uint8)
+        lent.append((memory, weakref.ref(view)))
+        return view
+
     def _copy(self, tensor: Tensor) -> Tensor:
-        if not on_host(tensor) or tensor.nbytes < _RECYCLE_FROM_BYTES:
-            return tensor.clone(memory_format=torch.contiguous_format)
-        return self.empty(tensor.shape, tensor.dtype).copy_(tensor)
+        if not _has_array(tensor) or tensor.nbytes < _RECYCLE_FROM_BYTES:
+            return copy_of(tensor)
+        np.copyto(target := self.empty_like(source := tensor.numpy()), source)
+        return torch.from_numpy(target)
 
 
 class Outlet:
     """Hands out results whose tensors stay put, with the work done once that can be."""
 
-    def __init__(self, tree: Tree, copy: bool, recycler: Recycler) -> None:
-        self._tree, self._copies, self._recycler = tree, copy, recycler
+    def __init__(self, tree: Tree, copy: bool, recycler: Recycler, is_compiled: bool) -> None:
+        self._arguments = tree, copy, recycler, is_compiled
+        self._tensors = [tensor for _, tensor in leaves(tree)]
+        self._is_plain = all(map(_has_array, self._tensors))
         self._views: list[Tensor] = []
         self._addresses: list[int] | None = None
+        self._sources: list[np.ndarray] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Outlet, (self._tree, self._copies, self._recycler)
+        return Outlet, self._arguments
 
     def results(self) -> Tree:
-        if self._copies or torch.compiler.is_compiling():
-            return self._recycler.hand_over(self._tree, self._copies)
+        tree, copy, recycler, _ = self._arguments
+        if not self._is_plain or torch.compiler.is_compiling():
+            return recycler.hand_over(tree, copy)
+        parts = self._copies() if copy else self._aliases()
+        return map_leaves(functools.partial(next, iter(parts)), tree)
+
+    def _aliases(self) -> list[Tensor]:
         if [*map(Tensor.data_ptr, self._views)] != self._addresses:
-            self._views = [_alias(tensor) for _, tensor in leaves(self._tree)]
+            self._views = [*map(_alias, self._tensors)]
             self._addresses = [*map(Tensor.data_ptr, self._views)]
-        return map_leaves(functools.partial(next, iter(self._views)), self._tree)
+        return self._views
+
+    def _copies(self) -> list[Tensor]:
+        _, _, recycler, is_compiled = self._arguments
+        self._sources = self._sources or [tensor.numpy() for tensor in self._tensors]
+        copies, plan = [], []
+        for tensor, source in zip(self._tensors, self._sources):
+            if source.nbytes < _RECYCLE_FROM_BYTES:
+                copies.append(torch.from_numpy(source.copy()))
+                continue
+            copies.append(copy := torch.from_numpy(target := recycler.empty_like(source)))
+            if is_compiled:
+                plan += copy.data_ptr(), tensor.data_ptr(), source.nbytes // len(source)
+            else:
+                np.copyto(target, source)
+        if plan:
+            from vecmarl.core.kernels.copier import copy_rows
+
+            copy_rows(plan, len(self._sources[0]))
+        return copies
 
 
 def _alias(tensor: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.episodes import Episode
 from vecmarl.core.errors import check_choice, check_integer
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation
+from vecmarl.core.kernels.kernel import Target
 from vecmarl.core.kernels.linker import survey
 from vecmarl.core.kernels.table import can_share
 from vecmarl.core.mdp_info import MDPInfo, check_device
@@ -28,19 +29,25 @@ from vecmarl.core.trees import Tree
 Policy = Callable[[Tree, Info], Tree]
 # Beside the fields, results are held twice with `copy=True`: the caller's last and the next.
 _HELD_RESULTS, _TENSOR_CODE_COPIES = 2, 5
+_DEVICES = {"fused": ("cpu", "cuda"), "python": ("cpu",)}
 
 
 def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = True) -> str:
     check_choice("engine", engine, ("auto", "fused", "python", "torch"))
     if engine == "auto":
+        if device.type == "cuda" and not has_tensor_code:
+            raise ValueError(
+                "this simulator has no tensor code, and compiled rules are not yet the default on "
+                "CUDA: ask for them with engine='fused'"
+            )
         engine = "torch" if has_tensor_code and device.type != "cpu" else "fused"
         if device.type == "meta":  # nothing runs there
             return engine
     if engine == "torch" and not has_tensor_code:
         raise ValueError("this simulator has no tensor code: use engine='fused' or 'python'")
-    if engine != "torch" and device.type != "cpu":
+    if engine in _DEVICES and device.type not in _DEVICES[engine]:
         advice = f": use engine='torch' on {device}" if has_tensor_code else f", not on {device}"
-        raise ValueError(f"engine={engine!r} runs on the CPU only{advice}")
+        raise ValueError(f"engine={engine!r} runs on {' and '.join(_DEVICES[engine])} only{advice}")
     return engine
 
 
@@ -137,10 +144,13 @@ class Simulator(VectorizedEnvironment):
 
     def _make_engine(self) -> Engine:
         if self._engine_name != "torch":
-            how = self._engine_name == "fused", self.checks_bounds, self._grain
-            return self._rule_engine(Program(self.rules, self._declaration, self._shared(), *how))
+            target = Target(self._target(), self.checks_bounds, self._gate.validates, self._grain)
+            return self._rule_engine(Program(self.rules, self._declaration, self._shared(), target))
         clips = all(action.clip for action in self._declaration.of(Action).values())
         return HookEngine(self, self._ledger, self._gate.actions, clips)
+
+    def _target(self) -> Any:
+        return "python" if self._engine_name == "python" else self.info.device.type
 
     def _rule_engine(self, program: Program) -> Engine:
         return RuleEngine(program, self._ledger, self._gate.actions)

@@ -113,7 +113,7 @@ class Wrapper(VectorizedEnvironment):
             return self._shown(mask, obs, info)
 
         given = stated(seeds=seeds, options=options)
-        return _finished(lambda: self.env.reset_all(mask, state, **given), finish)
+        return self._finished(lambda: self.env.reset_all(mask, state, **given), finish)
 
     def step_all(self, env_mask: Any, action: Any) -> Step:
         mask, actions = self._ready(env_mask), self._gate.actions
@@ -124,7 +124,7 @@ class Wrapper(VectorizedEnvironment):
         if "action" in self._hooks:
             checked = actions.check(action, moved, self._gate.validates)
             action = self._hook("action", actions.tame(checked, moved))
-        return _finished(
+        return self._finished(
             lambda: self.env.step_all(mask, action), lambda *r: self._stepped(moved, action, *r)
         )
 
@@ -217,11 +217,13 @@ class Wrapper(VectorizedEnvironment):
     def _observed(self, changed: Tensor, obs: Tree) -> Tree:
         return self._hook("observation", obs)
 
+    def _inner(self, call: Callable[[], Any]) -> Any:
+        return call()
 
-def _finished(call: Callable[[], Any], finish: Callable[..., Any]) -> Any:
-    try:
-        result = call()
-    except EnvError as error:  # the other rows did move
-        error.result = error.result and finish(*error.result)
-        raise
-    return finish(*result)
+    def _finished(self, call: Callable[[], Any], finish: Callable[..., Any]) -> Any:
+        try:
+            result = self._inner(call)
+        except EnvError as error:  # the other rows did move
+            error.result = error.result and finish(*error.result)
+            raise
+        return finish(*result)

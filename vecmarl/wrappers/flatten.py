@@ -1,5 +1,6 @@
 """Each agent's observation as one scaled float32 vector."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,15 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, revision_of
+from vecmarl.core.gate import Gate
 from vecmarl.core.masks import on_host
+from vecmarl.core.memory import zeros
+from vecmarl.core.simulator import Simulator
 from vecmarl.core.spaces import is_grouped, layout
 from vecmarl.core.trees import Tree, leaves
 from vecmarl.wrappers.base import Wrapper
+from vecmarl.wrappers.recorder import Recorder
+from vecmarl.wrappers.statistics import EpisodeStatistics
 from vecmarl.wrappers.vectors import Vector
 
 
@@ -25,15 +31,33 @@ class Flatten(Wrapper):
     def __init__(self, env: VectorizedEnvironment) -> None:
         self._flattener = Flattener(env)
         super().__init__(env, observation_space=self._flattener.space)
+        self._is_plain = self._hooks["observation"] is Flatten.observation
+        self._lender = _lender(env) if self._is_plain and len(self._hooks) == 1 else None
 
     def observation(self, obs: Tree) -> Tree:
         return self._flattener.of_any(obs)
 
+    def _inner(self, call: Callable[[], Any]) -> Any:
+        if self._lender is None:
+            return call()
+        self._lender.lends_obs = True
+        try:
+            return call()
+        finally:
+            self._lender.lends_obs = False
+
     def _observed(self, changed: Tensor, obs: Tree) -> Tree:
-        is_ours = self._hooks["observation"] is Flatten.observation
-        return (
-            self._flattener.of_latest(changed, obs) if is_ours else super()._observed(changed, obs)
-        )
+        if self._is_plain:
+            return self._flattener.of_latest(changed, obs)
+        return super()._observed(changed, obs)
+
+
+def _lender(env: VectorizedEnvironment) -> Gate | None:
+    """That of the simulator, if no code of the user's can see its observations on the way here."""
+    while type(env) in (EpisodeStatistics, Recorder):
+        env = env.env  # type: ignore[attr-defined]
+    is_plain = isinstance(env, Simulator) and type(env).reset_all is Simulator.reset_all
+    return gate_of(env) if is_plain and revision_of(env) is not None else None
 
 
 class Flattener:
@@ -52,9 +76,15 @@ class Flattener:
         by_group: Any = [(group, vector.space) for group, vector in self._vectors.items()]
         self._grouped = is_grouped(info.observation_space, info)
         self.space: spaces.Space = spaces.Dict(by_group) if self._grouped else by_group[0][1]
-        self._env, self._revision = env, -2
-        flat = {group: vector.flat for group, vector in self._vectors.items()}
-        self._outlet = gate.outlet(flat if self._grouped else flat[None])
+        self._env, self._gate, self._revision = env, gate, -2
+        self._everyone = np.arange(env.number)
+        with torch.inference_mode(False):
+            self._kept = {
+                group: zeros(vector.shape, torch.float32, info.device)
+                for group, vector in self._vectors.items()
+                if not gate.copies and info.device.type == "cpu"
+            }
+        self._outlet = gate.outlet(self._kept)
 
     def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
         """For the result of the environment's latest call, which had this mask."""
@@ -62,10 +92,16 @@ class Flattener:
             return self.of_any(obs)
         before, self._revision = self._revision, revision_of(self._env) or -2
         # Only masked rows changed, unless some call has gone around us.
-        rows = mask.numpy().nonzero()[0] if self._revision == before + 1 else np.arange(len(mask))
-        for vector in self._vectors.values():
-            vector.update(obs, rows)
-        return self._outlet.results()
+        is_fresh = not self._kept or self._revision != before + 1
+        rows = self._everyone if is_fresh else mask.numpy().nonzero()[0]
+        flat = self._kept or {
+            group: self._gate.recycler.empty(vector.shape, torch.float32)
+            for group, vector in self._vectors.items()
+        }
+        for group, vector in self._vectors.items():
+            vector.write(obs, rows, flat[group], is_fresh)
+        flat = self._outlet.results() if self._kept else flat
+        return flat if self._grouped else flat[None]
 
     def of_any(self, obs: Tree) -> Tree:
         flat = {group: vector.compute(obs) for group, vector in self._vectors.items()}

@@ -11,11 +11,13 @@ from vecmarl.core.kernels.linker import written
 
 def rule(parts: list[int]) -> Rule:
     """For each number, it reads `row.part_N`, `config.scales_N` and `config.layout[N]`."""
-    line = "_scale(row.part_{0}, config.scales_{0}, config.layout[{0}], row.flat)"
+    line = "_scale(row.part_{0}, config.scales_{0}, config.layout[{0}], row.flat, config.is_fresh)"
     return written((_scale,), *map(line.format, parts))
 
 
-def _scale(source: np.ndarray, scales: np.ndarray, layout: np.ndarray, flat: np.ndarray) -> None:
+def _scale(
+    source: np.ndarray, scales: np.ndarray, layout: np.ndarray, flat: np.ndarray, is_fresh: bool
+) -> None:
     """`scales` has centres and spans. `layout` is the start, and a table's row size and padding."""
     start, step, padding, size = layout[0], layout[1], layout[2], source.shape[1]
     for agent in range(len(source)):
@@ -26,9 +28,11 @@ def _scale(source: np.ndarray, scales: np.ndarray, layout: np.ndarray, flat: np.
         while used < size and values[np.uint64(used)] != padding:
             _scale_span(values, scales, target, used, used + step, True)
             used += step
-        while used < size and target[used] != -1:  # until a row that was padding before
-            target[used : used + step] = -1
-            used += step
+        stop = size if is_fresh else used
+        while stop < size and target[stop] != -1:  # until a row that was padding before
+            stop += step
+        for place in range(used, stop):
+            target[np.uint64(place)] = -1
 
 
 def _scale_span(

@@ -7,9 +7,9 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.core.kernels.kernel import Kernel
+from vecmarl.core.kernels.kernel import Kernel, Target
 from vecmarl.core.kernels.table import Column
-from vecmarl.core.memory import check_fits, host_zeros
+from vecmarl.core.memory import check_fits
 from vecmarl.core.spaces import UNBOUNDED, Leaf, PaddedBox, bounds
 from vecmarl.core.trees import Tree, at
 from vecmarl.wrappers.kernels import rule
@@ -48,6 +48,10 @@ class _Part:
         self.centre = torch.tensor(centre, device=device)
         self.span = torch.tensor(np.where(span > 0, span, np.float32(1)), device=device)
 
+    def one_hot_of(self, values: np.ndarray) -> np.ndarray:
+        branches = values.reshape(*values.shape[:2], -1)
+        return branches[..., self.branches.numpy()] == self.choices.numpy()
+
     def compute(self, values: Tensor) -> Tensor:
         values = values.reshape(*values.shape[:2], values[0, 0].numel())
         if self.one_hot:
@@ -77,36 +81,37 @@ class Vector:
         self.space = spaces.Box(low, high, dtype=np.float32)
         n_agents = len(leaves[0].agents)
         check_fits(n_envs, 4 * n_agents * size, device)
-        shape = n_envs * (device.type == "cpu"), n_agents, size
-        self.flat = host_zeros(shape, torch.float32).fill_(-1.0)
+        self.shape = n_envs, n_agents, size
         self.grain = max(1, _GRAIN_VALUES // max(n_agents * size, 1))
 
     def compute(self, obs: Tree) -> Tensor:
         return torch.cat([part.compute(at(obs, part.path)) for part in self.parts], -1)
 
-    def update(self, obs: Tree, rows: np.ndarray) -> None:
-        """`compute` on a CPU, for these rows of `flat`."""
-        flat, sources = self.flat, {}
+    def write(self, obs: Tree, rows: np.ndarray, flat: Tensor, is_fresh: bool) -> None:
+        """`compute` on a CPU, into these rows of `flat`, which unless fresh holds earlier ones."""
+        sources = {}
         for number, part in enumerate(self.parts if len(rows) else ()):
             values = at(obs, part.path)
             if part.one_hot:
                 columns = slice(part.start, part.start + part.size)
-                flat.numpy()[rows, :, columns] = part.compute(values[rows])
+                flat.numpy()[rows, :, columns] = part.one_hot_of(values.numpy()[rows])
             else:
-                values = values if values.dtype in _KERNEL_DTYPES else values.float()
+                if values.dtype not in _KERNEL_DTYPES:
+                    values = torch.from_numpy(values.numpy(force=True).astype(np.float32))
                 sources[f"part_{number}"] = values.contiguous().view(*flat.shape[:2], part.size)
         if sources:
             types = tuple(source.dtype for source in sources.values())
             if types not in self._kernels:
-                self._kernels[types] = self._kernel(sources)
-            self._kernels[types].run(rows, **sources)
+                self._kernels[types] = self._kernel({**sources, "flat": flat})
+            self._kernels[types].run(rows, flat=flat, is_fresh=is_fresh, **sources)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kernels": {}}  # they hold addresses
 
-    def _kernel(self, sources: dict[str, Tensor]) -> Kernel:
+    def _kernel(self, tensors: dict[str, Tensor]) -> Kernel:
         scaled = {n: part for n, part in enumerate(self.parts) if not part.one_hot}
         config = {f"scales_{n}": torch.stack([p.centre, p.span]) for n, p in scaled.items()}
         layout = [[part.start, part.row_size, part.padding] for part in self.parts]
-        row = {name: Column(tensor) for name, tensor in {**sources, "flat": self.flat}.items()}
-        return Kernel(rule([*scaled]), {**config, "layout": layout}, row, grain=self.grain)
+        row = {name: Column(tensor) for name, tensor in tensors.items()}
+        shared = {**config, "layout": layout, "is_fresh": False}
+        return Kernel(rule([*scaled]), shared, row, Target(grain=self.grain))

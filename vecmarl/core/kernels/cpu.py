@@ -1,184 +1,24 @@
-"""Compiling a rule for the CPU with numba, and keeping the result on disk."""
+"""A rule on the CPU."""
 
-import copy
 import functools
-import hashlib
-import operator
 from collections.abc import Callable
-from pathlib import Path
-from types import FunctionType
-from typing import Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.core import (
-    callconv,
-    compiler,
-    compiler_machinery,
-    ir,
-    lowering,
-    typed_passes,
-)
-from numba.core.errors import TypingError
-from numba.extending import overload_method
 
-from vecmarl.core.kernels import mistakes, threads
-from vecmarl.core.kernels.linker import Survey, link
-from vecmarl.core.kernels.random import METHODS
-from vecmarl.core.kernels.structs import RandomStruct, Struct
-from vecmarl.core.kernels.table import Owner, Table
-from vecmarl.core.kernels.vector_lanes import BY_IDENTITY
+from vecmarl.core.kernels import cache, threads
+from vecmarl.core.kernels.compiler import Source, compile_loop
+from vecmarl.core.kernels.table import Table
+from vecmarl.core.kernels.vector_lanes import FOR_CPU
 
-# Rules never allocate, so numba's runtime is off, and with it the counting of references.
-_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
-_OWN_SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_ARITHMETIC = [getattr(operator, i + name) for name in ("add", "sub", "mul") for i in ("", "i")]
-_ARITHMETIC += [operator.neg, operator.floordiv, operator.mod]
-_loops: dict[str, Any] = {}
+_loops: dict[str, threads.Loop] = {}
 
 
-def launcher(
-    rule: Any, found: Survey, table: Table, names: list[str], is_checked: bool, grain: int
-) -> Callable[[np.ndarray], None]:
-    is_checked = is_checked or bool(numba.config.BOUNDSCHECK)
-    described = repr([found.digest, table.slots, is_checked, np.__version__]).encode()
-    digest = hashlib.sha256(_OWN_SOURCE + described).hexdigest()[:16]
-    if digest not in _loops:
-        with mistakes.explained(found, names):
-            _loops[digest] = _compile(rule, table, is_checked, digest)
-    return functools.partial(threads.spread, _loops[digest], grain, table)
+def launcher(source: Source, grain: int) -> Callable[[np.ndarray], None]:
+    if (digest := source.digest) not in _loops:
+        code = cache.kept_code(digest, lambda: compile_loop(source, FOR_CPU, for_host=True))
+        _loops[digest] = threads.Loop(code)
+    return functools.partial(_launch, _loops[digest], grain, source.table)
 
 
-def _loop(words: int, rows: int, start: int, stop: int) -> None:
-    """Each kernel has a copy, whose globals are its own rule and types."""
-    for place in range(start, stop):
-        at = words, rows, start, stop, place
-        rule(open_config(*at), open_row(*at), open_random(*at))  # type: ignore[name-defined]  # noqa: F821
-
-
-def _compile(rule: Any, table: Table, is_checked: bool, digest: str) -> Any:
-    shared = [slot for slot in table.slots if slot.owner < Owner.ROW]
-    own = [slot for slot in table.slots if slot.owner >= Owner.ROW]
-    hidden = [slot for slot in own if slot.name.startswith("_") or slot.name == "clock"]
-    names = {
-        "__name__": __name__,
-        "rule": _linked(rule, is_checked, digest),
-        "open_config": Struct("config", shared).opener(),
-        "open_row": Struct("row", own).opener(),
-        "open_random": RandomStruct("random", hidden).opener(),
-    }
-    loop = FunctionType(_loop.__code__, names)
-    loop.__qualname__ = f"loop_{digest}"  # numba names its cache by this, and sees no more
-    return threads.Loop(threads.cached(loop, threads.LOOP, **_OPTIONS))
-
-
-def _linked(rule: Any, is_checked: bool, digest: str) -> Any:
-    def prepare(function: FunctionType) -> Any:
-        function.__qualname__ += f"_{digest}"  # or two kernels' symbols could clash
-        # Loading the cache imports this module, and the rule's own may not be importable then.
-        function.__module__ = function.__globals__["__name__"] = __name__
-        return numba.njit(
-            function,
-            forceinline=True,
-            no_cpython_wrapper=True,
-            boundscheck=is_checked,
-            error_model="python" if is_checked else "numpy",
-            pipeline_class=_Compiler,
-            **_OPTIONS,
-        )
-
-    return link(rule, prepare, lambda value: BY_IDENTITY.get(id(value), value))
-
-
-def _add_method(name: str, method: Any) -> None:
-    function = _linked(method, False, "method").py_func
-    options = {**_OPTIONS, "forceinline": True, "error_model": "numpy"}
-    typer = functools.wraps(method)(lambda *_, **__: function)
-    overload_method(RandomStruct, name, jit_options=options, strict=False)(typer)
-
-
-class _LocatedErrors(callconv.CPUCallConv):
-    """Numba knows the line of a `raise`, but not that of a wrong index or a division by zero."""
-
-    lower: Any
-
-    def return_user_exc(
-        self, builder: Any, exc: Any, exc_args: Any = None, loc: Any = None, func_name: Any = None
-    ) -> None:
-        if builder.function is self.lower.function and len(exc_args or ()) < 2:
-            loc = loc or self.lower.loc
-            where = mistakes.place(loc.filename, loc.line)
-            exc_args = ("\n".join([*map(str, exc_args or ()), where]),)
-        super().return_user_exc(builder, exc, exc_args, loc, func_name)
-
-    def return_status_propagate(self, builder: Any, status: Any) -> None:
-        if builder.function is self.lower.function and self.lower.is_storing:
-            self.return_user_exc(builder, ValueError, ("the sizes do not fit",))
-        else:
-            super().return_status_propagate(builder, status)
-
-
-class _Lower(lowering.Lower):
-    context: Any
-    is_storing = False
-
-    def lower_inst(self, statement: Any) -> None:
-        self.is_storing = isinstance(statement, (ir.SetItem, ir.StaticSetItem))
-        super().lower_inst(statement)
-
-    def pre_lower(self) -> None:
-        self.context = context = copy.copy(self.context)
-        errors = _LocatedErrors(context)
-        errors.lower = self
-        context.error_model = type(context.error_model)(errors)
-        context.__class__ = type("Context", (type(context),), {"call_conv": errors})
-        # The loop inlines every function and optimises the whole, so once is enough.
-        self.library._optimize_final_module = lambda: None
-        super().pre_lower()
-
-
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(typed_passes.NativeLowering):
-    _name = "vecmarl_lowering"
-    lowering_class = _Lower
-
-
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _Typing(typed_passes.NopythonTypeInference):
-    """Makes numbers behave as in Python, and lets a function return part of a field."""
-
-    _name = "vecmarl_typing"
-
-    def run_pass(self, state: Any) -> bool:
-        contexts, typing = (state.targetctx, state.typingctx), copy.copy(state.typingctx)
-        typing.resolve_function_type = functools.partial(_resolve, state.typingctx)
-        # A view needs no runtime to keep it alive, but numba cannot know.
-        state.targetctx, state.typingctx = state.targetctx.subtarget(enable_nrt=True), typing
-        try:
-            return super().run_pass(state)
-        finally:
-            state.targetctx, state.typingctx = contexts
-
-
-def _resolve(context: Any, function: Any, arguments: Any, keywords: Any) -> Any:
-    symbol = getattr(function, "typing_key", function)
-    if symbol is operator.invert and isinstance(arguments[0], types.Boolean):
-        raise TypingError("~ of a flag is -1 or -2 in Python: use `not`")
-    if symbol in _ARITHMETIC and all(isinstance(each, types.Integer) for each in arguments):
-        arguments = tuple(types.int16 if each == types.uint8 else each for each in arguments)
-    return context.resolve_function_type(function, arguments, keywords)
-
-
-class _Compiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        ours = {kind.__base__: kind for kind in (_Typing, _Lowering)}
-        refusing = typed_passes.NoPythonSupportedFeatureValidation  # of a field called `view`
-        pipeline.passes = [(ours.get(k, k), text) for k, text in pipeline.passes if k != refusing]
-        pipeline.finalize()
-        return [pipeline]
-
-
-for _name, _method in METHODS.items():
-    _add_method(_name, _method)
+def _launch(loop: threads.Loop, grain: int, table: Table, rows: np.ndarray) -> None:
+    threads.spread(loop, grain, table.address, rows.ctypes.data, len(rows))

@@ -3,9 +3,11 @@
 import functools
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from vecmarl.core.kernels import linker, python
 from vecmarl.core.kernels.random import METHODS
@@ -16,16 +18,33 @@ Shared = Any
 Row = Any
 Random = Any
 Rule = Callable[[Shared, Row, Random], Any]
+# Which rows to run: their int64 numbers, or for CUDA a mask, since counting them would be a sync.
+Chosen = np.ndarray | Tensor
 _first_survey = functools.cache(linker.survey)
+
+
+class Target(NamedTuple):
+    """is_checked: whether compiled code raises at a wrong index or a division by zero.
+
+    validates: whether a launch on CUDA waits to see if a rule has raised.
+    grain: the rows that pay for waking one more thread of a CPU.
+    """
+
+    kind: Literal["python", "cpu", "cuda"] = "cpu"
+    is_checked: bool = False
+    validates: bool = True
+    grain: int = 2**62
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.kind != "python" and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
 
 
 class Kernel:
     """`config` has the values that all rows share, and `row` each row's part of the tensors.
 
     Args:
-        is_checked: whether compiled code raises at a wrong index or a division by zero.
         is_fixed: whether to follow what the rule reads only once, and so miss later edits.
-        grain: the rows that pay for waking one more thread.
     """
 
     def __init__(
@@ -33,23 +52,31 @@ class Kernel:
         rule: Rule,
         config: Mapping[str, Any],
         row: Mapping[str, Column],
-        *,
-        is_compiled: bool = True,
-        is_checked: bool = False,
+        target: Target,
         is_fixed: bool = False,
-        grain: int = 2**62,
     ) -> None:
         found = (_first_survey if is_fixed else linker.survey)(rule, *METHODS.values())
-        self._table = table = Table(config, row, found.attributes)
-        self._launch: Callable[[np.ndarray], None]
-        if is_compiled and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":
-            from vecmarl.core.kernels import cpu
+        first, names = next(iter(row.values())).tensor, [*config, *row]
+        self._table = table = Table(config, row, found.attributes, first.device)
+        self._launch: Callable[[Any], None]
+        if not target.is_compiled:
+            if target.kind == "cuda":
+                raise ValueError("under NUMBA_DISABLE_JIT, rules run on device='cpu' only")
+            self._launch = python.launcher(rule, table, names)
+            return
+        from vecmarl.core.kernels import compiler, cpu
 
-            self._launch = cpu.launcher(rule, found, table, [*config, *row], is_checked, grain)
+        is_checked = target.is_checked or os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
+        source = compiler.Source(rule, found, table, names, is_checked)
+        if target.kind == "cpu":
+            self._launch = cpu.launcher(source, target.grain)
         else:
-            self._launch = python.launcher(rule, table, [*config, *row])
+            from vecmarl.core.kernels import cuda
 
-    def run(self, rows: np.ndarray, **values: Any) -> None:
+            with torch.inference_mode(False):
+                self._launch = cuda.Launcher(source, len(first), first.device, target.validates)
+
+    def run(self, rows: Chosen, **values: Any) -> None:
         """`values` replace those of the same names from now on."""
         if len(rows):
             self._table.bind(values)

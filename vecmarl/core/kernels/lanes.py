@@ -1,4 +1,4 @@
-"""Optional helpers for speed, in their scalar forms. On a CPU, `vector_lanes` replaces them.
+"""Optional helpers for speed, in their scalar forms. Compiled, `vector_lanes` replaces them.
 
 `Lanes` are `WIDTH` float32 values that act as one number. Arithmetic, `<`, `>`, `>=`, `&` and `|`
 work lane by lane, and a plain number stands for that value in every lane. Arrays are contiguous,

@@ -40,7 +40,7 @@ class Table:
     """Holds the values whose names are among `used`. Compiled code depends on `slots` alone."""
 
     def __init__(
-        self, config: Mapping[str, Any], row: Mapping[str, Column], used: Set[str]
+        self, config: Mapping[str, Any], row: Mapping[str, Column], used: Set[str], device: Any
     ) -> None:
         entries = [(name, _shared(config[name])) for name in sorted(used & config.keys())]
         entries += [(name, row[name]) for name in sorted(used & row.keys())]
@@ -57,7 +57,7 @@ class Table:
         self._by_name = {slot.name: slot for slot in self.slots}
         for slot, (_, column) in zip(self.slots, entries):
             tensor = column.tensor
-            self._put(slot, tensor.item() if slot.owner == Owner.NUMBER else tensor)
+            self._put(slot, tensor.item() if slot.owner == Owner.NUMBER else tensor.to(device))
 
     def bind(self, values: Mapping[str, Any]) -> None:
         """Replaces numbers, or tensors by contiguous ones of the same type and number of axes."""

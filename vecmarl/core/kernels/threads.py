@@ -1,13 +1,12 @@
-"""Running a compiled loop on as many threads as torch uses.
+"""Running a compiled loop on as many threads as torch uses, and as pay.
 
 One `prange` serves every loop, by its address. Naming the loop there would make numba optimise all
 of its code three more times, and lose its exceptions.
 """
 
 import functools
-import os
 import threading
-from collections.abc import Callable
+import time
 from contextlib import nullcontext
 from typing import Any
 
@@ -18,18 +17,20 @@ from numba import prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from vecmarl.core.kernels.table import Table
+from vecmarl.core import forks
+from vecmarl.core.kernels import cache
+from vecmarl.core.kernels.compiler import LOOP, OWN_SOURCE
+from vecmarl.core.kernels.pacing import Pacer
+from vecmarl.core.kernels.vector_lanes import call_outside
 
-LOOP = types.none(*[types.int64] * 4)  # (words, rows, start, stop)
+_THREAD_CLOCK = getattr(time, "CLOCK_THREAD_CPUTIME_ID", None)  # Windows has none
 
 
-def cached(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
-    try:
-        dispatcher = numba.njit(function, cache=True, **options)
-    except RuntimeError:  # no folder is writable, not even the user's cache
-        dispatcher = numba.njit(function, **options)
-    dispatcher.compile(signature)
-    return dispatcher.overloads[signature.args]
+def compiled(function: Any, signature: Any, **options: Any) -> Any:
+    """A function of this folder."""
+    compile_it = numba.njit(signature, nogil=True, no_cfunc_wrapper=True, **options)
+    key = OWN_SOURCE, function.__name__, np.__version__
+    return cache.kept_code(key, lambda: compile_it(function).overloads[signature.args])
 
 
 class Loop:
@@ -66,19 +67,37 @@ def _raise(_: Any, raised: Any) -> Any:
     return types.none(types.int64), generate
 
 
-def _fan_out(address: int, words: int, rows: int, count: int, n_threads: int) -> None:
-    raised = 0
+@intrinsic
+def _thread_nanoseconds(_: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = context.get_value_type(types.int64)
+        if _THREAD_CLOCK is None:
+            return word(0)
+        clock, time = cgutils.int32_t(_THREAD_CLOCK), cgutils.alloca_once(builder, word, 2)
+        call_outside(builder, "clock_gettime", cgutils.int32_t, clock, time)
+        seconds, rest = (builder.load(builder.gep(time, [word(part)])) for part in range(2))
+        return builder.add(builder.mul(seconds, word(10**9)), rest)
+
+    return types.int64(), generate
+
+
+def _fan_out(address: int, words: int, rows: int, count: int, n_threads: int) -> int:
+    """Returns the nanoseconds of work."""
+    raised = work = 0
     for thread in prange(n_threads):
         start, stop = count * thread // n_threads, count * (thread + 1) // n_threads
+        began = _thread_nanoseconds()
         raised = max(raised, _attempt(address, words, rows, np.int64(start), np.int64(stop)))
+        work += _thread_nanoseconds() - began
     _raise(raised)
+    return work
 
 
 class _Pool:
     """Numba's thread pool. With the OpenMP layer these are the very threads that torch uses."""
 
-    is_usable = True
     lock = threading.Lock()
+    pacer = Pacer()
 
     @functools.cached_property
     def fan_out(self) -> Any:
@@ -86,32 +105,31 @@ class _Pool:
             torch_threads = torch.get_num_threads()
             numba.get_num_threads()  # starts the pool, which overwrites OpenMP's count
             torch.set_num_threads(torch_threads)
-            signature = types.none(*[types.int64] * 5)
-            return cached(_fan_out, signature, parallel=True, nogil=True).entry_point
+            # That layer aborts the process if two threads enter.
+            self.guard = self.lock if numba.threading_layer() == "workqueue" else nullcontext()
+            return compiled(_fan_out, types.int64(*[types.int64] * 5), parallel=True).entry_point
 
     def run(self, *arguments: int, n_threads: int) -> None:
         fan_out, before = self.fan_out, numba.get_num_threads()
         if before != n_threads:
             numba.set_num_threads(n_threads)
         try:
-            # That layer aborts the process if two threads enter.
-            with self.lock if numba.threading_layer() == "workqueue" else nullcontext():
-                fan_out(*arguments, n_threads)
+            with self.guard:
+                began = time.perf_counter()
+                if work := fan_out(*arguments, n_threads):
+                    self.pacer.record(n_threads, work * 1e-9, began, time.perf_counter())
         finally:
             if before != n_threads:
                 numba.set_num_threads(before)
 
 
 _pool = _Pool()
-if hasattr(os, "register_at_fork"):  # GNU OpenMP does not survive a fork
-    os.register_at_fork(after_in_child=lambda: setattr(_pool, "is_usable", False))
 
 
-def spread(loop: Loop, grain: int, table: Table, rows: np.ndarray) -> None:
-    """On threads, if each of two would get `grain` of the contiguous int64 `rows`."""
-    first, count = rows.ctypes.data, len(rows)
-    if count >= 2 * grain and _pool.is_usable:
+def spread(loop: Loop, grain: int, words: int, rows: int, count: int) -> None:
+    """On threads, if each of two would get `grain` of the `count` places."""
+    if count >= 2 * grain and not forks.is_child:
         n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-        if n_threads > 1:
-            return _pool.run(loop.address, table.address, first, count, n_threads=n_threads)
-    return loop.call(table.address, first, 0, count)
+        if (n_threads := _pool.pacer.allowed(n_threads, time.perf_counter())) > 1:
+            return _pool.run(loop.address, words, rows, count, n_threads=n_threads)
+    return loop.call(words, rows, 0, count)

@@ -1,4 +1,4 @@
-"""`lanes` on a CPU: LLVM's portable vectors, which become AVX, SSE or NEON."""
+"""`lanes` in compiled code: LLVM's portable vectors, which become AVX, SSE, NEON or registers."""
 
 import operator
 from collections.abc import Callable
@@ -74,13 +74,13 @@ _operator(operator.and_, _FLAGS, _FLAGS, ir.IRBuilder.and_)
 _operator(operator.or_, _FLAGS, _FLAGS, ir.IRBuilder.or_)
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call_outside(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 def _builtin(name: str) -> Emit:
-    return lambda builder, value: _call(builder, f"llvm.{name}.v{_WIDTH}f32", _FLOATS, value)
+    return lambda builder, value: call_outside(builder, f"llvm.{name}.v{_WIDTH}f32", _FLOATS, value)
 
 
 def _function(result: Any, lower: Emit, *words: int) -> Any:
@@ -128,7 +128,7 @@ def _store(builder: Any, dtype: Any, data: Any, start: Any, count: Any, columns:
         rows = builder.zext(rows, ir.VectorType(ir.IntType(8), rows.type.count))
     with builder.if_else(builder.icmp_signed("==", count, _WORD(_WIDTH))) as (full, partial):
         with full:
-            builder.store(rows, builder.bitcast(target, rows.type.as_pointer()), align=1)
+            builder.store(rows, builder.bitcast(target, rows.type.as_pointer()), _bytes(dtype))
         with partial:
             spilled = builder.bitcast(cgutils.alloca_once_value(builder, rows), target.type)
             cgutils.raw_memcpy(builder, target, spilled, count, len(parts) * _bytes(dtype))
@@ -154,7 +154,9 @@ def _copy(builder: Any, dtype: Any, target: Any, source: Any, count: Any) -> Non
 def _prefetch(builder: Any, dtype: Any, data: Any, index: Any) -> None:
     address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
     for_writing, keep_close, as_data = _INDEX(1), _INDEX(3), _INDEX(1)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_writing, keep_close, as_data)
+    call_outside(
+        builder, "llvm.prefetch.p0", ir.VoidType(), address, for_writing, keep_close, as_data
+    )
 
 
 def _bits(builder: Any, flags: Any) -> Any:
@@ -178,4 +180,7 @@ _FORMS = {
     "upcoming": structs.upcoming,
     "trailing_zeros": trailing_zeros,
 }
-BY_IDENTITY = {id(getattr(lanes, name)): form for name, form in _FORMS.items()}
+FOR_CPU = {id(getattr(lanes, name)): form for name, form in _FORMS.items()}
+# A GPU keeps the width, and with it the order of every sum.
+_SCALAR_ON_CUDA = [id(f) for f in (lanes.copy_values, lanes.prefetch, lanes.upcoming)]
+FOR_CUDA = {key: form for key, form in FOR_CPU.items() if key not in _SCALAR_ON_CUDA}

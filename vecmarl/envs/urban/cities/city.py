@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.errors import check_integer, check_number
-from vecmarl.core.kernels.kernel import Kernel
+from vecmarl.core.kernels.kernel import Kernel, Target
 from vecmarl.core.kernels.table import Column, Owner
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.simulator import choose_engine
@@ -136,14 +136,16 @@ class City:
         city = torch.zeros(1, dtype=torch.int64, device=device)
         if (engine := choose_engine(engine, device)) == "torch":
             clear = AtlasSkyline(atlas, city).line_of_sight(start, end)
+        elif device != _CPU:
+            raise ValueError(f"a City's own rays need engine='torch' on {device}")
         else:
             own, none = rays.segments(1, start, end), start.new_zeros(1, 0, 0)
             row = {name: Column(tensor, Owner.PLACE) for name, tensor in own.items()}
             row.update(city=Column(city), lattice=Column(city[:, None]), heights=Column(none))
             row.update(max_height=Column(none.flatten()))
             config, clear = rays.buildings(self.size, atlas), own["clear"]
-            kernel = Kernel(rays.trace, config, row, is_compiled=engine == "fused", is_fixed=True)
-            kernel.run(city.numpy())
+            target = Target("cpu" if engine == "fused" else "python")
+            Kernel(rays.trace, config, row, target, is_fixed=True).run(city.numpy())
         return (clear | ~meets).reshape(shape)
 
     def __repr__(self) -> str:

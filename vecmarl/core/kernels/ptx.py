@@ -1,0 +1,63 @@
+"""A rule as PTX. It is the CPU's own LLVM code, so types and rounding cannot come to differ."""
+
+import re
+
+import llvmlite.binding as llvm
+from numba.core.compiler_lock import global_compiler_lock
+
+from vecmarl.core.kernels.compiler import Source, compile_loop
+from vecmarl.core.kernels.vector_lanes import FOR_CUDA
+
+# `int32 run_row(int64 words, int64 rows, int64 place)`, which gives 0 unless the rule raised.
+ENTRY = "run_row"
+_ENTRY_CODE = """
+define i32 @run_row(ptr %result, i64 %words, i64 %rows, i64 %place) {{
+  %nothing = alloca ptr
+  %raised = alloca ptr
+  %stop = add i64 %place, 1
+  %code = call i32 @"{}"(ptr %nothing, ptr %raised, i64 %words, i64 %rows, i64 %place, i64 %stop)
+  %has_failed = icmp sgt i32 %code, 0
+  %status = zext i1 %has_failed to i32
+  store i32 %status, ptr %result
+  ret i32 0
+}}
+"""
+_TRIPLE = "nvptx64-nvidia-cuda"
+_OLDEST_CARD = "sm_75"  # the linker turns PTX into code for this or any later one
+# What LLVM's own backend would approximate or refuse.
+_INTRINSICS = re.compile(
+    r"@llvm\.(a?(?:sin|cos|tan)h?|atan2|exp(?:2|10)?|log(?:2|10)?|pow)\.f(32|64)\b"
+)
+
+
+def row_code(source: Source) -> str:
+    """LLVM's text of `ENTRY`, which calls the C library's mathematics."""
+    code = compile_loop(source, FOR_CUDA, for_host=False)
+    return code.library.get_llvm_str() + _ENTRY_CODE.format(code.fndesc.llvm_func_name)
+
+
+@global_compiler_lock
+def assemble(text: str, libdevice: bytes) -> str:
+    """`libdevice` is NVIDIA's bitcode of that library. No multiplication fuses with a sum."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(_OLDEST_CARD, opt=3)
+    # A suffix keeps the names apart where the C function is called as well.
+    text = _INTRINSICS.sub(lambda call: f"@{call[1]}{'f' * (call[2] == '32')}.own", text)
+    module, library = llvm.parse_assembly(text), llvm.parse_bitcode(libdevice)
+    for part in (module, library):
+        part.triple, part.data_layout = _TRIPLE, str(machine.target_data)
+    for function in [function for function in module.functions if function.is_declaration]:
+        if not function.name.startswith("llvm."):
+            function.name = "__nv_" + function.name.removeprefix("numba_").removesuffix(".own")
+    module.link_in(library)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != ENTRY and value.linkage.name != "appending":
+            value.linkage = "internal"
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    builder.getModulePassManager().run(module, builder)
+    for function in module.functions:
+        if function.is_declaration and not function.name.startswith("llvm."):
+            name = function.name.removeprefix("__nv_")
+            raise TypeError(f"a rule calls {name}, which CUDA does not have")
+    return machine.emit_assembly(module)
