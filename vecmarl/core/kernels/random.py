@@ -26,6 +26,13 @@ def to_uniform(bits: int, low: Any, high: Any) -> Any:
     return share * np.float32(high - low) + np.float32(low)
 
 
+def to_normal(bits: int) -> Any:
+    """`RandomStreams.normal`."""
+    radius = np.sqrt(np.float32(-2) * np.log1p(-to_uniform(bits, 0, 1)))
+    turn = to_uniform(np.int64(np.uint64(bits) << np.uint64(24)), 0, 1)
+    return radius * np.cos(np.float32(2 * math.pi) * turn)
+
+
 def to_integer(bits: int, count: Any) -> Any:
     return (np.int64(np.uint64(bits) >> np.uint64(32)) * count) >> 32
 

@@ -22,11 +22,11 @@ from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import fields, policies
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.config import OPTIONS, Config, read_options
-from vecmarl.envs.urban.engine import UrbanEngine, twin_of
-from vecmarl.envs.urban.kernels import entry, offloading
+from vecmarl.envs.urban.engine import UrbanEngine
+from vecmarl.envs.urban.kernels.entry import twin_of
 from vecmarl.envs.urban.observation import Observer
 from vecmarl.envs.urban.rules import Rules
-from vecmarl.envs.urban.scenarios import Navigation, Offloading, Scenario, make_scenario
+from vecmarl.envs.urban.scenarios import Scenario, make_scenario
 from vecmarl.envs.urban.scene import Scene
 
 # The fingerprint of version 1 holds these options. Later ones have stamps of their own.
@@ -86,7 +86,7 @@ class UrbanUAV(Simulator):
         config, cities = read_options(shared, task.has_users, device)
         self._rules = Rules(config, task, cities, device)
         self._observer = Observer(self._rules)
-        self.rules = twin_of(task) or entry.RULES[Navigation]
+        self.rules = twin_of(task).rules
         return config
 
     def _options(self) -> dict[str, Any]:
@@ -103,7 +103,9 @@ class UrbanUAV(Simulator):
         for name in rules.scenario.metrics:
             if name not in state:
                 raise ValueError(f"the scenario's metric {name!r} is not an entry of its state")
-        return fields.declare(self._observer, state, *self._observer.observe(state))
+        declared = fields.declare(self._observer, state, *self._observer.observe(state))
+        spare = twin_of(rules.scenario).spare(config)
+        return {**declared, **{name: spare[name] for name in spare if name not in declared}}
 
     def mdp(self, config: Any) -> dict[str, Any]:
         agents = [f"uav_{index}" for index in range(config.n_uavs)]
@@ -116,8 +118,7 @@ class UrbanUAV(Simulator):
         return {"hover": policies.hover, "scripted": policies.for_task(type(self._rules.scenario))}
 
     def _shared(self) -> dict[str, Any]:
-        rules, task = self._rules, self._rules.scenario
-        shared = offloading.service_of(task) if isinstance(task, Offloading) else {}
+        rules, shared = self._rules, twin_of(self._rules.scenario).shared
         shared.update(super()._shared(), **rules.cities.tables(), stages=0, draw=0)
         shared.update(volume_low=rules.volume.low, volume_high=rules.volume.high)
         for name in ("beams", "fixed_uavs", "fixed_users", "start_heights"):
@@ -127,7 +128,8 @@ class UrbanUAV(Simulator):
         return shared
 
     def _rule_engine(self, program: Program) -> Engine:
-        return UrbanEngine(self._observer, program, self._ledger, self._gate.actions)
+        hooks = twin_of(self._rules.scenario).hooks
+        return UrbanEngine(self._observer, hooks, program, self._ledger, self._gate.actions)
 
     def _reset(self, episode: Episode) -> State:
         return self._rules.reset(episode.random, episode.options)

@@ -10,8 +10,12 @@ from vecmarl.envs.urban.vectors import length, unit
 
 __all__ = ["gauss_markov", "hotspot", "manhattan", "random_waypoint"]
 
+TURN_PROBABILITY, MEMORY, DEVIATION, PULL = 0.15, 0.75, 0.5, 0.6
 
-def manhattan(velocity: Tensor, random: RandomStreams, turn_probability: float = 0.15) -> Tensor:
+
+def manhattan(
+    velocity: Tensor, random: RandomStreams, turn_probability: float = TURN_PROBABILITY
+) -> Tensor:
     """Straight on, or now and then a quarter turn to either side."""
     draw = random.uniform(velocity.shape[1:-1])
     turns = (draw < turn_probability).to(velocity.dtype)
@@ -25,8 +29,8 @@ def gauss_markov(
     mean_velocity: Tensor,
     random: RandomStreams,
     speed_range: tuple[float, float] = (0.5, 3.0),
-    memory: float = 0.75,
-    deviation: float = 0.5,
+    memory: float = MEMORY,
+    deviation: float = DEVIATION,
 ) -> Tensor:
     """Wanders about `mean_velocity`, with a steady `deviation` on each axis."""
     noise = random.normal(velocity.shape[1:]) * (deviation * math.sqrt(1 - memory**2))
@@ -43,7 +47,7 @@ def random_waypoint(
     return unit(offset) * speed.minimum(needed)[..., None], needed <= speed
 
 
-def hotspot(position: Tensor, velocity: Tensor, centres: Tensor, pull: float = 0.6) -> Tensor:
+def hotspot(position: Tensor, velocity: Tensor, centres: Tensor, pull: float = PULL) -> Tensor:
     """Turns towards the nearest of `[E, H, 2]` centres, at unchanged speed."""
     nearest, *others = (centre - position for centre in centres.split(1, -2))
     for offset in others:

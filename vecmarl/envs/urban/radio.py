@@ -27,6 +27,7 @@ __all__ = [
 
 _LIGHT_SPEED = 299_792_458.0
 _THERMAL_NOISE = 1.380649e-23 * 290  # W/Hz
+PEAK_DB, BEAMWIDTH_DEG = 15.0, 65.0
 
 
 def noise_power(bandwidth: Any = 1e7, noise_figure_db: float = 7.0) -> Any:
@@ -87,7 +88,9 @@ def off_boresight(uav: Tensor, user: Tensor) -> Tensor:
     return angle_of(offset[..., 2], length(offset[..., :2]).clamp(min=0.1))
 
 
-def antenna_gain_db(angle: Tensor, peak_db: float = 15.0, beamwidth_deg: float = 65.0) -> Tensor:
+def antenna_gain_db(
+    angle: Tensor, peak_db: float = PEAK_DB, beamwidth_deg: float = BEAMWIDTH_DEG
+) -> Tensor:
     """Of a downward antenna at `angle` off boresight: the same on every compass bearing."""
     return peak_db - (12 * (angle / math.radians(beamwidth_deg)).square()).clamp(max=30)
 

@@ -104,20 +104,27 @@ def _place_within(corner: np.float32, side: np.float32, bits: int) -> np.float32
     return corner + (inset + f32(bits & 0xFFFF) / f32(0x10000) * (side - f32(2) * inset))
 
 
+def street_point(config: Shared, row: Row, bits: int) -> Any:
+    if config.are_drawn:
+        i, j = _street_square(config, row, bits)
+        x, y = f32(i) - f32(config.side_x / 2), f32(j) - f32(config.side_y / 2)
+        side_x = side_y = f32(1)
+    else:
+        pick = to_integer(bits, PICKS) + row.city * PICKS
+        patch = config.streets[count_up_to(config.street_ends, 0, len(config.streets), pick)]
+        x, y, side_x, side_y = patch[0], patch[1], patch[2], patch[3]
+    return _place_within(x, side_x, bits >> 16), _place_within(y, side_y, bits)
+
+
 def draw_street_points(config: Shared, row: Row, key: int, points: np.ndarray) -> None:
     """Writes the x and y of each of `points`."""
     for point in range(len(points)):
-        bits = derive(key, point)
-        if config.are_drawn:
-            i, j = _street_square(config, row, bits)
-            x, y = f32(i) - f32(config.side_x / 2), f32(j) - f32(config.side_y / 2)
-            side_x = side_y = f32(1)
-        else:
-            pick = to_integer(bits, PICKS) + row.city * PICKS
-            patch = config.streets[count_up_to(config.street_ends, 0, len(config.streets), pick)]
-            x, y, side_x, side_y = patch[0], patch[1], patch[2], patch[3]
-        points[point, 0] = _place_within(x, side_x, bits >> 16)
-        points[point, 1] = _place_within(y, side_y, bits)
+        points[point, 0], points[point, 1] = street_point(config, row, derive(key, point))
+
+
+def drawn(row: Row, draw: int, element: int) -> Any:
+    """The bits that a scenario's hook gets for this element of its draw of that number."""
+    return derive(derive(row.key, draw), element)
 
 
 def street_points(config: Shared, row: Row, random: Random) -> None:

@@ -1,32 +1,58 @@
 """The rules of one environment. `config.stages` lets a scenario's tensor hooks come between."""
 
+import dataclasses
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple
+
 from vecmarl.core.driver import Rules
 from vecmarl.core.kernels.kernel import Random, Row, Shared
-from vecmarl.envs.urban.kernels import flight, offloading, senses
-from vecmarl.envs.urban.scenarios import Navigation, Offloading
+from vecmarl.core.kernels.table import can_share
+from vecmarl.envs.urban import scenarios
+from vecmarl.envs.urban.kernels import coverage, flight, goals, mobile, offloading, senses
 
-FLY, SENSE, PAY, GROUND = 1, 2, 4, 8
-
-
-def _navigate(config: Shared, row: Row, random: Random) -> None:
-    _move(config, row, random)
-    if config.stages & PAY:
-        senses.pay_for_sight(row)
-    _judge(row)
+FLY, SENSE, GROUND = 1, 2, 4
+# Each stands in for a hook of the scenario.
+STAGES = {"reset": 8, "move_users": 16, "step": 32, "features": 64, "global_features": 128}
+BEGIN, MOVE, PAY, FEATURES, GLOBAL_FEATURES = STAGES.values()
 
 
-def _offload(config: Shared, row: Row, random: Random) -> None:
-    _move(config, row, random)
-    if config.stages & PAY:
-        offloading.offload(config, row)
-    _judge(row)
+def _nothing(config: Shared, row: Row) -> None:
+    pass
 
 
-def _move(config: Shared, row: Row, random: Random) -> None:
-    if config.stages & FLY:
-        flight.fly(config, row)
-        row.key = random.key()
-    _sense(config, row, random)
+def _rules(task: ModuleType) -> Rules:
+    """`task` has a function `(config, row)` for each hook that its scenario fills in."""
+    begin, move, pay, show, show_all = (getattr(task, hook, _nothing) for hook in STAGES)
+
+    def reset(config: Shared, row: Row, random: Random) -> None:
+        flight.start(config, row, random)
+        if config.stages & BEGIN:
+            begin(config, row)
+
+    def step(config: Shared, row: Row, random: Random) -> None:
+        if config.stages & FLY:
+            flight.fly(config, row)
+            row.key = random.key()
+        if config.stages & MOVE:
+            move(config, row)
+        _sense(config, row, random)
+        if config.stages & PAY:
+            pay(config, row)
+        row.absorbing = False
+        for uav in range(len(row.position)):
+            row.absorbing |= row.collided[uav] | (row.battery[uav] <= 0)
+
+    def observe(config: Shared, row: Row, random: Random) -> None:
+        if config.stages & FEATURES:
+            show(config, row)
+        senses.observe_fleet(config, row)
+        if config.stages & GROUND:
+            senses.observe_ground(config, row)
+        if config.stages & GLOBAL_FEATURES:
+            show_all(config, row)
+
+    return Rules(reset, step, observe, _sense)
 
 
 def _sense(config: Shared, row: Row, random: Random) -> None:
@@ -34,20 +60,43 @@ def _sense(config: Shared, row: Row, random: Random) -> None:
         senses.sense(config, row)
 
 
-def _judge(row: Row) -> None:
-    row.absorbing = False
-    for uav in range(len(row.position)):
-        row.absorbing |= row.collided[uav] | (row.battery[uav] <= 0)
+class Twin(NamedTuple):
+    """Rules that do what some hooks of a scenario do.
+
+    shared: what they read of `config`, beside the simulation's own.
+    spare: fields that they need. Those that the scenario's state has as well are left out.
+    """
+
+    rules: Rules
+    hooks: frozenset[str]
+    shared: dict[str, Any]
+    spare: Callable[[Any], dict[str, Any]]
 
 
-def _observe(config: Shared, row: Row, random: Random) -> None:
-    senses.observe_fleet(config, row)
-    if config.stages & GROUND:
-        senses.observe_ground(config, row)
-
-
-# For the scenarios whose `step` has a twin. Others use the first, and leave out `PAY`.
-RULES = {
-    Navigation: Rules(flight.start, _navigate, _observe, _sense),
-    Offloading: Rules(flight.start, _offload, _observe, _sense),
+_TASKS = {
+    scenarios.Navigation: senses,
+    scenarios.Coverage: coverage,
+    scenarios.MobileUsers: mobile,
+    scenarios.LidarNavigation: goals,
+    scenarios.Offloading: offloading,
+    scenarios.AdvancedPhysics: offloading,
 }
+_RULES = {task: _rules(task) for task in _TASKS.values()}
+
+
+def keeps(scenario: scenarios.Scenario, base: type, *names: str) -> bool:
+    return all(getattr(type(scenario), name) is getattr(base, name) for name in names)
+
+
+def twin_of(scenario: scenarios.Scenario) -> Twin:
+    """For the hooks that a subclass has left alone, if `step` and its helpers are among them."""
+    for base, task in _TASKS.items():
+        helpers = [name for name in dir(base) if name[0] == "_" != name[1]]
+        if isinstance(scenario, base) and keeps(scenario, base, "step", *helpers):
+            hooks = frozenset(n for n in STAGES if hasattr(task, n) and keeps(scenario, base, n))
+            options = dataclasses.fields(base) if dataclasses.is_dataclass(base) else ()
+            shared = {option.name: getattr(scenario, option.name) for option in options}
+            shared.update(task.derived(scenario) if hasattr(task, "derived") else {})
+            shared = {name: value for name, value in shared.items() if can_share(value)}
+            return Twin(_RULES[task], hooks, shared, getattr(task, "spare", lambda _: {}))
+    return Twin(_RULES[senses], frozenset(), {}, lambda _: {})

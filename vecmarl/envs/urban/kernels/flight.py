@@ -9,6 +9,7 @@ from vecmarl.envs.urban import energy
 from vecmarl.envs.urban.config import CONTACT, TRAIL, USER_HEIGHT
 from vecmarl.envs.urban.kernels.draws import draw_city, draw_street_points
 from vecmarl.envs.urban.kernels.rays import mark_clear
+from vecmarl.envs.urban.kernels.vectors import clamp
 
 f32 = np.float32
 
@@ -28,10 +29,6 @@ def start(config: Shared, row: Row, random: Random) -> None:
     for age in range(TRAIL):
         copy_values(row.trail[age], position, position.size)
     row.key = random.bits()
-
-
-def clamp(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
-    return min(max(value, low), high)
 
 
 def _propulsion_power(velocity: np.ndarray) -> float:

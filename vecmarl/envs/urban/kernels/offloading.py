@@ -1,6 +1,5 @@
-"""`Offloading.step` in one pass over a row, in place of a hundred small tensor operations."""
+"""The twin of `Offloading` and of `AdvancedPhysics`."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -12,23 +11,40 @@ from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import WIDTH, broadcast, minimum, total_of, where
 from vecmarl.core.kernels.random import derive, to_uniform
 from vecmarl.envs.urban import computing, energy, radio
-from vecmarl.envs.urban.kernels.flight import clamp
+from vecmarl.envs.urban.kernels import senses
+from vecmarl.envs.urban.kernels.draws import drawn
 from vecmarl.envs.urban.kernels.rays import load_points
 from vecmarl.envs.urban.kernels.senses import sight_of
-from vecmarl.envs.urban.scenarios.offloading import ENERGY_UNIT, Offloading
+from vecmarl.envs.urban.kernels.vectors import angle_of, clamp, length
+from vecmarl.envs.urban.scenarios.offloading import ENERGY_UNIT, Offloading, terms_of
 
 f32 = np.float32
 
 
-def service_of(task: Offloading) -> dict[str, Any]:
-    """What `offload` reads of `config`. `clear_snr` is at 1 m on the whole band."""
-    one, cores = torch.ones((), dtype=torch.float64, device="cpu"), task.uav_num_cores
+def derived(task: Any) -> dict[str, Any]:
+    """`snr_per_watt` is at 1 m on the whole band."""
+    one, terms = torch.ones((), dtype=torch.float64, device="cpu"), terms_of(task)
     loss = float(radio.path_loss(one, one.bool(), task.frequency_ghz))
-    snr = task.ue_tx_power / loss / radio.noise_power(task.g2a_bandwidth, task.noise_figure_db)
-    busy_power = float(energy.computing_power(one, task.uav_cpu_freq / cores, cores))
-    derived = {"service_rate": task.service_rate, "clear_snr": snr, "busy_power": busy_power}
-    options = {field.name: getattr(task, field.name) for field in dataclasses.fields(Offloading)}
-    return {**options, **derived, "cores": cores}
+    noise = radio.noise_power(task.g2a_bandwidth, task.noise_figure_db)
+    is_uplink, cores = isinstance(task, Offloading), task.uav_num_cores
+    return {
+        **terms._asdict(),
+        "service_rate": task.service_rate,
+        "snr_per_watt": 1 / loss / noise,
+        "busy_power": float(energy.computing_power(one, terms.core_frequency, cores)),
+        "cores": cores,
+        "is_uplink": is_uplink,
+        "user_power": task.ue_tx_power if is_uplink else 0.0,
+        "fades": not is_uplink and bool(task.fading),
+        "has_features": not is_uplink or bool(task.extended_mec_obs),
+    }
+
+
+def reset(config: Shared, row: Row) -> None:
+    senses.start_sojourn(row)
+    row.task_utilization[:], row.task_system_time[:], row.task_completed_tasks[:] = 0, 0, 0
+    row.task_link_rate[:], row.task_served_share[:], row.task_dropped_tasks = 0, 0, 0
+    row.task_server[:] = -1
 
 
 def _expect_load(config: Shared, row: Row, expected: np.ndarray) -> None:
@@ -36,10 +52,8 @@ def _expect_load(config: Shared, row: Row, expected: np.ndarray) -> None:
     for uav in range(n_uavs):
         expected[uav] = 0
     for first in range(0, n_users, WIDTH):
-        count, choices = min(WIDTH, n_users - first), broadcast(0)
-        for uav in range(n_uavs):
-            choices = choices + sight_of(row, uav, first, count)
-        part = minimum(1 / choices, 1)
+        count = min(WIDTH, n_users - first)
+        part = minimum(1 / senses.watchers_of(row, first, count), 1)
         for uav in range(n_uavs):
             expected[uav] += total_of(part * sight_of(row, uav, first, count))
     per_user = f32(config.task_arrival_rate / (config.service_rate * config.cores))
@@ -74,12 +88,30 @@ def _system_time(config: Shared, demand: Any) -> float:
     return (waits / ((1 - load) * config.cores) + 1) / config.service_rate
 
 
-def _use_link(config: Shared, uav: np.ndarray, user: np.ndarray, sharers: int, bits: Any) -> Any:
-    """The rate of a clear link, and the seconds that `bits` take on it."""
-    squared = (uav[0] - user[0]) ** 2 + (uav[1] - user[1]) ** 2 + (uav[2] - user[2]) ** 2
-    snr = config.clear_snr * sharers / max(squared, 1.0)
-    rate = math.log1p(snr) * (config.g2a_bandwidth / (sharers * math.log(2)))
-    return rate, bits / max(rate, 1e-6)
+def _gain(config: Shared, row: Row, uav: np.ndarray, user: int) -> Any:
+    """`radio.downlink_rate`'s, for a link in sight."""
+    point = row.users[user]
+    angle = angle_of(uav[2] - point[2], max(length(uav[0] - point[0], uav[1] - point[1]), f32(0.1)))
+    off_axis = angle / f32(math.radians(radio.BEAMWIDTH_DEG))
+    decibels = f32(radio.PEAK_DB) - min(f32(12) * (off_axis * off_axis), f32(30))
+    gain = np.exp(decibels * f32(math.log(10) / 10))
+    if not config.fades:
+        return gain
+    k_factor = f32(1) + f32(15) * max(f32(1) - angle / f32(math.pi / 2), f32(0))
+    scattered = -np.log(f32(1) - to_uniform(drawn(row, config.draw, user), 0, 1))
+    phase = to_uniform(drawn(row, config.draw + 1, user), 0, 2 * math.pi)
+    total = k_factor + scattered + f32(2) * np.sqrt(k_factor * scattered) * np.cos(phase)
+    return gain * (max(total, f32(0)) / (k_factor + f32(1)))
+
+
+def _link_rate(config: Shared, row: Row, uav: np.ndarray, user: int, sharers: int) -> Any:
+    """Each user's share of the band has that share of the noise, and of a UAV's power."""
+    point, watts = row.users[user], config.user_power * sharers
+    squared = (uav[0] - point[0]) ** 2 + (uav[1] - point[1]) ** 2 + (uav[2] - point[2]) ** 2
+    if not config.is_uplink:
+        watts = config.max_transmit_power * _gain(config, row, uav, user)
+    snr = config.snr_per_watt * watts / max(squared, 1.0)
+    return math.log1p(snr) * (config.g2a_bandwidth / (sharers * math.log(2)))
 
 
 def _serve(config: Shared, row: Row, uav: int, key: int) -> Any:
@@ -90,7 +122,7 @@ def _serve(config: Shared, row: Row, uav: int, key: int) -> Any:
     arrivals = f32(count) * f32(config.task_arrival_rate)
     demand = arrivals / f32(config.service_rate * config.cores)
     system_time, on_time, lateness, total_rate = _system_time(config, demand), 0, 0.0, 0.0
-    here, least, most = row.position[uav], config.task_data_size_min, config.task_data_size_max
+    here, least, most = row.position[uav], config.task_bits[0], config.task_bits[1]
     for first in range(0, n_users, 32):
         clients = 0  # as bits, since a branch for each user would be mispredicted
         for user in range(first, min(first + 32, n_users)):
@@ -98,9 +130,10 @@ def _serve(config: Shared, row: Row, uav: int, key: int) -> Any:
         while clients:
             user, clients = first + lanes.trailing_zeros(clients), clients & (clients - 1)
             bits = to_uniform(derive(key, user), least, most)
-            rate, seconds = _use_link(config, here, row.users[user], count, bits)
-            on_time += seconds + system_time <= config.max_latency_deadline
-            lateness += min((seconds + system_time) / config.max_latency_deadline, 2.0)
+            rate = _link_rate(config, row, here, user, count)
+            seconds = bits / max(rate, 1e-6)
+            on_time += seconds + system_time <= config.deadline
+            lateness += min((seconds + system_time) / config.deadline, 2.0)
             total_rate += rate
     row.task_utilization[uav], row.task_system_time[uav] = min(demand, 1), system_time
     row.task_link_rate[uav] = total_rate / max(count, 1)
@@ -108,35 +141,34 @@ def _serve(config: Shared, row: Row, uav: int, key: int) -> Any:
     return on_time if demand < f32(computing.SATURATION) else 0, lateness
 
 
-def _count_sojourn(row: Row, uav: int) -> float:
-    n_users, tally = len(row.users), broadcast(0)
-    for first in range(0, n_users, WIDTH):
-        count = min(WIDTH, n_users - first)
-        seen = sight_of(row, uav, first, count)
-        steps = (lanes.load(row.task_sojourn[uav], first, 1, count) + 1) * seen
-        lanes.store(row.task_sojourn[uav], first, count, (steps,))
-        tally = tally + steps
-    row.task_sojourn_time[uav] = mean = total_of(tally) / n_users
-    return mean
-
-
-def offload(config: Shared, row: Row) -> None:
+def step(config: Shared, row: Row) -> None:
     n_uavs, n_users = row.los.shape
     tasks_per_user = config.task_arrival_rate * config.dt
     _assign(config, row)
-    key, dropped = derive(row.key, config.draw), n_users
+    key, dropped = derive(row.key, config.draw + 2 * config.fades), n_users
     for uav in range(n_uavs):
         on_time, lateness = _serve(config, row, uav, key)
         row.task_completed_tasks[uav] = on_time * tasks_per_user
         dropped -= on_time
         watts = f32(row.task_utilization[uav] * config.busy_power)
+        if not config.is_uplink and row.task_served_share[uav] > 0:
+            watts += f32(config.max_transmit_power)
+        senses.count_sojourn(row, uav)
         battery = row.battery[uav] - watts * f32(config.dt)
         row.battery[uav] = clamp(battery, f32(0), f32(config.battery_capacity))
         row.power[uav] += watts
         row.reward[uav] = (
             (config.w_tasks * on_time - config.w_latency * lateness) / n_users
-            + config.w_sojourn * math.tanh(0.1 * _count_sojourn(row, uav))
+            + config.w_sojourn * senses.steadiness(row, uav)
             - config.w_energy / ENERGY_UNIT * row.power[uav]
             - config.w_collision * row.collided[uav]
         )
     row.task_dropped_tasks = dropped * tasks_per_user
+
+
+def features(config: Shared, row: Row) -> None:
+    for uav in range(len(row.position) * config.has_features):
+        shown = row.own[uav, senses.FEATURE :]
+        shown[0], shown[2] = row.task_utilization[uav], row.task_served_share[uav]
+        shown[1] = clamp(row.task_system_time[uav] / f32(2 * config.deadline), -1, 1)
+        shown[3] = senses.steadiness(row, uav)

@@ -1,10 +1,11 @@
-"""Sight, lidar and observations of one row."""
+"""Sight, lidar and observations of one row, and `Navigation`'s reward."""
+
+from typing import Any
 
 import numpy as np
 
 from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import WIDTH, Lanes, copy_values, load, ramp, store, total_of, where
-from vecmarl.envs.urban.kernels.flight import clamp
 from vecmarl.envs.urban.kernels.rays import (
     are_clear,
     broadcast_point,
@@ -12,9 +13,11 @@ from vecmarl.envs.urban.kernels.rays import (
     load_points,
     site_of,
 )
+from vecmarl.envs.urban.kernels.vectors import clamp
 
 f32 = np.float32
 CITY_WIDTH = 2  # the entries of the global state that come before the UAVs'
+FEATURE = 8  # the first of a scenario's own in `self`, where there are users
 
 
 def sense(config: Shared, row: Row) -> None:
@@ -36,13 +39,42 @@ def sight_of(row: Row, uav: int, first: int, count: int) -> Lanes:
     return where(ramp() < count, load(row.los[uav], first, 1, count), 0)
 
 
-def pay_for_sight(row: Row) -> None:
-    """`Navigation.step`."""
+def watchers_of(row: Row, first: int, count: int) -> Lanes:
+    watchers = ramp() * 0
     for uav in range(len(row.position)):
-        n_users, tally = len(row.users), ramp() * 0
-        for first in range(0, n_users, WIDTH):
-            tally = tally + sight_of(row, uav, first, min(WIDTH, n_users - first))
-        row.reward[uav] = total_of(tally) / f32(n_users) - f32(row.collided[uav])
+        watchers = watchers + sight_of(row, uav, first, count)
+    return watchers
+
+
+def share_seen(row: Row, uav: int) -> Any:
+    n_users, tally = len(row.users), ramp() * 0
+    for first in range(0, n_users, WIDTH):
+        tally = tally + sight_of(row, uav, first, min(WIDTH, n_users - first))
+    return total_of(tally) / f32(n_users)
+
+
+def step(config: Shared, row: Row) -> None:
+    for uav in range(len(row.position)):
+        row.reward[uav] = share_seen(row, uav) - f32(row.collided[uav])
+
+
+def start_sojourn(row: Row) -> None:
+    row.task_sojourn[:], row.task_sojourn_time[:] = 0, 0
+
+
+def count_sojourn(row: Row, uav: int) -> None:
+    n_users, tally = len(row.users), ramp() * 0
+    for first in range(0, n_users, WIDTH):
+        count = min(WIDTH, n_users - first)
+        seen = sight_of(row, uav, first, count)
+        steps = (load(row.task_sojourn[uav], first, 1, count) + 1) * seen
+        store(row.task_sojourn[uav], first, count, (steps,))
+        tally = tally + steps
+    row.task_sojourn_time[uav] = total_of(tally) / f32(n_users)
+
+
+def steadiness(row: Row, uav: int) -> Any:
+    return np.tanh(f32(0.1) * row.task_sojourn_time[uav])
 
 
 def _observe_users(config: Shared, row: Row, uav: int) -> np.float32:

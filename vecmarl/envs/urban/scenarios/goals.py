@@ -12,8 +12,8 @@ from vecmarl.envs.urban.scenarios.base import Scenario, check_settings
 from vecmarl.envs.urban.vectors import angle_of, at_height, length
 from vecmarl.envs.urban.world import World
 
-_REACHED = 5.0  # metres
-_TOO_NEAR = 0.25  # of the lidar's range
+REACHED = 5.0  # metres
+TOO_NEAR = 0.25  # of the lidar's range
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class LidarNavigation(Scenario):
     def step(self, world: World, random: RandomStreams) -> tuple[State, Tensor]:
         config, position, collided = world.config, world["position"], world["collided"]
         distance = length(world["goal"] - position)
-        reached = (distance < _REACHED) & ~collided
+        reached = (distance < REACHED) & ~collided
         progress = (world["target_dist"] - distance) / (config.max_horizontal_speed * config.dt)
         # Only speed makes a near wall costly, or crashing would beat waiting beside one.
         haste = length(world["velocity"][..., :2]) / config.max_horizontal_speed
-        danger = haste * (_TOO_NEAR - world["lidar"].amin(-1)).clamp(min=0)
+        danger = haste * (TOO_NEAR - world["lidar"].amin(-1)).clamp(min=0)
         reward = self.w_dist * progress + self.w_reached * reached.float()
         reward = reward - self.w_proximity * danger - self.w_collision * collided.float()
         goal = torch.where(reached[..., None], self._draw_goals(world, random), world["goal"])

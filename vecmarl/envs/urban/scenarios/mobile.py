@@ -16,7 +16,9 @@ from vecmarl.envs.urban.scenarios.base import Scenario, check_order, check_setti
 from vecmarl.envs.urban.vectors import at_height, from_angle, length
 from vecmarl.envs.urban.world import World
 
-_HOTSPOTS = 2
+HOTSPOTS, DRIFT_SPEEDS = 2, (0.2, 1.0)
+# Hotspots start, and turn back, at these shares of the way to the border.
+FIRST_REACH, LAST_REACH = 0.6, 0.8
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,10 @@ class MobileUsers(Scenario):
         elif self.mobility_model == "rwp":
             state.update(waypoint=world.street_points(random, count), user_speed=speed)
         elif self.mobility_model == "hotspot":
-            state["hotspots"] = random.uniform((_HOTSPOTS, 2), -0.6, 0.6) * world.volume.high[:2]
-            drift = from_angle(random.uniform(_HOTSPOTS, 0, 2 * math.pi))
-            state["hotspot_velocity"] = drift * random.uniform((_HOTSPOTS, 1), 0.2, 1.0)
+            shares = random.uniform((HOTSPOTS, 2), -FIRST_REACH, FIRST_REACH)
+            state["hotspots"] = shares * world.volume.high[:2]
+            drift = from_angle(random.uniform(HOTSPOTS, 0, 2 * math.pi))
+            state["hotspot_velocity"] = drift * random.uniform((HOTSPOTS, 1), *DRIFT_SPEEDS)
         return state
 
     def move_users(self, world: World, random: RandomStreams) -> State:
@@ -65,7 +68,7 @@ class MobileUsers(Scenario):
         ground = world["users"][..., :2]
         if self.mobility_model == "hotspot":
             centres, drift = world["hotspots"], world["hotspot_velocity"]
-            strays = (centres.abs() > 0.8 * world.volume.high[:2]) & (centres * drift > 0)
+            strays = (centres.abs() > LAST_REACH * world.volume.high[:2]) & (centres * drift > 0)
             drift = torch.where(strays, -drift, drift)
             centres = centres + drift * dt
             state, _ = _walk(

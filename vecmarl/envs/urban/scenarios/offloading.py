@@ -146,6 +146,10 @@ class _EdgeComputing(Scenario):
         return 0.0
 
 
+def terms_of(task: _EdgeComputing) -> _Terms:
+    return task._terms()
+
+
 @dataclass(frozen=True)
 class Offloading(_EdgeComputing):
     """Users send with `ue_tx_power`. `uav_cpu_freq` is that of all cores together."""
