@@ -9,8 +9,9 @@ from torch import Tensor
 from vecmarl.core.actions import Actions
 from vecmarl.core.episodes import OBSERVE, RESET, STEP, Ledger
 from vecmarl.core.errors import check_shape
+from vecmarl.core.gate import Gate
 from vecmarl.core.masks import on_host, select
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 
 if TYPE_CHECKING:
     from vecmarl.core.environment import VectorizedEnvironment
@@ -58,10 +59,10 @@ class HookEngine(Engine):
         self,
         env: "VectorizedEnvironment",
         ledger: Ledger,
-        actions: Actions,
+        gate: Gate,
         clips: bool | None = None,
     ) -> None:
-        super().__init__(ledger, actions)
+        super().__init__(ledger, gate.actions)
         self.env = env
         first = env._reset(self.ledger.episode(RESET))
         for name, tensor in first.items():
@@ -71,7 +72,8 @@ class HookEngine(Engine):
             for name, tensor in first.items()
         }
         self._reward_shape = (env.number, len(env.info.agents))
-        self._polices = False
+        self._polices, self._kept = False, dict[Path, Tensor]()
+        self._reuses = not (gate.copies and env.info.device.type == "cpu")
         self._observe()
         # An environment that reports `invalid_action` judges its actions itself. One that declares
         # nothing gets them as they were given, outside the space too.
@@ -137,10 +139,22 @@ class HookEngine(Engine):
             kept.copy_(select(mask, tensor.detach().to(kept.dtype), kept))
 
     def _observe(self) -> None:
-        self.obs, info = self.env._observe(dict(self.state), self.ledger.episode(OBSERVE))
-        self.info = dict(info)
-        if self._polices:
-            self.info["invalid_action"] = self.state["invalid_action"]
+        obs, info = self.env._observe(dict(self.state), self.ledger.episode(OBSERVE))
+        flags = {"invalid_action": self.state["invalid_action"]} if self._polices else {}
+        results = obs, {**info, **flags}
+        if self._reuses:
+            places = (path for path, _ in leaves(results))
+            results = map_leaves(lambda tensor: self._in_place(next(places), tensor), results)
+        self.obs, self.info = results
+
+    def _in_place(self, path: Path, tensor: Tensor) -> Tensor:
+        """A captured graph reads and writes the addresses that it saw."""
+        kept = self._kept.get(path)
+        if kept is not None and (kept.shape, kept.dtype) == (tensor.shape, tensor.dtype):
+            return kept.copy_(tensor.detach())
+        with torch.inference_mode(False):
+            self._kept[path] = tensor.detach().clone(memory_format=torch.contiguous_format)
+        return self._kept[path]
 
 
 def _none(mask: Tensor) -> bool:

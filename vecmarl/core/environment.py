@@ -209,7 +209,7 @@ class VectorizedEnvironment:
         return Ledger(self._n_envs, seed, first, self.info.horizon, options, self.info.device)
 
     def _make_engine(self) -> Engine:
-        return HookEngine(self, self._ledger, self._gate.actions)
+        return HookEngine(self, self._ledger, self._gate)
 
     def _make_format(self) -> Format:
         return Format(Stamps(self._configuration(), {}))

@@ -147,7 +147,7 @@ class Simulator(VectorizedEnvironment):
             target = Target(self._target(), self.checks_bounds, self._gate.validates, self._grain)
             return self._rule_engine(Program(self.rules, self._declaration, self._shared(), target))
         clips = all(action.clip for action in self._declaration.of(Action).values())
-        return HookEngine(self, self._ledger, self._gate.actions, clips)
+        return HookEngine(self, self._ledger, self._gate, clips)
 
     def _target(self) -> Any:
         return "python" if self._engine_name == "python" else self.info.device.type

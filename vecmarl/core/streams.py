@@ -16,6 +16,7 @@ from vecmarl.core.errors import check_integer
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 MIX_1 = 0xBF58476D1CE4E5B9 - 2**64
 MIX_2 = 0x94D049BB133111EB - 2**64
+_INVERSE = pow(GOLDEN, -1, 2**64) - 2**64
 
 Shape = int | Sequence[int]
 
@@ -25,7 +26,8 @@ def derive(key: Tensor, number: Tensor | int) -> Tensor:
     if isinstance(number, int):
         bits = key + _wrapped((number + 1) * GOLDEN)
     else:
-        bits = key + (number + 1) * GOLDEN
+        # `key + (number + 1) * GOLDEN`, in which Inductor would take the product for an index.
+        bits = (key * _INVERSE + 1 + number) * GOLDEN
     bits = (bits ^ _shifted(bits, 30)) * MIX_1
     bits = (bits ^ _shifted(bits, 27)) * MIX_2
     return bits ^ _shifted(bits, 31)
@@ -46,7 +48,10 @@ def row_keys(seed: int | None, index: Tensor) -> Tensor:
     if seed is None:
         seed = secrets.randbits(64)
     seed = _wrapped(check_integer("seed", seed, -(2**63), 2**64 - 1))
-    return derive(derive(torch.full_like(index, seed), 0), index)
+    seeds = torch.full_like(index, seed)
+    if torch.compiler.is_compiling():  # Inductor would fold these constants, without wrapping
+        torch._dynamo.graph_break()
+    return derive(derive(seeds, 0), index)
 
 
 def keys_of_seeds(seeds: Tensor) -> Tensor:

@@ -2,7 +2,8 @@
 
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.errors import check_choice, check_integer, check_number
+from vecmarl.core.errors import EnvError, check_choice, check_integer, check_number
 from vecmarl.core.fields import State
 from vecmarl.core.trees import Tree
 from vecmarl.core.viewer import tile
@@ -21,6 +22,10 @@ from vecmarl.wrappers.films import VIDEO_CODECS, Gif, Video
 from vecmarl.wrappers.step_log import StepLog
 
 MAX_FILMED = 64
+
+
+class WriteError(EnvError, OSError):
+    """No environment has failed, and `result` has what the call would have returned."""
 
 
 class Recorder(Wrapper):
@@ -63,17 +68,17 @@ class Recorder(Wrapper):
             log_path = path
         else:
             self._film = Gif(path, fps) if suffix == ".gif" else Video(path, fps)
-            weakref.finalize(self, self._film.close)
         for file in filter(None, (path, log_path)):  # now, and not after a step has been taken
             file.parent.mkdir(parents=True, exist_ok=True)
             if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
                 raise ValueError(f"{file} cannot be written")
         self._log = log_path and StepLog(log_path, env.info.agents, self._gate.actions)
+        self._files = [file for file in (self._film, self._log) if file]
+        weakref.finalize(self, _write, self._files, "close")
 
     def close(self) -> None:
         try:
-            if self._film is not None:
-                self._film.close()
+            _write(self._files, "close")
         finally:
             super().close()
 
@@ -85,6 +90,16 @@ class Recorder(Wrapper):
 
     def _label(self) -> str:
         return type(self).__name__  # recorders around each other count alike
+
+    def _finished(self, call: Callable[[], Any], finish: Callable[..., Any]) -> Any:
+        try:
+            result = super()._finished(call, finish)
+        except EnvError:
+            with suppress(WriteError):  # the next call tries again
+                _write(self._files, "flush")
+            raise
+        _write(self._files, "flush", result)
+        return result
 
     def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
         step = super()._stepped(moved, action, *result)
@@ -112,3 +127,14 @@ class Recorder(Wrapper):
             blank = np.zeros_like(frames[0])
             self._pictures = {env: drawn.get(env, blank) for env in filmed.nonzero()[:, 0].tolist()}
             self._film.add(tile(np.stack(list(self._pictures.values()))))
+
+
+def _write(files: list[Any], verb: str, result: Any = None) -> None:
+    faults = []
+    for file in files:
+        try:
+            getattr(file, verb)()
+        except OSError as error:
+            faults.append(f"{file.path} could not be written: {error.strerror or error}")
+    if faults:
+        raise WriteError("\n".join(faults), result=result)

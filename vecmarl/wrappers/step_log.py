@@ -1,7 +1,9 @@
 """The CSV log of steps: one row for each agent of each environment that moved."""
 
 import csv
+import io
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +11,18 @@ from torch import Tensor
 
 from vecmarl.core.actions import ActionLeaf, Actions
 from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.wrappers.appending import GrowingFile
 from vecmarl.wrappers.base import Step
 
 # Format 1. A later format may only add columns after these.
 COLUMNS = ("env", "episode", "step", "agent", "action", "reward", "absorbing", "truncated")
 
 
-class StepLog:
+class StepLog(GrowingFile):
     def __init__(self, path: Path, agents: list[str], actions: Actions) -> None:
-        self._path, self._agents, self._actions = path, agents, actions
+        super().__init__(path, _lines([COLUMNS]))
+        self._agents, self._actions = agents, actions
         self._grouped = any(leaf.leaf.group is not None for leaf in actions.leaves)
-        self._started = False
 
     def add(
         self, envs: list[int], episode: Tensor, step: Tensor, action: Tree, result: Step
@@ -30,25 +33,21 @@ class StepLog:
             column[envs].tolist() for column in (episode, step, absorbing, info["truncated"])
         )
         rewards = reward[envs].cpu().numpy()
-        with self._path.open("a" if self._started else "w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            if not self._started:
-                writer.writerow(COLUMNS)
-            for row, (number, length, ended, cut) in enumerate(zip(*per_env)):
-                writer.writerows(
-                    (
-                        envs[row],
-                        number,
-                        length,
-                        _as_text(agent),
-                        self._spell(taken, row, agent),
-                        paid,
-                        int(ended),
-                        int(cut),
-                    )
-                    for agent, paid in zip(self._agents, rewards[row])
-                )
-        self._started = True
+        rows = (
+            (
+                envs[row],
+                number,
+                length,
+                _as_text(agent),
+                self._spell(taken, row, agent),
+                paid,
+                int(ended),
+                int(cut),
+            )
+            for row, (number, length, ended, cut) in enumerate(zip(*per_env))
+            for agent, paid in zip(self._agents, rewards[row])
+        )
+        self.append(_lines(rows))
 
     def _spell(self, taken: Tree, row: int, agent: str) -> str:
         tree = self._actions.tree
@@ -60,6 +59,11 @@ class StepLog:
             return values[row][leaf.leaf.agents.index(agent)]
 
         return json.dumps(map_leaves(own, tree, taken))
+
+
+def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _as_text(name: str) -> str:

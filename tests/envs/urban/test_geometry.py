@@ -148,5 +148,5 @@ def test_a_uav_on_the_border_hits_a_building_that_touches_it(engine, side):
 def test_the_number_of_walls_tested_at_once_changes_nothing(engine, monkeypatch):
     city, ends = support.scattered_city(1), awkward_segments(3, 200)
     expected = city.line_of_sight(*ends, engine=engine)
-    monkeypatch.setattr(skyline, "_CROSSINGS_AT_ONCE", 700)
+    monkeypatch.setattr(skyline, "_CROSSINGS_ON_HOST", 700)
     assert torch.equal(city.line_of_sight(*ends, engine="torch"), expected)

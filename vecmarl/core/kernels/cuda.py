@@ -12,13 +12,11 @@ from vecmarl.core.errors import import_extra
 from vecmarl.core.kernels import cache, ptx
 from vecmarl.core.kernels.compiler import Source
 
+import_extra("numba_cuda", "cuda")  # without it, `numba.cuda` is numba's own, older target
+cuda = import_module("numba.cuda")
+
 _BLOCK = 64  # a thread needs many registers
 _kernels: dict[str, Any] = {}
-
-
-def _package() -> Any:
-    import_extra("numba_cuda", "cuda")  # without it, `numba.cuda` is numba's own, older target
-    return import_module("numba.cuda")
 
 
 @functools.cache
@@ -27,7 +25,7 @@ def _libdevice() -> bytes:
 
 
 def _kernel(source: Source) -> Any:
-    cuda, library = _package(), _libdevice()
+    library = _libdevice()
     key = source.digest, "ptx", len(library)
     code = cache.kept(key, lambda: ptx.assemble(ptx.row_code(source), library).encode())
     run_row = cuda.declare_device(ptx.ENTRY, "int32(int64, int64, int64)", cuda.PTXSource(code))
@@ -45,18 +43,18 @@ class Launcher:
     """Unless it `validates`, a launch with values that it has seen neither allocates nor waits."""
 
     def __init__(self, source: Source, n_rows: int, device: torch.device, validates: bool) -> None:
-        self._cuda, self._table, self._validates = _package(), source.table, validates
+        self._table, self._validates = source.table, validates
         if (digest := source.digest) not in _kernels:
             _kernels[digest] = _kernel(source)
         self._kernel, self._rows = _kernels[digest], torch.arange(n_rows, device=device)
         self._chosen, self._raised = (torch.zeros_like(self._rows).byte() for _ in range(2))
         self._words: dict[bytes, Tensor] = {}  # never freed, as a captured graph may read them
-        with self._cuda.gpus[device.index or 0]:
+        with cuda.gpus[device.index or 0]:
             flags = self._chosen, self._raised
-            self._flags = [self._cuda.as_cuda_array(each, sync=False) for each in flags]
+            self._flags = [cuda.as_cuda_array(each, sync=False) for each in flags]
 
     def __call__(self, mask: Tensor) -> None:
-        rows, cuda = self._rows, self._cuda
+        rows = self._rows
         if (key := self._table.words.tobytes()) not in self._words:
             self._words[key] = torch.from_numpy(self._table.words).to(rows.device, copy=True)
         self._chosen.copy_(mask)

@@ -86,6 +86,10 @@ def trailing_zeros(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
+def count_ones(bits: int) -> int:
+    return bits.bit_count()
+
+
 # The rest are written once for any width.
 
 
@@ -106,6 +110,14 @@ def load(array: Array, start: int, stride: int, count: int) -> Lanes:
     if count == WIDTH:  # constant offsets compile to plain loads
         return gather(array, start, ramp() * stride)
     return gather(array, start, minimum(ramp(), count - 1) * stride)
+
+
+def count_true(flags: Array) -> int:
+    total = 0
+    for first in range(0, len(flags), WIDTH):
+        count = min(WIDTH, len(flags) - first)
+        total += count_ones(bits_of(load(flags, first, 1, count) > 0) & ((1 << count) - 1))
+    return total
 
 
 def prefetch_range(array: Array, stop: int) -> None:

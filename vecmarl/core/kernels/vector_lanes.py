@@ -111,6 +111,7 @@ def _on_array(result: Any, emit: Emit, *words: int) -> Any:
 
 
 def _gather(builder: Any, dtype: Any, data: Any, start: Any, offsets: Any) -> Any:
+    """Lane by lane, since a processor's own gather is slower on many."""
     first, indices = builder.gep(data, [start]), builder.fptosi(offsets, _INDICES)
     result = ir.VectorType(data.type.pointee, _WIDTH)(ir.Undefined)
     for lane in map(_INDEX, range(_WIDTH)):
@@ -178,6 +179,7 @@ _FORMS = {
     "copy_values": _on_array(types.none, _copy, 2),
     "prefetch": _on_array(types.none, _prefetch, 1),
     "upcoming": structs.upcoming,
+    "count_ones": _function(types.int64, lambda _, builder, __, v: builder.ctpop(*v), 0),
     "trailing_zeros": trailing_zeros,
 }
 FOR_CPU = {id(getattr(lanes, name)): form for name, form in _FORMS.items()}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.envs.urban.cities.grid import Grid
-from vecmarl.envs.urban.cities.skyline import Skyline
+from vecmarl.envs.urban.cities.skyline import SLACK, Skyline, in_turns
 
 _BORDER = 1e-3
 
@@ -36,12 +36,32 @@ class Atlas:
 
 
 class AtlasSkyline(Skyline):
+    """Along each axis the ground is cut into strips, and a pair of strips has one roof height."""
+
     def __init__(self, atlas: Atlas, city: Tensor) -> None:
         self.side = atlas.side
         self._atlas = atlas
         self._city = city[:, None, None]
         layout = atlas.layout[self._city].unbind(-1)
         self._first_edge, self._count, self._first_roof = layout[:2], layout[2:4], layout[4]
+
+    def first_hit(self, start: Tensor, delta: Tensor, reach: float = math.inf) -> Tensor:
+        x, y, z = start.split(1, -1)
+        first = (z >= self.roof(self.strip(0, x), self.strip(1, y)))[..., 0].to(start.dtype)
+        for axis in (0, 1):
+            for skip in in_turns(self.most_walls(axis, reach), first):
+                first = first.minimum(self._wall_hits(axis, start, delta, skip).amin(-1))
+        return first
+
+    def _wall_hits(self, axis: int, start: Tensor, delta: Tensor, skip: Tensor) -> Tensor:
+        origin, step = start.split(1, -1), delta.split(1, -1)
+        other = 1 - axis
+        entered, wall = self.walls(axis, origin[axis], step[axis] > 0, skip)
+        share = ((wall - origin[axis]).abs() / step[axis].abs()).nan_to_num(1.0).clamp(max=1)
+        nudged = origin[other] + SLACK * self.side * step[other].sign()
+        beside = self.strip(other, nudged + share * step[other])
+        roof = self.roof(beside, entered) if axis else self.roof(entered, beside)
+        return torch.where(origin[2] + share * step[2] < roof, share, 1.0)
 
     def strip(self, axis: int, coordinate: Tensor) -> Tensor:
         keys = _search_keys(coordinate, 2 * self._city + axis).contiguous()

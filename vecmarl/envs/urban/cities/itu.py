@@ -4,9 +4,10 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from vecmarl.core.streams import RandomStreams, to_integer
-from vecmarl.envs.urban.cities.skyline import Skyline
+from vecmarl.envs.urban.cities.skyline import SLACK, Skyline, in_turns
 
 RANGES = {"alpha": (0.1, 0.8), "beta": (100.0, 750.0), "gamma": (8.0, 50.0)}
 MARGIN = 5  # metres from the low border to the first wall
@@ -67,40 +68,61 @@ def street_squares(bits: Tensor, lattice: Tensor, side_x: float, side_y: float) 
 
 
 class LatticeSkyline(Skyline):
-    """Strips are the rows and columns of buildings. Streets belong to none."""
+    """Lengths on the ground are in pitches here, so building `i` spans `i..i + fill`.
+
+    A CPU is several times slower at flags, integers and `where` than at floats, so walls are
+    crossed in floats alone, as `[E, walls, R]`.
+    """
 
     def __init__(self, lattice: Tensor, heights: Tensor, side_x: float, side_y: float) -> None:
-        self.side = max(side_x, side_y)
         self._heights = heights
         self._first_wall = (MARGIN - side_x / 2, MARGIN - side_y / 2)
-        self._width = lattice[:, 0, None, None].float()
-        self._pitch = self._width + lattice[:, 1, None, None]
+        width = lattice[:, 0, None, None].float()
+        pitch = width + lattice[:, 1, None, None]
+        self._scale, self._fill = 1 / pitch, width / pitch
+        self._slack = SLACK * max(side_x, side_y) / pitch
 
-    def strip(self, axis: int, coordinate: Tensor) -> Tensor:
-        plot, built = self._locate(axis, coordinate)
-        return torch.where(built, plot, -1)
-
-    def walls(
-        self, axis: int, origin: Tensor, forward: Tensor, skip: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        plot, built = self._locate(axis, origin)
-        entered = torch.where(forward, plot + 1 + skip, plot - built.long() - skip)
-        return entered, self._first_wall[axis] + entered * self._pitch + self._width * ~forward
-
-    def roof(self, strip_x: Tensor, strip_y: Tensor) -> Tensor:
-        plot, exists = self.plot_number(strip_x, strip_y)
-        return self._heights.flatten(1).gather(1, plot.flatten(1)).view(plot.shape) * exists
-
-    def most_walls(self, axis: int, reach: float) -> int:
-        return math.floor(min(self._heights.shape[1 + axis], reach / MIN_PITCH + 2))
-
-    def plot_number(self, strip_x: Tensor, strip_y: Tensor) -> tuple[Tensor, Tensor]:
-        """The index into the flattened heights, and whether there is such a plot."""
+    def building_at(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """`[E, R]` each: an index into a row's flat heights, and whether the point is inside."""
         _, count_x, count_y = self._heights.shape
-        exists = (strip_x >= 0) & (strip_x < count_x) & (strip_y >= 0) & (strip_y < count_y)
-        return (strip_x * count_y + strip_y) * exists, exists
+        x, y = self._in_pitches(points)
+        i, j = x.floor(), y.floor()
+        exists = (i >= 0) & (i < count_x) & (j >= 0) & (j < count_y)
+        plot = ((i * count_y + j) * exists).long()[:, 0]
+        is_over = (exists & (x - i < self._fill) & (y - j < self._fill))[:, 0]
+        return plot, is_over & (points[..., 2] < self._heights.flatten(1).gather(1, plot))
 
-    def _locate(self, axis: int, coordinate: Tensor) -> tuple[Tensor, Tensor]:
-        offset = coordinate - self._first_wall[axis]
-        plot = (offset / self._pitch).floor()
-        return plot.long(), offset - plot * self._pitch < self._width
+    def first_hit(self, start: Tensor, delta: Tensor, reach: float = math.inf) -> Tensor:
+        first = (~self.building_at(start)[1]).to(start.dtype)
+        origin, step = self._in_pitches(start), [delta[:, None, :, a] * self._scale for a in (0, 1)]
+        z, rise = (part[:, None, :, 2].contiguous() for part in (start, delta))
+        for axis, heights in enumerate((self._heights, self._heights.mT)):
+            _, n_strips, n_plots = heights.shape
+            # A street follows each plot, and there is open ground all around.
+            roofs = pad(pad(heights[..., None], (0, 1)).flatten(2), (1, 0, 1, 1))
+            width, roofs, other = roofs.shape[2], roofs.flatten(1), 1 - axis
+            strip, way, to_first, pace = self._next_wall(origin[axis], step[axis])
+            line, way = (strip + 1) * width + 1, way * width
+            nudged = origin[other] + self._slack * step[other].sign()
+            for walls in in_turns(math.floor(min(n_strips, reach / MIN_PITCH + 2)), first):
+                walls = walls[:, None].to(first.dtype)
+                share = (pace * walls).add_(to_first)
+                beside = (share * step[other]).add_(nudged)
+                place = (beside - self._fill).floor_().add_(beside.floor_()).add_(1)
+                place = place.clamp_(-1, 2 * n_plots - 1).add_(way * walls).add_(line)
+                place = place.clamp_(0, roofs.shape[1] - 1).long()
+                roof = roofs.gather(1, place.flatten(1)).view(place.shape)
+                misses = (share * rise).add_(z).ge_(roof)
+                first = first.minimum(share.maximum(misses).amin(1))
+        return first
+
+    def _in_pitches(self, points: Tensor) -> list[Tensor]:
+        return [(points[:, None, :, a] - self._first_wall[a]) * self._scale for a in (0, 1)]
+
+    def _next_wall(self, origin: Tensor, step: Tensor) -> tuple[Tensor, ...]:
+        """The strip entered next, the way to later ones, and the shares to it and between them."""
+        plot, back = origin.floor(), (step <= 0).to(origin.dtype)
+        strip = plot + 1 - back * (1 + (origin - plot < self._fill))
+        pace = 1 / step.abs()
+        share = ((strip + back * self._fill - origin).abs() * pace).nan_to_num(1.0).clamp(max=1)
+        return strip, 1 - 2 * back, share, pace.clamp(max=1)

@@ -137,9 +137,12 @@ class DrawnCities(CitySource):
             return heights
         skyline = self.skyline({"lattice": lattice, "heights": heights})
         starts = self.fixed_starts.expand(len(heights), -1, -1)
-        plot, _ = skyline.plot_number(*(skyline.strip(a, starts[..., a, None]) for a in (0, 1)))
-        stands = (~skyline.is_inside(starts)).float()
-        return heights.flatten(1).scatter_reduce(1, plot[..., 0], stands, "prod").view_as(heights)
+        plot, is_inside = skyline.building_at(starts)
+        return (
+            heights.flatten(1)
+            .scatter_reduce(1, plot, (~is_inside).float(), "prod")
+            .view_as(heights)
+        )
 
 
 class GivenCities(CitySource):

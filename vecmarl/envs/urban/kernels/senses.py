@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 
 from vecmarl.core.kernels.kernel import Row, Shared
-from vecmarl.core.kernels.lanes import WIDTH, Lanes, copy_values, load, ramp, store, total_of, where
+from vecmarl.core.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    copy_values,
+    count_true,
+    load,
+    ramp,
+    store,
+    total_of,
+    where,
+)
 from vecmarl.envs.urban.kernels.rays import (
     are_clear,
     broadcast_point,
@@ -22,12 +32,14 @@ FEATURE = 8  # the first of a scenario's own in `self`, where there are users
 
 def sense(config: Shared, row: Row) -> None:
     site, n_users, n_beams = site_of(config, row), len(row.users), len(config.beams)
+    for first in range(0, n_users, WIDTH):
+        count = min(WIDTH, n_users - first)
+        users = load_points(row.users, first, count)
+        for uav in range(len(row.position)):
+            ends = users, broadcast_point(row.position[uav])
+            store(row.los[uav], first, count, (are_clear(config, row, site, ends, count),))
     for uav in range(len(row.position)):
         here = broadcast_point(row.position[uav])
-        for first in range(0, n_users, WIDTH):
-            count = min(WIDTH, n_users - first)
-            ends = load_points(row.users, first, count), here
-            store(row.los[uav], first, count, (are_clear(config, row, site, ends, count),))
         for first in range(0, n_beams, WIDTH):
             count = min(WIDTH, n_beams - first)
             ray = here, load_points(config.beams, first, count)
@@ -47,10 +59,7 @@ def watchers_of(row: Row, first: int, count: int) -> Lanes:
 
 
 def share_seen(row: Row, uav: int) -> Any:
-    n_users, tally = len(row.users), ramp() * 0
-    for first in range(0, n_users, WIDTH):
-        tally = tally + sight_of(row, uav, first, min(WIDTH, n_users - first))
-    return total_of(tally) / f32(n_users)
+    return f32(count_true(row.los[uav])) / f32(len(row.users))
 
 
 def step(config: Shared, row: Row) -> None:
@@ -77,17 +86,15 @@ def steadiness(row: Row, uav: int) -> Any:
     return np.tanh(f32(0.1) * row.task_sojourn_time[uav])
 
 
-def _observe_users(config: Shared, row: Row, uav: int) -> np.float32:
-    """Returns how many the UAV sees."""
-    here, scale, tally = broadcast_point(row.position[uav]), config.offset_scale, ramp() * 0
-    scale_x, scale_y, scale_z = scale[0], scale[1], scale[2]
+def _observe_users(config: Shared, row: Row) -> None:
+    scale_x, scale_y, scale_z = broadcast_point(config.offset_scale)
     for first in range(0, len(row.users), WIDTH):
         count = min(WIDTH, len(row.users) - first)
-        (x, y, z), seen = load_points(row.users, first, count), sight_of(row, uav, first, count)
-        x, y, z = (x - here[0]) * scale_x, (y - here[1]) * scale_y, (z - here[2]) * scale_z
-        store(row.seen_users[uav], 4 * first, count, (x, y, z, seen))
-        tally = tally + seen
-    return total_of(tally)
+        x, y, z = load_points(row.users, first, count)
+        for uav in range(len(row.position)):
+            here, seen = row.position[uav], load(row.los[uav], first, 1, count)
+            offset = (x - here[0]) * scale_x, (y - here[1]) * scale_y, (z - here[2]) * scale_z
+            store(row.seen_users[uav], 4 * first, count, (offset[0], offset[1], offset[2], seen))
 
 
 def observe_fleet(config: Shared, row: Row) -> None:
@@ -104,7 +111,8 @@ def observe_fleet(config: Shared, row: Row) -> None:
                 row.others[uav, slot, axis] = offset * config.offset_scale[axis]
         own[6] = clamp(row.battery[uav] / f32(config.battery_capacity), f32(0), f32(1))
         if len(row.users):
-            own[7] = _observe_users(config, row, uav) / f32(len(row.users))
+            own[7] = share_seen(row, uav)
+    _observe_users(config, row)
     copy_values(row.whole[CITY_WIDTH:], row.own, len(position) * width)
     copy_values(row.seen_lidar, row.lidar, row.lidar.size)
 
@@ -114,9 +122,10 @@ def observe_ground(config: Shared, row: Row) -> None:
     row.whole[0] = row.built_share
     row.whole[1] = min(row.mean_height * config.offset_scale[2], f32(1))
     crowd = row.whole[CITY_WIDTH + row.own.size :]
+    scale_x, scale_y, scale_z = config.position_scale
     for user in range(len(row.users)):
-        for axis in range(3):
-            crowd[3 * user + axis] = row.users[user, axis] * config.position_scale[axis]
+        point, shown = row.users[user], crowd[3 * user :]
+        shown[0], shown[1], shown[2] = point[0] * scale_x, point[1] * scale_y, point[2] * scale_z
     copy_values(row.user_position, row.users, row.users.size)
     for axis in range(3):
         row.volume_size[axis] = config.volume_size[axis]
