@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test slow gpu lint notebooks
 
 demo: .venv/.package
 	$(BIN)/vecmarl demo
@@ -11,6 +11,15 @@ demo: .venv/.package
 # Idle OpenMP threads would spin on the core that the other test process needs.
 test: .venv/.dev .venv-numpy1/.ready .venv-unity028/.ready .venv-unity110/.ready
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+slow: .venv/.dev
+	$(BIN)/pytest -m slow --timeout 3000
+
+# Its own environment, since .venv may hold a torch for the CPU alone.
+gpu: .venv-gpu/.ready
+	.venv-gpu/bin/python -c 'import torch; torch.cuda.init()'
+	.venv-gpu/bin/pytest tests/cuda/test_on_a_card.py
+	.venv-gpu/bin/python benchmarks/gpu.py
 
 notebooks: .venv/.dev
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
@@ -28,6 +37,11 @@ lint: .venv/.dev
 
 .venv/.dev: .venv/.package
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv-gpu/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[cuda]' pytest pytest-timeout
 	touch $@
 
 # Other interpreters for the pool's workers. Where one cannot be made, its tests skip.

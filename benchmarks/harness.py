@@ -5,6 +5,7 @@ import platform
 import statistics
 import subprocess
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,25 @@ def run_script(python: str, script: Path | str, *arguments: object) -> Any:
     command = [python, str(script), *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+class Peer:
+    """A script under another interpreter, which answers each line of arguments with `rate N`."""
+
+    def __init__(self, python: str, script: str) -> None:
+        command, pipe = [python, str(Path(__file__).with_name(script))], subprocess.PIPE
+        self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+        weakref.finalize(self, self._process.communicate)
+
+    def rate(self, *arguments: Any) -> float:
+        print(json.dumps(arguments), file=self._process.stdin, flush=True)
+        return next(float(line[5:]) for line in self._process.stdout if line.startswith("rate "))
+
+
+def in_turn(*measures: Callable[[], float], rounds: int = 5) -> list[float]:
+    """The median of each. A shared host's speed drifts by the minute, and so slows all alike."""
+    results = [[measure() for measure in measures] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*results)]
 
 
 def print_machine() -> None:

@@ -5,15 +5,16 @@ python benchmarks/rideshare.py [--peer PYTHON]
 
 import argparse
 import json
+import math
 import sys
 import time
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 import psutil
 import torch
-from harness import median_rate, print_machine, print_table, run_script
+from harness import Peer, in_turn, median_rate, print_machine, print_table, run_script
 
 import vecmarl
 
@@ -75,16 +76,14 @@ def schedule(n_rows: int) -> np.ndarray:
 
 
 def beside_the_peer(python: str | None) -> None:
-    peers: list[Any] = [None] * len(BATCHES)
-    if python is None:
+    peer, rows = python and Peer(python, "rideshare_peer.py"), []
+    if not peer:
         print("No --peer was given, so free-range-zoo is not measured.")
-    else:
-        peers = run_script(python, Path(__file__).with_name("rideshare_peer.py"), *BATCHES)
-    rows = []
-    for n_envs, peer in zip(BATCHES, peers):
-        rows.append([n_envs, peer or "-"])
-        for ours in (rate(n_envs), rate(n_envs, copy=False)):
-            rows[-1] += [ours, ours / peer if peer else "-"]
+    for n_envs in BATCHES:
+        theirs = partial(peer.rate, n_envs) if peer else lambda: math.nan
+        ours = [partial(rate, n_envs, copy=copy) for copy in (True, False)]
+        base, copies, views = in_turn(theirs, *ours, rounds=3)
+        rows.append([n_envs, base, copies, copies / base, views, views / base])
         rows[-1].append(rate(n_envs, engine="torch"))
     header = ["envs", "free-range-zoo", "default", "times", "`copy=False`", "times", "torch engine"]
     print_table("Env-steps/s of `step_all`", header, rows)

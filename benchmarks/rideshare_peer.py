@@ -66,4 +66,5 @@ def episode_rate(n_envs: int) -> float:
 if __name__ == "__main__":
     torch.manual_seed(0)
     episode_rate(1)
-    print(json.dumps([sorted(episode_rate(int(n)) for _ in range(3))[1] for n in sys.argv[1:]]))
+    for line in sys.stdin:
+        print("rate", episode_rate(*json.loads(line)), flush=True)

@@ -24,15 +24,15 @@ def make(name: str, n_envs: int, copy: bool = False) -> Any:
     return vecmarl.make(name, n_envs, seed=0, copy=copy)
 
 
-def turn(env: Any, action: Any) -> None:
-    _, _, absorbing, info = env.step_all(None, action)
+def restart(env: Any, results: Any) -> None:
+    _, _, absorbing, info = results
     done = absorbing | info["truncated"]
     if done.any():
         env.reset_all(done)
 
 
-def seconds(env: Any, between: Callable[[], Any] | None = None) -> float:
-    """The time of 100 steps with their resets, and of `between`. Sampling is left out."""
+def seconds(env: Any, between: Callable[[], Any] | None = None, resets: bool = True) -> float:
+    """The time of 100 steps, of their `resets`, and of `between`. Sampling is left out."""
     env.reset_all()
     elapsed = 0.0
     for _ in range(STEPS):
@@ -40,8 +40,10 @@ def seconds(env: Any, between: Callable[[], Any] | None = None) -> float:
         start = time.perf_counter()
         if between is not None:
             between()
-        turn(env, action)
-        elapsed += time.perf_counter() - start
+        held = env.step_all(None, action)  # kept until the next step returns, as in real use
+        stepped = time.perf_counter()
+        restart(env, held)
+        elapsed += (time.perf_counter() if resets else stepped) - start
     return elapsed
 
 
@@ -119,7 +121,7 @@ def shard_rates(name: str) -> list[float]:
     def loop(env: Any) -> None:
         env.reset_all()
         for _ in range(STEPS):
-            turn(env, env.sample_actions())
+            restart(env, env.step_all(None, env.sample_actions()))
 
     local = make(name, 4096)
     unsharded = timed(lambda: loop(local))

@@ -7,18 +7,20 @@ PYTHON is an interpreter with torchrl and `urbanmarl==0.3.1`.
 
 import argparse
 import json
+import math
 import sys
 import time
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 import psutil
 import torch
-from harness import median_rate, print_machine, print_table, run_script
+from harness import Peer, in_turn, median_rate, print_machine, print_table, run_script
 
 import vecmarl
-from vecmarl.envs.urban import City, policies, scenario_names
+from vecmarl.envs.urban import City, policies
+from vecmarl.envs.urban.scenarios import BUILT_IN
 
 N_ENVS = 256
 MEMORY_ENVS = 16_384
@@ -36,7 +38,7 @@ def play(env: Any, steps: int) -> None:
 def speed(n_envs: int, threads: int = 1, copy: bool = False, **options: Any) -> float:
     """Env-steps/s under random actions, their sampling and the resets included."""
     torch.set_num_threads(threads)
-    steps = max(2, 5000 // n_envs)
+    steps = 2 if options.get("engine") == "torch" else max(2, 5000 // n_envs)
     with vecmarl.make("urban_uav", n_envs, seed=0, copy=copy, **options) as env:
         env.reset_all()
         play(env, 10)
@@ -49,17 +51,18 @@ def speed(n_envs: int, threads: int = 1, copy: bool = False, **options: Any) -> 
         return median_rate(run, seconds=1.0)
 
 
-def scenarios(peer: str | None) -> None:
-    header = ["scenario", "copy=True", "copy=False"]
-    rows = []
-    for name in [name for name in scenario_names() if name != "default"]:
-        ours = [speed(N_ENVS, copy=copy, scenario=name) for copy in (True, False)]
-        rows.append([name, *ours])
-        if peer:
-            theirs = run_script(peer, Path(__file__).with_name("urban_peer.py"), name, N_ENVS)
-            rows[-1] += [theirs, *(f"{rate / theirs:.1f}x" for rate in ours)]
-    if peer:
-        header += ["UrbanMARL, no resets", "ratio, copy=True", "ratio, copy=False"]
+def scenarios(python: str | None) -> None:
+    peer, rows = python and Peer(python, "urban_peer.py"), []
+    names = {kind: name for name, kind in reversed(BUILT_IN.items())}.values()
+    for name, engine in [
+        *((name, "fused") for name in reversed(names)),
+        ("uav_navigation", "torch"),
+    ]:
+        ours = [partial(speed, N_ENVS, copy=c, scenario=name, engine=engine) for c in (True, False)]
+        theirs = partial(peer.rate, name, N_ENVS) if peer else lambda: math.nan
+        base, copies, views = in_turn(theirs, *ours)
+        rows.append([name, engine, base, copies, copies / base, views, views / base])
+    header = ["scenario", "engine", "UrbanMARL", "default", "times", "`copy=False`", "times"]
     print_table(f"Env-steps/s at {N_ENVS} environments on one thread", header, rows)
 
 
@@ -84,7 +87,6 @@ def other_paths() -> None:
     rows = [
         [f"a user's {len(boxes.boxes)} boxes", speed(N_ENVS, city=boxes)],
         [f"a user's raster of {RASTER_SIDE} by {RASTER_SIDE}", speed(N_ENVS, city=raster)],
-        ['engine="torch"', speed(N_ENVS, engine="torch")],
     ]
     title = f"uav_navigation at {N_ENVS} environments on one thread"
     print_table(title, ["with", "env-steps/s"], rows)

@@ -25,4 +25,5 @@ def rate(scenario: str, n_envs: int, seconds: float = 1.0) -> float:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print(json.dumps(rate(sys.argv[1], int(sys.argv[2]))))
+    for line in sys.stdin:
+        print("rate", rate(*json.loads(line)), flush=True)

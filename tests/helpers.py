@@ -35,3 +35,8 @@ def play(env, n_steps, policy=None):
         results.append(map_leaves(torch.clone, (obs, reward, absorbing, info)))
         obs, info = env.reset_all(absorbing | info["truncated"])
     return tuple(results)
+
+
+def turn(env, mask):
+    result = env.step_all(mask, env.sample_actions())
+    return result, env.reset_all(result[2] | result[3]["truncated"])

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import vecmarl
-from tests.helpers import assert_close, assert_same, play, rows
+from tests.helpers import assert_close, assert_same, play, rows, turn
 from tests.simulators import sweep
 from vecmarl import registry
 from vecmarl.core.trees import leaves, map_leaves
@@ -123,11 +123,6 @@ def test_pictures_differ_by_row_and_change_nothing(case, engine):
     assert frames.dtype == np.uint8 and (len(frames), frames.shape[3]) == (2, 3)
     assert (frames[0] != frames[1]).any() or case.label == "rideshare-empty"
     assert_same(env.snapshot(), before)
-
-
-def turn(env, mask):
-    result = env.step_all(mask, env.sample_actions())
-    return result, env.reset_all(result[2] | result[3]["truncated"])
 
 
 @sweep("torch")

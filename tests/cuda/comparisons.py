@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 import torch
 
 import vecmarl
@@ -39,14 +40,15 @@ def everything(config, row, random):
 
 
 def look(config, row, random):
-    row.seen[0] = row.values[row.pick[0]]
+    row.legal[0, :6] = True
+    row.seen[0] = row.values[row.pick[0]]  # the last choice is out of bounds
 
 
 class Everything(vecmarl.Simulator):
     rules = vecmarl.Rules(everything, everything, look)
 
     def fields(self, config):
-        pick = vecmarl.Action(1, int, 0, 5, clip=False)
+        pick = vecmarl.Action(1, int, 0, 6, mask="legal", clip=False)
         return {"values": vecmarl.State(6), "pick": pick, "seen": vecmarl.Observation(1)}
 
 
@@ -72,3 +74,11 @@ def same_as_the_cpu(make_on_cpu, make_on_cuda, agree, n_envs):
         saved = both(lambda env: env.snapshot())
         both(lambda env: env.reset_all(state=saved))  # noqa: B023
     both(lambda env: env.reset_all(state=saved, seeds=torch.arange(n_envs)))
+
+
+def a_wrong_index_is_reported(make_everything):
+    env = make_everything(3)
+    env.reset_all()
+    with pytest.raises(RuntimeError, match="raised an exception in environment 1"):
+        env.step_all(None, [[0], [6], [0]])
+    assert env.snapshot()["truncated"].all()

@@ -16,9 +16,10 @@ from unittest import mock
 import llvmlite.binding as llvm
 import torch
 from cuda.pathfinder import find_nvidia_binary_utility
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import vecmarl
-from tests.cuda.comparisons import CASES, same_as_the_cpu
+from tests.cuda.comparisons import CASES, a_wrong_index_is_reported, same_as_the_cpu
 from tests.helpers import assert_same
 from vecmarl.core.kernels import cache, ptx
 
@@ -34,7 +35,7 @@ def accepted(code):
         report = subprocess.run([*command, "-o", os.devnull], capture_output=True, text=True)
     assert report.returncode == 0, report.stderr
     assert not re.search(r"\b(add|sub|mul)\.f(32|64)", code), "ptxas may fuse what lacks .rn"
-    print(*(line for line in report.stderr.splitlines() if "spill" in line))
+    print("accepted for sm_90:", *re.findall(r"\d+ bytes spill stores", report.stderr)[:1])
     return code
 
 
@@ -78,9 +79,30 @@ def simulate(labels):
     kept = cache.kept
     cache.kept = lambda key, make: make() if "ptx" in key else kept(key, make)
     ptx.assemble = assemble_and_run_here
+    torch.compiler.is_compiling = lambda: True  # which closes every shortcut for the host
     for label in labels:
-        same_as_the_cpu(CASES[label], as_on_cuda(CASES[label]), assert_same, n_envs=5)
+        make = as_on_cuda(CASES[label])
+        same_as_the_cpu(CASES[label], make, assert_same, n_envs=5)
+        if label == "everything":
+            a_wrong_index_is_reported(make)
+        if label != "hooks":
+            nothing_is_allocated_or_read(make(3, copy=False, validate=False))
         print(label, "is equal")
+
+
+class InPlaceOnly(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, arguments, keywords=None):
+        assert operation._schema.is_mutable, f"{operation} allocates, or reads a value"
+        return operation(*arguments, **keywords or {})
+
+
+def nothing_is_allocated_or_read(env):
+    mask, action = torch.tensor([True, False, True]), env.sample_actions()
+    env.reset_all()
+    env.step_all(None, action)
+    with InPlaceOnly(), mock.patch.object(torch.Tensor, "numpy", None):
+        env.reset_all(env.step_all(mask, action)[2])
+        env.reset_all(mask)
 
 
 def link(labels):

@@ -175,7 +175,7 @@ class Outlet:
     def _copies(self) -> list[Tensor]:
         _, _, recycler, is_compiled = self._arguments
         self._sources = self._sources or [tensor.numpy() for tensor in self._tensors]
-        copies, plan = [], []
+        copies, plan = [], list[int]()
         for tensor, source in zip(self._tensors, self._sources):
             if source.nbytes < _RECYCLE_FROM_BYTES:
                 copies.append(torch.from_numpy(source.copy()))

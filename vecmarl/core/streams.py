@@ -16,21 +16,33 @@ from vecmarl.core.errors import check_integer
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 MIX_1 = 0xBF58476D1CE4E5B9 - 2**64
 MIX_2 = 0x94D049BB133111EB - 2**64
-_INVERSE = pow(GOLDEN, -1, 2**64) - 2**64
 
 Shape = int | Sequence[int]
 
 
 def derive(key: Tensor, number: Tensor | int) -> Tensor:
     """The key of child `number` of `key`, which also serves as 64 random bits."""
-    if isinstance(number, int):
-        bits = key + _wrapped((number + 1) * GOLDEN)
-    else:
-        # `key + (number + 1) * GOLDEN`, in which Inductor would take the product for an index.
-        bits = (key * _INVERSE + 1 + number) * GOLDEN
+    if not isinstance(number, int):
+        return _opaque_child(key, number) if torch.compiler.is_compiling() else _child(key, number)
+    if torch.compiler.is_compiling():
+        return _opaque_child(key, key.new_full((), number))
+    return _mixed(key + _wrapped((number + 1) * GOLDEN))
+
+
+def _child(key: Tensor, number: Tensor) -> Tensor:
+    return _mixed(key + (number + 1) * GOLDEN).contiguous()
+
+
+def _mixed(bits: Tensor) -> Tensor:
     bits = (bits ^ _shifted(bits, 30)) * MIX_1
     bits = (bits ^ _shifted(bits, 27)) * MIX_2
     return bits ^ _shifted(bits, 31)
+
+
+# Inductor must not see the hash. It folds constants and indices without wrapping, and its time
+# grows eightfold with each hash that is applied to another.
+_opaque_child = torch.library.custom_op("vecmarl::derive", _child, mutates_args=())
+_opaque_child.register_fake(lambda key, number: (key + number).contiguous())
 
 
 def to_uniform(bits: Tensor) -> Tensor:
@@ -48,10 +60,7 @@ def row_keys(seed: int | None, index: Tensor) -> Tensor:
     if seed is None:
         seed = secrets.randbits(64)
     seed = _wrapped(check_integer("seed", seed, -(2**63), 2**64 - 1))
-    seeds = torch.full_like(index, seed)
-    if torch.compiler.is_compiling():  # Inductor would fold these constants, without wrapping
-        torch._dynamo.graph_break()
-    return derive(derive(seeds, 0), index)
+    return derive(derive(torch.full_like(index, seed), 0), index)
 
 
 def keys_of_seeds(seeds: Tensor) -> Tensor:

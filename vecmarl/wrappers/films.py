@@ -21,7 +21,7 @@ class Gif(GrowingFile):
     def add(self, frame: np.ndarray) -> None:
         picture = Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE)
         self.head = self.head or b"".join(GifImagePlugin.getheader(picture, info={"loop": 0})[0])
-        details = {"duration": self._milliseconds, "include_color_table": True}
+        details: Any = {"duration": self._milliseconds, "include_color_table": True}
         self.append(b"".join(GifImagePlugin.getdata(picture, **details)))
 
 

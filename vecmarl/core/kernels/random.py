@@ -20,7 +20,7 @@ def derive(key: int, number: int) -> Any:
     return np.int64(bits ^ (bits >> np.uint64(31)))
 
 
-def to_uniform(bits: int, low: Any, high: Any) -> Any:
+def to_uniform(bits: Any, low: Any, high: Any) -> Any:
     """`RandomStreams.uniform`, in float32."""
     share = np.float32(np.int32(np.uint64(bits) >> np.uint64(40))) * np.float32(2.0**-24)
     return share * np.float32(high - low) + np.float32(low)
