@@ -92,6 +92,11 @@ class HookEngine(Engine):
     def reset(self, mask: Tensor) -> None:
         if _none(mask):
             return
+        if self.env._resets_any_rows and on_host(mask):
+            rows = mask.nonzero()[:, 0]
+            for name, tensor in self.env._reset(self.ledger.episode(RESET, rows)).items():
+                self.state[name][rows] = tensor.detach().to(self.state[name].dtype)
+            return self._observe()
         state = self.env._reset(self.ledger.episode(RESET))
         if self._polices:
             state = {**state, "invalid_action": torch.zeros_like(self.state["invalid_action"])}

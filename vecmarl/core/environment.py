@@ -43,6 +43,8 @@ class VectorizedEnvironment:
         options: what `reset_all(options=...)` accepts.
     """
 
+    _resets_any_rows = False  # whether `_reset` may be given some of the rows alone
+
     def __init__(
         self,
         mdp_info: MDPInfo,

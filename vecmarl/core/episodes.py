@@ -111,8 +111,11 @@ class Ledger:
         options = default_options(self.declared, len(self.rows.key), self.rows.key.device)
         return {f"option.{name}": values for name, values in options.items()}
 
-    def episode(self, purpose: int) -> Episode:
-        return Episode(self.rows, self.options, purpose)
+    def episode(self, purpose: int, rows: Tensor | None = None) -> Episode:
+        if rows is None:
+            return Episode(self.rows, self.options, purpose)
+        options = {name: values[rows] for name, values in self.options.items()}
+        return Episode(Rows(*[tensor[rows] for tensor in self.rows]), options, purpose)
 
     def episode_of(self, env: int) -> Episode:
         """One row on the CPU, with no `E` axis."""

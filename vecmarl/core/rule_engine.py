@@ -16,6 +16,7 @@ from vecmarl.core.episodes import Ledger
 from vecmarl.core.fields import Action, Observation, Scratch
 from vecmarl.core.kernels.kernel import Chosen, Kernel, Rule, Target
 from vecmarl.core.kernels.table import Column, Owner
+from vecmarl.core.masks import all_true
 from vecmarl.core.memory import copy_of, zeros
 from vecmarl.core.trees import Tree, at
 
@@ -60,7 +61,8 @@ class RuleEngine(Engine):
 
     def step(self, active: Tensor, action: Tree) -> Tensor:
         if self.is_on_host:  # numpy starts faster, and on no threads
-            self.reward.numpy().fill(0)
+            if not all_true(active.numpy()):
+                self.reward.numpy().fill(0)
             for name, leaf in self._leaves.items():
                 np.copyto(self.tensors[name].numpy(), at(action, leaf.leaf.path).numpy())
         else:

@@ -86,6 +86,7 @@ class UrbanUAV(Simulator):
         config, cities = read_options(shared, task.has_users, device)
         self._rules = Rules(config, task, cities, device)
         self._observer = Observer(self._rules)
+        self._resets_any_rows = type(self)._reset is UrbanUAV._reset
         self.rules = twin_of(task).rules
         return config
 

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from vecmarl.core.streams import RandomStreams, to_integer
 from vecmarl.envs.urban.cities.skyline import SLACK, Skyline, in_turns
@@ -99,7 +98,8 @@ class LatticeSkyline(Skyline):
         for axis, heights in enumerate((self._heights, self._heights.mT)):
             _, n_strips, n_plots = heights.shape
             # A street follows each plot, and there is open ground all around.
-            roofs = pad(pad(heights[..., None], (0, 1)).flatten(2), (1, 0, 1, 1))
+            roofs = heights.new_zeros(len(heights), n_strips + 2, 2 * n_plots + 1)
+            roofs[:, 1:-1, 1::2] = heights
             width, roofs, other = roofs.shape[2], roofs.flatten(1), 1 - axis
             strip, way, to_first, pace = self._next_wall(origin[axis], step[axis])
             line, way = (strip + 1) * width + 1, way * width

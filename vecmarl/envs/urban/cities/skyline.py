@@ -27,8 +27,11 @@ class Skyline(ABC):
         """The share of `delta` before the first building, or 1. No ray is longer than `reach`."""
 
     def line_of_sight(self, start: Tensor, end: Tensor, reach: float = math.inf) -> Tensor:
-        rises = start[..., 2:] <= end[..., 2:]
-        low, high = torch.where(rises, start, end), torch.where(rises, end, start)
+        rises = start[..., 2] <= end[..., 2]
+        pairs = list(zip(start.unbind(-1), end.unbind(-1)))
+        # Axis by axis in memory too, so that all later work is on long runs.
+        low = torch.stack([torch.where(rises, one, other) for one, other in pairs]).movedim(0, -1)
+        high = torch.stack([torch.where(rises, other, one) for one, other in pairs]).movedim(0, -1)
         return self.first_hit(low, high - low, reach) >= 1
 
 
