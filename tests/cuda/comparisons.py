@@ -13,6 +13,8 @@ from tests import simulators
 from vecmarl.core.trees import map_leaves
 from vecmarl.envs.urban.scenarios import MobileUsers
 
+COLUMN = np.arange(12.0).reshape(4, 3)[:, 0]
+
 
 @dataclass(frozen=True)
 class EveryHook(MobileUsers):
@@ -29,7 +31,7 @@ class EveryHook(MobileUsers):
 def everything(config, row, random):
     """What docs/simulator.md says that a rule may do."""
     x, values = random.uniform(0.1, 0.9), row.values
-    values[:] = random.normal()
+    values[:] = random.normal() + COLUMN[row.clock % 4]
     values[0] = math.sin(x) + math.cos(x) + math.tan(x) + math.asin(x) + math.acos(x)
     values[1] = math.atan2(x, 2) + math.atan(x) + math.hypot(x, 1) + x**x + x**3 + 2.0**row.clock
     values[2] = math.exp(x) + math.expm1(x) + math.log(x) + math.log2(x) + math.log10(x)

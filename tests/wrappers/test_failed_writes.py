@@ -1,5 +1,6 @@
 """A failed write damages nothing and is never silent."""
 
+import os
 import resource
 import signal
 from contextlib import contextmanager
@@ -71,3 +72,9 @@ def test_a_video_that_cannot_be_written_raises_by_its_close(tmp_path, n_steps):
     ):
         for _ in range(n_steps):
             step(env)
+
+
+def test_a_log_may_go_to_a_device(tmp_path):
+    with Recorder(vecmarl.make("rideshare"), tmp_path / "run.gif", log=os.devnull) as env:
+        env.reset_all()
+        assert step(env)[1].shape == (1, 4)

@@ -129,3 +129,11 @@ def test_statistics_without_copies_compile_to_one_graph():
     env.reset_all()
     step = torch.compile(env.step_all, fullgraph=True, backend="eager")
     assert step(None, env.sample_actions())[3]["episode_length"].tolist() == [1] * 4
+
+
+def test_a_copy_of_a_wrapper_follows_its_own_inner_environment():
+    env = Flatten(EpisodeStatistics(vecmarl.make("rideshare", 2, seed=0, max_steps=2)))
+    env.reset_all()
+    twin = deepcopy(env)
+    for _ in range(4):
+        assert_same(*[each.step_all(None, each.sample_actions()) for each in (twin, env)])

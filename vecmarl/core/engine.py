@@ -96,11 +96,11 @@ class HookEngine(Engine):
             rows = mask.nonzero()[:, 0]
             for name, tensor in self.env._reset(self.ledger.episode(RESET, rows)).items():
                 self.state[name][rows] = tensor.detach().to(self.state[name].dtype)
-            return self._observe()
-        state = self.env._reset(self.ledger.episode(RESET))
-        if self._polices:
-            state = {**state, "invalid_action": torch.zeros_like(self.state["invalid_action"])}
-        self._keep(mask, state)
+        else:
+            state = self.env._reset(self.ledger.episode(RESET))
+            if self._polices:
+                state = {**state, "invalid_action": torch.zeros_like(self.state["invalid_action"])}
+            self._keep(mask, state)
         self._observe()
 
     def step(self, active: Tensor, action: Tree) -> Tensor:

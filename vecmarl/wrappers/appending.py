@@ -19,6 +19,12 @@ class GrowingFile:
     def flush(self) -> None:
         if not self._waiting:
             return
+        if self.path.exists() and not self.path.is_file():  # a device or a pipe
+            waiting, self._waiting = self._waiting, []
+            self._end += self.path.write_bytes(
+                b"".join([b"" if self._end else self.head, *waiting])
+            )
+            return
         self.path.touch()
         with self.path.open("r+b", buffering=0) as file:
             if os.fstat(file.fileno()).st_size < self._end:

@@ -156,6 +156,9 @@ class Wrapper(VectorizedEnvironment):
         super().close()
         self.env.close()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _ledger=ledger_of(state["env"]))  # which has copied its own
+
     def _make_ledger(self, *_: Any) -> Ledger:
         return ledger_of(self.env)
 

@@ -9,7 +9,6 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, revision_of
-from vecmarl.core.gate import Gate
 from vecmarl.core.masks import on_host
 from vecmarl.core.memory import zeros
 from vecmarl.core.simulator import Simulator
@@ -32,19 +31,20 @@ class Flatten(Wrapper):
         self._flattener = Flattener(env)
         super().__init__(env, observation_space=self._flattener.space)
         self._is_plain = self._hooks["observation"] is Flatten.observation
-        self._lender = _lender(env) if self._is_plain and len(self._hooks) == 1 else None
+        self._borrows = self._is_plain and len(self._hooks) == 1 and _can_lend(env)
 
     def observation(self, obs: Tree) -> Tree:
         return self._flattener.of_any(obs)
 
     def _inner(self, call: Callable[[], Any]) -> Any:
-        if self._lender is None:
+        if not self._borrows:
             return call()
-        self._lender.lends_obs = True
+        gate = gate_of(self.unwrapped)
+        gate.lends_obs = True
         try:
             return call()
         finally:
-            self._lender.lends_obs = False
+            gate.lends_obs = False
 
     def _observed(self, changed: Tensor, obs: Tree) -> Tree:
         if self._is_plain:
@@ -52,12 +52,12 @@ class Flatten(Wrapper):
         return super()._observed(changed, obs)
 
 
-def _lender(env: VectorizedEnvironment) -> Gate | None:
-    """That of the simulator, if no code of the user's can see its observations on the way here."""
+def _can_lend(env: VectorizedEnvironment) -> bool:
+    """Whether it is a simulator whose observations no code of the user's sees on their way here."""
     while type(env) in (EpisodeStatistics, Recorder):
         env = env.env  # type: ignore[attr-defined]
     is_plain = isinstance(env, Simulator) and type(env).reset_all is Simulator.reset_all
-    return gate_of(env) if is_plain and revision_of(env) is not None else None
+    return is_plain and revision_of(env) is not None
 
 
 class Flattener:

@@ -1,5 +1,5 @@
 import random
-from dataclasses import make_dataclass
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 
 import pytest
@@ -10,7 +10,7 @@ from tests.envs.urban.support import ENGINES, TASKS, TOWER, hover, make
 from tests.helpers import assert_close, assert_same, play
 from tests.simulators import GIVEN
 from vecmarl.core.check_shapes import difference
-from vecmarl.envs.urban.scenarios import Navigation, Offloading
+from vecmarl.envs.urban.scenarios import MobileUsers, Navigation, Offloading
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -113,3 +113,24 @@ def test_a_scenarios_new_option_refuses_nothing_wherever_it_stands():
     make(scenario=task("a", "b", "c")).reset_all(state=saved)
     with pytest.raises(ValueError, match="another configuration"):
         make(scenario=task("a", "b", "c"), b=2.0).reset_all(state=saved)
+
+
+@dataclass(frozen=True)
+class Still(MobileUsers):
+    mobility_model: str = "still"
+
+    def __post_init__(self):
+        pass
+
+    def move_users(self, world, random):
+        return {}
+
+
+class Counting(MobileUsers):
+    def reset(self, world, random):
+        return {**super().reset(world, random), "hotspots": world["battery"][:, 0] * 0}
+
+
+@pytest.mark.parametrize("scenario", [Still, Counting])
+def test_a_subclass_may_bring_a_model_or_an_entry_that_the_kernel_does_not_know(scenario):
+    assert_close(*[play(make(3, engine=engine, scenario=scenario), 3) for engine in ENGINES])

@@ -96,7 +96,11 @@ def _linked(rule: Any, is_checked: bool, label: str, forms: Mapping[int, Any]) -
             **_OPTIONS,
         )
 
-    return link(rule, prepare, lambda value: forms.get(id(value), value))
+    def replace(value: Any) -> Any:
+        is_strided = isinstance(value, np.ndarray) and not value.flags.c_contiguous
+        return value.copy() if is_strided else forms.get(id(value), value)  # which numba embeds
+
+    return link(rule, prepare, replace)
 
 
 def _add_method(name: str, method: Any) -> None:

@@ -1,6 +1,7 @@
 """A rule on a GPU, with a thread for each row. No other module knows the CUDA package."""
 
 import functools
+import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from vecmarl.core.kernels.compiler import Source
 
 import_extra("numba_cuda", "cuda")  # without it, `numba.cuda` is numba's own, older target
 cuda = import_module("numba.cuda")
+warnings.filterwarnings("ignore", r".*Grid size \d+ will likely result in GPU under-utilization")
 
 _BLOCK = 64  # a thread needs many registers
 _kernels: dict[str, Any] = {}

@@ -33,6 +33,8 @@ _INTRINSICS = re.compile(
 def row_code(source: Source) -> str:
     """LLVM's text of `ENTRY`, which calls the C library's mathematics."""
     code = compile_loop(source, FOR_CUDA, for_host=False)
+    if code.library.has_dynamic_globals:  # numba has left it in the host's memory
+        raise TypeError("a rule reads a constant array of over 1 MB: for CUDA, put it in Config")
     return code.library.get_llvm_str() + _ENTRY_CODE.format(code.fndesc.llvm_func_name)
 
 

@@ -87,7 +87,6 @@ class UrbanUAV(Simulator):
         self._rules = Rules(config, task, cities, device)
         self._observer = Observer(self._rules)
         self._resets_any_rows = type(self)._reset is UrbanUAV._reset
-        self.rules = twin_of(task).rules
         return config
 
     def _options(self) -> dict[str, Any]:
@@ -105,8 +104,8 @@ class UrbanUAV(Simulator):
             if name not in state:
                 raise ValueError(f"the scenario's metric {name!r} is not an entry of its state")
         declared = fields.declare(self._observer, state, *self._observer.observe(state))
-        spare = twin_of(rules.scenario).spare(config)
-        return {**declared, **{name: spare[name] for name in spare if name not in declared}}
+        self.rules, self._twinned, self._of_task, spare = twin_of(rules.scenario, config, declared)
+        return {**declared, **spare}
 
     def mdp(self, config: Any) -> dict[str, Any]:
         agents = [f"uav_{index}" for index in range(config.n_uavs)]
@@ -119,7 +118,7 @@ class UrbanUAV(Simulator):
         return {"hover": policies.hover, "scripted": policies.for_task(type(self._rules.scenario))}
 
     def _shared(self) -> dict[str, Any]:
-        rules, shared = self._rules, twin_of(self._rules.scenario).shared
+        rules, shared = self._rules, dict(self._of_task)
         shared.update(super()._shared(), **rules.cities.tables(), stages=0, draw=0)
         shared.update(volume_low=rules.volume.low, volume_high=rules.volume.high)
         for name in ("beams", "fixed_uavs", "fixed_users", "start_heights"):
@@ -129,8 +128,7 @@ class UrbanUAV(Simulator):
         return shared
 
     def _rule_engine(self, program: Program) -> Engine:
-        hooks = twin_of(self._rules.scenario).hooks
-        return UrbanEngine(self._observer, hooks, program, self._ledger, self._gate.actions)
+        return UrbanEngine(self._observer, self._twinned, program, self._ledger, self._gate.actions)
 
     def _reset(self, episode: Episode) -> State:
         return self._rules.reset(episode.random, episode.options)

@@ -1,7 +1,6 @@
 """The rules of one environment. `config.stages` lets a scenario's tensor hooks come between."""
 
 import dataclasses
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -19,6 +18,16 @@ BEGIN, MOVE, PAY, FEATURES, GLOBAL_FEATURES = STAGES.values()
 
 def _nothing(config: Shared, row: Row) -> None:
     pass
+
+
+class _TaskRules(Rules):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Closures cannot be pickled."""
+        return _rules_of, (next(base for base in _TASKS if _rules_of(base) is self),)
+
+
+def _rules_of(base: type) -> Rules:
+    return _RULES[_TASKS[base]]
 
 
 def _rules(task: ModuleType) -> Rules:
@@ -52,7 +61,7 @@ def _rules(task: ModuleType) -> Rules:
         if config.stages & GLOBAL_FEATURES:
             show_all(config, row)
 
-    return Rules(reset, step, observe, _sense)
+    return _TaskRules(reset, step, observe, _sense)
 
 
 def _sense(config: Shared, row: Row, random: Random) -> None:
@@ -64,13 +73,13 @@ class Twin(NamedTuple):
     """Rules that do what some hooks of a scenario do.
 
     shared: what they read of `config`, beside the simulation's own.
-    spare: fields that they need. Those that the scenario's state has as well are left out.
+    spare: further fields that they need.
     """
 
     rules: Rules
     hooks: frozenset[str]
     shared: dict[str, Any]
-    spare: Callable[[Any], dict[str, Any]]
+    spare: dict[str, Any]
 
 
 _TASKS = {
@@ -88,15 +97,21 @@ def keeps(scenario: scenarios.Scenario, base: type, *names: str) -> bool:
     return all(getattr(type(scenario), name) is getattr(base, name) for name in names)
 
 
-def twin_of(scenario: scenarios.Scenario) -> Twin:
+def twin_of(scenario: scenarios.Scenario, config: Any, declared: dict[str, Any]) -> Twin:
     """For the hooks that a subclass has left alone, if `step` and its helpers are among them."""
     for base, task in _TASKS.items():
         helpers = [name for name in dir(base) if name[0] == "_" != name[1]]
-        if isinstance(scenario, base) and keeps(scenario, base, "step", *helpers):
-            hooks = frozenset(n for n in STAGES if hasattr(task, n) and keeps(scenario, base, n))
-            options = dataclasses.fields(base) if dataclasses.is_dataclass(base) else ()
-            shared = {option.name: getattr(scenario, option.name) for option in options}
-            shared.update(task.derived(scenario) if hasattr(task, "derived") else {})
-            shared = {name: value for name, value in shared.items() if can_share(value)}
-            return Twin(_RULES[task], hooks, shared, getattr(task, "spare", lambda _: {}))
-    return Twin(_RULES[senses], frozenset(), {}, lambda _: {})
+        if not (isinstance(scenario, base) and keeps(scenario, base, "step", *helpers)):
+            continue
+        derived = task.derived(scenario) if hasattr(task, "derived") else {}
+        spare = task.spare(config) if hasattr(task, "spare") else {}
+        taken = [(spare.pop(name), declared[name]) for name in spare.keys() & declared.keys()]
+        if derived is None or any(
+            (len(a.shape), a.dtype) != (len(b.shape), b.dtype) for a, b in taken
+        ):
+            break
+        hooks = frozenset(n for n in STAGES if hasattr(task, n) and keeps(scenario, base, n))
+        options = dataclasses.fields(base) if dataclasses.is_dataclass(base) else ()
+        shared = {option.name: getattr(scenario, option.name) for option in options} | derived
+        return Twin(_RULES[task], hooks, {n: v for n, v in shared.items() if can_share(v)}, spare)
+    return Twin(_RULES[senses], frozenset(), {}, {})

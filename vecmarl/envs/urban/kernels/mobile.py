@@ -22,8 +22,9 @@ MANHATTAN, GAUSS_MARKOV, HOTSPOT, WAYPOINTS = range(4)
 _NOISE = DEVIATION * math.sqrt(1 - MEMORY**2)
 
 
-def derived(task: MobileUsers) -> dict[str, Any]:
-    return {"model": _MODELS.index(task.mobility_model)}
+def derived(task: MobileUsers) -> dict[str, Any] | None:
+    """`None` for a model that a subclass has brought."""
+    return {"model": _MODELS.index(task.mobility_model)} if task.mobility_model in _MODELS else None
 
 
 def spare(config: Config) -> dict[str, Field]:
