@@ -65,10 +65,14 @@ CASES = [
 ]
 
 
-def sweep(*engines):
-    """Gives a test each `case`, on each `engine` that it has of these."""
+def sweep(*engines, quick=None):
+    """Gives a test each `case`, on each `engine` that it has of these. Some may be the `quick`."""
+
+    def slow(case):
+        return () if quick is None or case.label.endswith(quick) else pytest.mark.slow
+
     pairs = [
-        pytest.param(case, engine, id=f"{case.label}-{engine}")
+        pytest.param(case, engine, id=f"{case.label}-{engine}", marks=slow(case))
         for case in CASES
         for engine in case.engines
         if engine in engines

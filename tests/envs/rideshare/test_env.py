@@ -141,7 +141,7 @@ def test_a_fare_beyond_the_space_is_refused():
         ({"n_driver": 3}, "did you mean 'n_drivers'"),
         ({"rules": "frz"}, "free_range_zoo"),
         ({"engine": "fuse"}, "did you mean 'fused'"),
-        ({"engine": "fused", "device": "meta"}, "CPU only"),
+        ({"engine": "fused", "device": "meta"}, "cpu and cuda only"),
         ({"device": "gpu"}, "device 'gpu'"),
         ({"use_pooling_rewards": True}, "use_pooling_rewards"),
         ({"use_fast_travel": "no"}, "True or False"),

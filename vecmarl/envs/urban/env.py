@@ -86,7 +86,7 @@ class UrbanUAV(Simulator):
         config, cities = read_options(shared, task.has_users, device)
         self._rules = Rules(config, task, cities, device)
         self._observer = Observer(self._rules)
-        self._resets_any_rows = type(self)._reset is UrbanUAV._reset
+        self._resets_any_rows = type(self) is UrbanUAV
         return config
 
     def _options(self) -> dict[str, Any]:

@@ -16,14 +16,14 @@ from vecmarl.envs.urban.kernels.draws import drawn
 from vecmarl.envs.urban.kernels.rays import load_points
 from vecmarl.envs.urban.kernels.senses import sight_of
 from vecmarl.envs.urban.kernels.vectors import angle_of, clamp, length
-from vecmarl.envs.urban.scenarios.offloading import ENERGY_UNIT, Offloading, terms_of
+from vecmarl.envs.urban.scenarios.offloading import ENERGY_UNIT, Offloading
 
 f32 = np.float32
 
 
 def derived(task: Any) -> dict[str, Any]:
     """`snr_per_watt` is at 1 m on the whole band."""
-    one, terms = torch.ones((), dtype=torch.float64, device="cpu"), terms_of(task)
+    one, terms = torch.ones((), dtype=torch.float64, device="cpu"), task.common_terms
     loss = float(radio.path_loss(one, one.bool(), task.frequency_ghz))
     noise = radio.noise_power(task.g2a_bandwidth, task.noise_figure_db)
     is_uplink, cores = isinstance(task, Offloading), task.uav_num_cores

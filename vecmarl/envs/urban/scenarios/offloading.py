@@ -64,6 +64,10 @@ class _EdgeComputing(Scenario):
         terms = self._terms()
         return terms.core_frequency / (sum(terms.task_bits) / 2 * self.cpu_cycles_per_bit)
 
+    @property
+    def common_terms(self) -> _Terms:
+        return self._terms()
+
     def reset(self, world: World, random: RandomStreams) -> State:
         zeros = torch.zeros_like(world["battery"])
         nobody = zeros.new_full((len(zeros), world.config.n_users), -1, dtype=torch.int64)
@@ -144,10 +148,6 @@ class _EdgeComputing(Scenario):
     def _radio_power(self, world: World) -> float:
         """What a UAV that serves anyone draws for its radio."""
         return 0.0
-
-
-def terms_of(task: _EdgeComputing) -> _Terms:
-    return task._terms()
 
 
 @dataclass(frozen=True)
