@@ -14,6 +14,7 @@ Factory = Callable[..., "VectorizedEnvironment"]
 _BUILT_IN = {
     "rideshare": "vecmarl.envs.rideshare:Rideshare",
     "urban_uav": "vecmarl.envs.urban:UrbanUAV",
+    "battle": "vecmarl.envs.battle:Battle",
     "unity": "vecmarl.pool.games.unity:unity",
     "smac": "vecmarl.pool.games.starcraft:smac",
     "smacv2": "vecmarl.pool.games.starcraft:smacv2",

@@ -1,0 +1,84 @@
+"""The options, and the numbers and arrays that the rules read of them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+import vecmarl
+from vecmarl.envs.battle import units
+from vecmarl.envs.battle.maps import MAPS, Map
+from vecmarl.envs.battle.own_maps import read_field, read_point, read_team
+
+
+@dataclass
+class Config:
+    """`allies`, `enemies`, `field`, `goal` and `episode_limit` each replace the map's own."""
+
+    map_name: Literal[tuple(MAPS)] = "2s3z"  # type: ignore[valid-type]
+    reward: Literal["smac", "clipped", "sparse"] = "smac"
+    continuing_episode: bool = True
+    episode_limit: int | None = vecmarl.setting(None, 1, 2**31)
+    allies: Any = None
+    enemies: Any = None
+    field: Any = None
+    goal: Any = None
+
+    def __post_init__(self) -> None:
+        plan = self._read_map()
+        self.is_drawn, self.limit = plan.is_drawn, self.episode_limit or plan.limit
+        self.is_clipped, self.is_sparse = self.reward == "clipped", self.reward == "sparse"
+        groups = [*plan.allies, *plan.enemies]
+        members = [
+            (units.NAMES.index(name), number)
+            for number, (counts, _) in enumerate(groups)
+            for name, count in counts.items()
+            for _ in range(count)
+        ]
+        self.kinds, self.groups = np.array(members).T
+        self.points = np.array([point for _, point in groups], float)
+        self.march = np.array(plan.goal or self.points[0], float)
+        self.n_ally_groups = len(plan.allies)
+        self.n_allies = int((self.groups < self.n_ally_groups).sum())
+        self.n_enemies = len(members) - self.n_allies
+        self.choices = np.array([units.NAMES.index(name) for name in plan.ally_types], np.int64)
+        self._lay_out(plan)
+
+    def _read_map(self) -> Map:
+        plan = MAPS[self.map_name]
+        own = [n for n in ("allies", "enemies", "field", "goal") if getattr(self, n) is not None]
+        if own and plan.is_drawn:
+            raise ValueError(f"{self.map_name} draws its teams and starts: leave out {own[0]}")
+        self.walkable = read_field(plan.field if self.field is None else self.field)
+        teams: dict[str, Any] = {}
+        for name in ("allies", "enemies"):
+            usual = getattr(plan, name)
+            given = getattr(self, name) if name in own else usual
+            teams[name] = read_team(name, given, usual[0][1], self.walkable)
+        if self.goal is not None:
+            plan = plan._replace(goal=read_point("goal", self.goal, self.walkable))
+        elif "allies" in own or "field" in own:
+            plan = plan._replace(goal=None)
+        if "allies" in own or "enemies" in own:
+            present = [{n for g, _ in team for n in g if g[n]} for team in teams.values()]
+            types = tuple(sorted(set.union(*present))) if max(map(len, present)) > 1 else ()
+            plan = plan._replace(ally_types=types, enemy_types=types)
+        return plan._replace(**teams)
+
+    def _lay_out(self, plan: Map) -> None:
+        """By team: `n_traits` counts a unit's shield and type bits, and `type_places` is by kind."""
+        allies, enemies = self.n_allies, self.n_enemies
+        teams = np.split(self.kinds, [allies])
+        self.has_shields = np.array([units.SHIELD[team].any() for team in teams], np.int64)
+        self.n_traits = self.has_shields + len(plan.ally_types)
+        orders = plan.ally_types, plan.enemy_types
+        self.type_places = np.array(
+            [[order.index(n) if n in order else -1 for n in units.NAMES] for order in orders]
+        )
+        patients = allies if units.MEDIVAC in teams[0] else 0
+        self.n_actions = units.FIRST_TARGET + max(enemies, patients)
+        ours, theirs = self.n_traits.tolist()
+        self.obs_size = enemies * (5 + theirs) + allies * (5 + ours) + 2 * plan.is_drawn
+        self.state_size = allies * (4 + ours + self.n_actions) + enemies * (3 + theirs)
+        self.sight = np.where(plan.is_drawn, units.SIGHT, 9.0)
+        self.order_range = np.where(plan.is_drawn, np.maximum(units.RANGE, 2), 6.0)

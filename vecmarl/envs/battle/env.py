@@ -1,0 +1,75 @@
+"""The battle as a `Simulator`."""
+
+from typing import Any
+
+import numpy as np
+from numpy import float64, int16, int64
+
+import vecmarl
+from vecmarl import Action, GlobalState, Metric, Observation, Scratch, State
+from vecmarl.envs.battle import policies, units
+from vecmarl.envs.battle.config import Config
+from vecmarl.envs.battle.picture import draw
+from vecmarl.envs.battle.rules import start, turn, views
+from vecmarl.envs.battle.units import NOBODY
+
+
+class Battle(vecmarl.Simulator):
+    """Allies against scripted enemies, with SMAC's observations, actions, rewards and endings.
+
+    Win rates here are not StarCraft results. docs/battle.md has the rules and the options.
+    """
+
+    Config = Config
+    rules = vecmarl.Rules(start.reset, turn.step, views.observe)
+    checks_bounds = False
+
+    def fields(self, config: Any) -> dict[str, Any]:
+        team, count, (width, height) = config.n_allies, len(config.kinds), config.walkable.shape
+        kinds = (0, len(units.NAMES) - 1) if config.is_drawn else (config.kinds, config.kinds)
+        most: Any = slice(None) if config.is_drawn else config.kinds
+        health, shield = units.HEALTH[most], units.SHIELD[most]
+        if config.is_drawn:
+            health, shield = health.max(), shield.max()
+        someone = State(count, int16, NOBODY, count - 1, fill=NOBODY)
+        reals = ("goal_x", "goal_y", "stride_x", "stride_y", "move_x", "move_y")
+        return {
+            "kind": State(count, int16, *kinds),
+            "x": State(count, float64, 0, width),
+            "y": State(count, float64, 0, height),
+            "health": State(count, float64, 0, health),
+            "shield": State(count, float64, 0, shield),
+            "energy": State(count, float64, 0, units.MOST_ENERGY),
+            "cooldown": State(count, int16, 0, units.PERIOD.max()),
+            "shield_delay": State(count, int16, 0, units.SHIELD_DELAY),
+            "target": someone,
+            "healed": someone,  # in the latest tick
+            "shot": someone,  # or healed, in the latest step
+            "last_action": State(team, int16, NOBODY, config.n_actions - 1, fill=NOBODY),
+            "action": Action(team, int64, 0, config.n_actions - 1, mask="legal"),
+            "view": Observation((team, config.obs_size), np.float32, -1, 1),
+            "whole": GlobalState(config.state_size, np.float32, -1, 1),
+            "battle_won": Metric((), bool),
+            "agent_mask": Metric(team, bool, per_agent=True, saved=False),
+            "dead_allies": Metric((), int64, 0, saved=False),
+            "dead_enemies": Metric((), int64, 0, saved=False),
+            "has_crashed": Metric((), bool, key="failed", saved=False),  # never, unlike StarCraft
+            **dict.fromkeys(reals, Scratch(count, float64)),
+            **dict.fromkeys(("living", "intent", "group"), Scratch(count, int64)),
+            **dict.fromkeys(("n_living", "n_ours"), Scratch((), int64)),
+            "is_named": Scratch(count, bool),  # in an ally's order
+            "crowd": Scratch((3, count), np.float32),  # x, y and radius, as `living` lists them
+            "shares": Scratch((count, 2), np.float32),  # of health and shield
+        }
+
+    def mdp(self, config: Any) -> dict[str, Any]:
+        agents = [f"agent_{number}" for number in range(config.n_allies)]
+        return {"horizon": config.limit, "groups": {"agent": agents}}
+
+    def baselines(self) -> dict[str, Any]:
+        return {
+            name: getattr(policies, name)(self) for name in ("weakest", "nearest", "focus_fire")
+        }
+
+    def picture(self, config: Any, row: Any) -> np.ndarray:
+        return draw(config, row)

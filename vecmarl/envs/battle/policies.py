@@ -1,0 +1,123 @@
+"""Scripted teams. Each function takes a battle, and gives `policy(obs, info) -> action` for it.
+
+They read only observations and legal actions.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import vecmarl
+from vecmarl.envs.battle import units
+from vecmarl.envs.battle.config import Config
+from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, NOOP, STOP
+
+__all__ = ["focus_fire", "nearest", "random", "weakest"]
+
+Policy = Callable[[Tensor, dict[str, Any]], Tensor]
+_NORTH, _SOUTH, _EAST, _WEST = range(FIRST_MOVE, FIRST_TARGET)
+_DISTANCE, _DX, _DY, _HEALTH, _SHIELD = range(1, 6)
+
+
+def random(env: vecmarl.VectorizedEnvironment) -> Policy:
+    """Any legal action."""
+    return lambda obs, info: env.sample_actions()
+
+
+def nearest(env: vecmarl.VectorizedEnvironment, noise: float = 0.1, seed: int = 0) -> Policy:
+    """Each agent takes its nearest legal target, or with the chance `noise` a random action."""
+    return _noisy(env, _Team(env).policy(lambda rows, _: rows[..., _DISTANCE]), noise, seed)
+
+
+def weakest(env: vecmarl.VectorizedEnvironment, noise: float = 0.1, seed: int = 0) -> Policy:
+    """As `nearest`, but the target has the least share of health plus share of shield."""
+    return _noisy(env, _Team(env).policy(lambda rows, _: _points(rows)), noise, seed)
+
+
+def focus_fire(env: vecmarl.VectorizedEnvironment) -> Policy:
+    """The team ranks the enemies together: the weak and the near first."""
+
+    def rank(rows: Tensor, fights: Tensor) -> Tensor:
+        seen = (rows[..., _HEALTH] > 0) & fights
+        watchers = seen.sum(-2, keepdim=True).clamp(min=1)
+        points = (_points(rows) * seen).sum(-2, keepdim=True) / watchers
+        distance = (torch.where(seen, rows[..., _DISTANCE], 1) * fights).mean(-2, keepdim=True)
+        return torch.where(fights, points + distance, _points(rows))
+
+    return _Team(env).policy(rank)
+
+
+def _points(rows: Tensor) -> Tensor:
+    return rows[..., _HEALTH] + rows[..., _SHIELD]
+
+
+def _noisy(env: Any, policy: Policy, noise: float, seed: int) -> Policy:
+    if not 0 <= noise <= 1:
+        raise ValueError(f"noise must be a chance in 0..1, got {noise}")
+    streams = vecmarl.RandomStreams(seed, env.number, device=env.info.device)
+
+    def noisy(obs: Tensor, info: dict[str, Any]) -> Tensor:
+        if obs.shape[:-2] != (env.number,):
+            raise ValueError(f"with noise, a policy needs all {env.number} rows: got {obs.shape}")
+        strays = streams.uniform(obs.shape[1]) < noise
+        return torch.where(strays, env.sample_actions(), policy(obs, info))
+
+    return noisy if noise else policy
+
+
+class _Team:
+    def __init__(self, env: Any) -> None:
+        options = getattr(getattr(env, "unwrapped", None), "config", {})
+        if "continuing_episode" not in options or "allies" not in options:
+            raise TypeError(f"a battle's policy is made from that battle, got {env!r:.80}")
+        self._config = Config(**options)
+
+    def policy(self, rank: Callable[[Tensor, Tensor], Tensor]) -> Policy:
+        """`rank(rows, fights)` orders targets, lowest first. `fights` is false for a medivac."""
+
+        def act(obs: Tensor, info: dict[str, Any]) -> Tensor:
+            if obs.shape[-2:] != (self._config.n_allies, self._config.obs_size):
+                raise ValueError(f"obs must be the battle's own, got shape {tuple(obs.shape)}")
+            legal, (enemies, allies) = info["action_mask"], self._rows(obs)
+            heals = self._heals(obs)[..., None]
+            ranks = rank(torch.where(heals[..., None], allies, enemies), ~heals & ~legal[..., :1])
+            targets = legal[..., FIRST_TARGET:]
+            attack = FIRST_TARGET + ranks.masked_fill(~targets, torch.inf).argmin(-1)
+            move = _approach(enemies)
+            move = torch.where(legal.gather(-1, move[..., None])[..., 0], move, STOP)
+            return torch.where(targets.any(-1), attack, move).masked_fill(legal[..., NOOP], NOOP)
+
+        return act
+
+    def _rows(self, obs: Tensor) -> list[Tensor]:
+        """Of the enemies and of the allies: `[..., A, targets, 6]`, up to the shield."""
+        config, team = self._config, self._config.n_allies
+        ours, theirs = (5 + config.n_traits).tolist()
+        split = 4 + config.n_enemies * theirs
+        enemies = obs[..., 4:split].unflatten(-1, (config.n_enemies, theirs))
+        others = obs[..., split : split + (team - 1) * ours].unflatten(-1, (team - 1, ours))
+        agents = torch.arange(team, device=obs.device)[:, None]
+        places = (agents.T - (agents < agents.T).long()).masked_fill(agents == agents.T, team - 1)
+        allies = torch.nn.functional.pad(others, (0, 0, 0, 1))[..., agents, places, :]
+        n_targets = config.n_actions - FIRST_TARGET
+        return [
+            torch.nn.functional.pad(
+                rows[..., : 5 + has], (0, 1 - has, 0, n_targets - rows.shape[-2])
+            )
+            for rows, has in zip((enemies, allies), config.has_shields[::-1].tolist())
+        ]
+
+    def _heals(self, obs: Tensor) -> Tensor:
+        place = int(self._config.type_places[0, units.MEDIVAC])
+        return obs[..., place - len(self._config.choices)] * (place >= 0) > 0
+
+
+def _approach(enemies: Tensor) -> Tensor:
+    """The way to the nearest enemy in sight, or else east."""
+    distance = enemies[..., _DISTANCE].masked_fill(enemies[..., _HEALTH] == 0, torch.inf)
+    place = distance.argmin(-1, keepdim=True)
+    dx, dy = (enemies[..., column].gather(-1, place)[..., 0] for column in (_DX, _DY))
+    along, across = torch.where(dx < 0, _WEST, _EAST), torch.where(dy < 0, _SOUTH, _NORTH)
+    return torch.where(dx.abs() >= dy.abs(), along, across)

@@ -1,0 +1,86 @@
+"""Clocks, shots and healing."""
+
+import math
+from typing import Any
+
+from vecmarl.envs.battle import units
+from vecmarl.envs.battle.rules.motion import READY
+from vecmarl.envs.battle.rules.roster import allies, enemies, everyone, squared_distance
+from vecmarl.envs.battle.units import MEDIVAC, NOBODY, RADIUS
+
+
+def run_clocks(row: Any) -> None:
+    for unit in everyone(row):
+        kind, delay = row.kind[unit], max(row.shield_delay[unit] - 1, 0)
+        row.cooldown[unit], row.shield_delay[unit] = max(row.cooldown[unit] - 1, 0), delay
+        row.shield[unit] = min(row.shield[unit] + units.RECHARGE * (delay == 0), units.SHIELD[kind])
+        row.health[unit] = min(row.health[unit] + units.REGROWTH[kind], units.HEALTH[kind])
+        if kind == MEDIVAC:
+            row.energy[unit] = min(row.energy[unit] + units.ENERGY_GAIN, units.MOST_ENERGY)
+
+
+def fire(config: Any, row: Any, are_ours: bool) -> bool:
+    """One team's turn. Returns whether it fired at all."""
+    team, foes = (allies(row), enemies(row)) if are_ours else (enemies(row), allies(row))
+    has_fired = False
+    for unit in team:
+        if row.kind[unit] == MEDIVAC:
+            _heal(row, unit, lets_go=not are_ours)
+        elif (row.intent[unit] == READY) & (row.cooldown[unit] == 0) & (row.health[unit] > 0):
+            _shoot(row, unit, foes)
+            has_fired = True
+    return has_fired
+
+
+def _shoot(row: Any, unit: int, foes: Any) -> None:
+    kind, target = row.kind[unit], row.target[unit]
+    row.cooldown[unit], row.shot[unit] = units.PERIOD[kind], target
+    if kind != units.BANELING and kind != units.COLOSSUS:
+        _hit(row, kind, target)
+        return
+    for foe in foes:
+        if kind == units.BANELING:
+            is_hit = squared_distance(row, unit, foe) <= (units.BURST + RADIUS[row.kind[foe]]) ** 2
+        else:
+            is_hit = _is_in_beam(row, unit, target, foe)
+        if is_hit and row.kind[foe] != MEDIVAC:
+            _hit(row, kind, foe)
+    if kind == units.BANELING:
+        row.health[unit] = 0
+
+
+def _is_in_beam(row: Any, unit: int, target: int, foe: int) -> bool:
+    if squared_distance(row, target, foe) > units.BEAM_REACH**2:
+        return False
+    east, north = row.x[target] - row.x[unit], row.y[target] - row.y[unit]
+    length = math.sqrt(east * east + north * north)
+    east, north = (east / length, north / length) if length else (1.0, 0.0)
+    x, y = row.x[foe] - row.x[target], row.y[foe] - row.y[target]
+    along = max(abs(x * east + y * north) - units.BEAM_DEPTH / 2, 0.0)
+    across = max(abs(y * east - x * north) - units.BEAM_WIDTH / 2, 0.0)
+    return along * along + across * across <= RADIUS[row.kind[foe]] ** 2
+
+
+def _hit(row: Any, kind: int, victim: int) -> None:
+    damage = units.DAMAGE[kind] + units.BONUS[kind, row.kind[victim]]
+    for _ in range(units.HITS[kind]):
+        absorbed = min(row.shield[victim], damage)
+        wound = max(damage - absorbed - units.ARMOUR[row.kind[victim]], 0.0)
+        row.shield[victim] -= absorbed
+        row.health[victim] = max(row.health[victim] - wound, 0.0)
+    row.shield_delay[victim] = units.SHIELD_DELAY
+
+
+def _heal(row: Any, unit: int, lets_go: bool) -> None:
+    patient, energy, before = row.target[unit], row.energy[unit], row.healed[unit]
+    row.healed[unit] = NOBODY
+    if row.intent[unit] != READY or row.health[unit] <= 0:
+        return
+    full, health = units.HEALTH[row.kind[patient]], row.health[patient]
+    amount = min(units.HEALING, full - health, units.HEALTH_PER_ENERGY * energy)
+    if amount > 0 and health > 0 and (energy >= units.LEAST_ENERGY or before == patient):
+        row.health[patient] = min(health + amount, full)
+        row.energy[unit] = max(energy - amount / units.HEALTH_PER_ENERGY, 0.0)
+        row.healed[unit] = row.shot[unit] = patient
+    elif lets_go:
+        row.target[unit] = NOBODY

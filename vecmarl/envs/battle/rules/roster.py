@@ -1,0 +1,29 @@
+"""Who takes part, and how far apart they are."""
+
+from typing import Any
+
+
+def muster(config: Any, row: Any) -> None:
+    count = ours = 0
+    for unit in range(len(row.health)):
+        row.living[count] = unit
+        count += row.health[unit] > 0
+        ours = count if unit < config.n_allies else ours
+    row.n_living, row.n_ours = count, ours
+
+
+def allies(row: Any) -> Any:
+    return row.living[: row.n_ours]
+
+
+def enemies(row: Any) -> Any:
+    return row.living[row.n_ours : row.n_living]
+
+
+def everyone(row: Any) -> Any:
+    return row.living[: row.n_living]
+
+
+def squared_distance(row: Any, one: int, other: int) -> float:
+    east, north = row.x[other] - row.x[one], row.y[other] - row.y[one]
+    return east * east + north * north

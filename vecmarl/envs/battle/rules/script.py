@@ -1,0 +1,78 @@
+"""Whom the enemies choose."""
+
+import math
+from typing import Any
+
+from vecmarl.envs.battle.rules.roster import allies, enemies, squared_distance
+from vecmarl.envs.battle.units import CAN_HIT, HEALTH, MEDIVAC, NOBODY, REACH_SQUARED, SCAN_SQUARED
+
+_FARTHER = 1e6  # than any squared distance, which puts a medivac before all others
+
+
+def choose(config: Any, row: Any, is_first_tick: bool) -> None:
+    has_medivac = False
+    for ally in allies(row):
+        has_medivac |= row.kind[ally] == MEDIVAC
+    has_healer = False
+    for unit in enemies(row):
+        if row.kind[unit] == MEDIVAC:
+            has_healer = True
+        elif not config.is_drawn:
+            _guard(row, unit, has_medivac)
+        else:
+            if row.target[unit] != NOBODY and row.health[row.target[unit]] <= 0:
+                row.target[unit] = NOBODY
+            if row.target[unit] == NOBODY and is_first_tick:
+                row.target[unit] = _nearest(row, unit, must_hit=True)
+    for unit in enemies(row) if has_healer else row.living[:0]:
+        if row.kind[unit] == MEDIVAC:
+            _tend(config, row, unit)
+
+
+def _kept_target(row: Any, unit: int) -> int:
+    target = row.target[unit]
+    if target == NOBODY or row.health[target] <= 0:
+        return NOBODY
+    is_far = squared_distance(row, unit, target) > REACH_SQUARED[row.kind[unit], row.kind[target]]
+    return NOBODY if is_far and row.target[target] != unit else target
+
+
+def _guard(row: Any, unit: int, has_medivac: bool) -> None:
+    target, kind = _kept_target(row, unit), row.kind[unit]
+    if target == NOBODY or (has_medivac and row.kind[target] != MEDIVAC):
+        least = math.inf
+        for ally in allies(row):
+            gap, other = squared_distance(row, unit, ally), row.kind[ally]
+            if gap < SCAN_SQUARED[kind, other]:
+                rank = gap if other == MEDIVAC or not has_medivac else gap + _FARTHER
+                target, least = (ally, rank) if rank < least else (target, least)
+    if target == NOBODY and row.is_named[unit]:
+        for ally in allies(row):
+            if row.target[ally] == unit and CAN_HIT[kind, row.kind[ally]]:
+                target = ally
+                break
+    row.target[unit] = target
+
+
+def _nearest(row: Any, unit: int, must_hit: bool) -> int:
+    found, least = NOBODY, math.inf
+    for ally in allies(row):
+        gap = squared_distance(row, unit, ally)
+        if gap < least and (CAN_HIT[row.kind[unit], row.kind[ally]] or not must_hit):
+            found, least = ally, gap
+    return found
+
+
+def _tend(config: Any, row: Any, unit: int) -> None:
+    patient, least = _kept_target(row, unit), math.inf
+    for other in enemies(row) if patient == NOBODY else row.living[:0]:
+        kind, health = row.kind[other], row.health[other]
+        is_needy = health < HEALTH[kind] or row.target[other] != NOBODY
+        is_near = squared_distance(row, unit, other) < SCAN_SQUARED[MEDIVAC, kind]
+        if is_needy and is_near and health < least:
+            patient, least = other, health
+    row.target[unit] = patient
+    if config.is_drawn and patient == NOBODY:
+        ally = _nearest(row, unit, must_hit=False)
+        lead = unit if ally == NOBODY else ally
+        row.goal_x[unit], row.goal_y[unit] = row.x[lead], row.y[lead]

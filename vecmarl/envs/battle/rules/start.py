@@ -1,0 +1,126 @@
+"""Teams and where they start."""
+
+import math
+from typing import Any
+
+from vecmarl.envs.battle import units
+from vecmarl.envs.battle.units import RADIUS
+
+_GAP = 0.05
+_CHANCES = (0.45, 0.9)  # summed, of the first two types
+_RING = 2  # from the centre along each axis, where the line from a corner ends
+
+
+def reset(config: Any, row: Any, random: Any) -> None:
+    if config.is_drawn:
+        _draw_teams(config, row, random)
+        if random.uniform() < 0.5:
+            _reflect(config, row, random)
+        else:
+            _surround(config, row, random)
+        _number_allies(config, row)
+    else:
+        for unit in range(len(row.kind)):
+            row.kind[unit], row.group[unit] = config.kinds[unit], config.groups[unit]
+        for group in range(len(config.points)):
+            facing = 1 if group < config.n_ally_groups else -1
+            _form(config, row, group, (config.points[group, 0], config.points[group, 1]), facing)
+    for unit in range(len(row.kind)):
+        kind = row.kind[unit]
+        row.health[unit], row.shield[unit] = units.HEALTH[kind], units.SHIELD[kind]
+        row.energy[unit] = units.FIRST_ENERGY if kind == units.MEDIVAC else 0
+
+
+def _draw_kinds(config: Any, kinds: Any, random: Any) -> None:
+    """Until some are neither medivacs nor banelings."""
+    can_win = len(kinds) == 0
+    while not can_win:
+        for unit in range(len(kinds)):
+            draw = random.uniform()
+            kinds[unit] = kind = config.choices[(draw >= _CHANCES[0]) + (draw >= _CHANCES[1])]
+            can_win |= kind != units.MEDIVAC and kind != units.BANELING
+
+
+def _draw_teams(config: Any, row: Any, random: Any) -> None:
+    team = config.n_allies
+    _draw_kinds(config, row.kind[:team], random)
+    for unit in range(team):
+        row.kind[team + unit] = row.kind[unit]
+    _draw_kinds(config, row.kind[2 * team :], random)
+
+
+def _reflect(config: Any, row: Any, random: Any) -> None:
+    team, (width, height) = config.n_allies, config.walkable.shape
+    for unit in range(len(row.kind)):
+        if team <= unit < 2 * team:
+            row.x[unit], row.y[unit] = width - row.x[unit - team], row.y[unit - team]
+            continue
+        x = random.uniform(0, width / 2 - 1) if unit < team else random.uniform(width / 2, width)
+        row.x[unit], row.y[unit] = x, random.uniform(0, height)
+        keep_inside(config, row, unit)
+
+
+def _surround(config: Any, row: Any, random: Any) -> None:
+    width, height = config.walkable.shape
+    n_corners, taken = random.integers(1, 5), 0
+    for unit in range(len(row.kind)):
+        row.group[unit] = 0 if unit < config.n_allies else 1 + random.integers(n_corners)
+    for group in range(1 + n_corners):
+        x, y = width / 2, height / 2
+        if group:
+            corner, share = random.integers(4), random.uniform()
+            while taken >> corner & 1:
+                corner = random.integers(4)
+            taken |= 1 << corner
+            x += (_RING + share * (x - _RING)) * (1 if corner & 1 else -1)
+            y += (_RING + share * (y - _RING)) * (1 if corner & 2 else -1)
+        _form(config, row, group, (x, y), -1 if group else 1)
+
+
+def _form(config: Any, row: Any, group: int, point: tuple[float, float], facing: int) -> None:
+    """Stands a group in rows about a point, and shifts it into the field."""
+    members, count = row.living, 0
+    for unit in range(len(row.kind)):
+        members[count] = unit
+        count += row.group[unit] == group
+    per_line, width, south = max(1, math.ceil(math.sqrt(count))), 0.0, 0.0
+    lines = 0
+    for first in range(0, count, per_line):
+        line, west, tallest = members[first : min(first + per_line, count)], 0.0, 0.0
+        for unit in line:
+            tallest = max(tallest, 2 * RADIUS[row.kind[unit]])
+        for place, unit in enumerate(line):
+            radius = RADIUS[row.kind[unit]]
+            row.x[unit] = west + place * _GAP + radius
+            row.y[unit] = south + lines * _GAP + tallest / 2
+            west += 2 * radius
+        width, south, lines = max(width, west), south + tallest, lines + 1
+    extent = width, south + _GAP * (per_line - 1)
+    for axis, places in enumerate((row.x, row.y)):
+        under = over = 0.0
+        for unit in members[:count]:
+            places[unit] = point[axis] + facing * (places[unit] - extent[axis] / 2)
+            radius = RADIUS[row.kind[unit]]
+            under = max(under, radius - places[unit])
+            over = max(over, places[unit] + radius - config.walkable.shape[axis])
+        for unit in members[:count]:
+            places[unit] += under - over
+    for unit in members[:count]:  # a user's group may be larger than the field
+        keep_inside(config, row, unit)
+
+
+def keep_inside(config: Any, row: Any, unit: int) -> None:
+    radius, (width, height) = RADIUS[row.kind[unit]], config.walkable.shape
+    row.x[unit] = min(max(row.x[unit], radius), width - radius)
+    row.y[unit] = min(max(row.y[unit], radius), height - radius)
+
+
+def _number_allies(config: Any, row: Any) -> None:
+    kind, x, y = row.kind, row.x, row.y
+    for last in range(1, config.n_allies):
+        for unit in range(last, 0, -1):
+            one, other = (kind[unit], x[unit], y[unit]), (kind[unit - 1], x[unit - 1], y[unit - 1])
+            if one >= other:
+                break
+            kind[unit], x[unit], y[unit] = other
+            kind[unit - 1], x[unit - 1], y[unit - 1] = one

@@ -1,0 +1,78 @@
+"""A step: orders, eight ticks, and the verdict."""
+
+from typing import Any
+
+from vecmarl.envs.battle import units
+from vecmarl.envs.battle.rules import combat, motion, script
+from vecmarl.envs.battle.rules.roster import allies, enemies, muster
+from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY
+
+_MOVE_LENGTH = 2
+_KILL, _WIN, _BEST_RETURN = 10, 200, 20
+
+
+def step(config: Any, row: Any, random: Any) -> None:
+    muster(config, row)
+    before, coins = _worth(row), random.integers(2**units.TICKS_A_STEP)
+    _give_orders(config, row)
+    for tick in range(units.TICKS_A_STEP):
+        script.choose(config, row, tick == 0)
+        if config.is_drawn:  # a fighter whose target dies stands where it is
+            for unit in enemies(row):
+                if row.kind[unit] != MEDIVAC:
+                    row.goal_x[unit], row.goal_y[unit] = row.x[unit], row.y[unit]
+        motion.intend(config, row)
+        motion.move(config, row)
+        combat.run_clocks(row)
+        has_fired = False
+        for turn in range(2):
+            has_fired |= combat.fire(config, row, (coins >> tick & 1) == turn)
+        if has_fired:
+            muster(config, row)
+    _judge(config, row, before - _worth(row))
+
+
+def _give_orders(config: Any, row: Any) -> None:
+    row.shot[:], row.is_named[:] = NOBODY, False
+    for unit in range(config.n_allies):
+        row.last_action[unit] = action = row.action[unit]
+        row.target[unit], row.goal_x[unit], row.goal_y[unit] = NOBODY, row.x[unit], row.y[unit]
+        if action >= FIRST_TARGET:
+            first = 0 if row.kind[unit] == MEDIVAC else config.n_allies
+            row.target[unit] = first + action - FIRST_TARGET
+            row.is_named[row.target[unit]] = True
+        elif action >= FIRST_MOVE:
+            east, north = units.COMPASS[action - FIRST_MOVE]
+            row.goal_x[unit] += _MOVE_LENGTH * east
+            row.goal_y[unit] += _MOVE_LENGTH * north
+    for unit in enemies(row):
+        row.goal_x[unit], row.goal_y[unit] = config.march[0], config.march[1]
+
+
+def _worth(row: Any) -> float:
+    """What there is still to earn from the enemies."""
+    total = 0.0
+    for unit in enemies(row):
+        total += row.health[unit] + row.shield[unit] + _KILL
+    return total
+
+
+def _is_beaten(row: Any, team: Any) -> bool:
+    for unit in team:  # noqa: SIM110
+        if row.kind[unit] != MEDIVAC:
+            return False
+    return True
+
+
+def _judge(config: Any, row: Any, fall: float) -> None:
+    has_lost, has_won = _is_beaten(row, allies(row)), _is_beaten(row, enemies(row))
+    row.battle_won = has_won and not has_lost
+    is_late = row.clock + 1 >= config.limit and not config.continuing_episode
+    row.absorbing = has_lost or has_won or is_late
+    most = _WIN + 0.0
+    for kind in row.kind[config.n_allies :]:
+        most += units.HEALTH[kind] + units.SHIELD[kind] + _KILL
+    earned = (max(fall, 0.0) if config.is_clipped else abs(fall)) + _WIN * row.battle_won
+    row.reward[:] = (
+        int(has_won) - int(has_lost) if config.is_sparse else earned * _BEST_RETURN / most
+    )

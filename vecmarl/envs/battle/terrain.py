@@ -1,0 +1,27 @@
+"""The fields, as `[x, y]` flags of the cells that can be walked on."""
+
+import numpy as np
+
+SIDE = 32
+_X, _Y = np.indices((SIDE, SIDE))
+_EAST, _NORTH = abs(_X - 15.5), abs(_Y - 15.5)
+# The first and last x, from y = 1 on.
+_CORRIDOR = [(2, 13), (1, 13), *[(1, 12)] * 8, (1, 13), (2, 14), (11, 25), (12, 26), (13, 27)]
+_CORRIDOR += [(13, 28), (12, 29), *[(11, 30)] * 4, *[(y - 10, 30) for y in range(22, 30)], (20, 29)]
+
+
+def _box(west: int, east: int, south: int, north: int) -> np.ndarray:
+    return (west <= _X) & (east >= _X) & (south <= _Y) & (north >= _Y)
+
+
+FIELDS = {
+    "open": _box(0, 31, 0, 31),
+    "lane": _box(0, 31, 8, 23),
+    "square": _box(3, 28, 3, 28),
+    "band": _box(1, 30, 1, 30) & (abs(_X - _Y) <= 9),
+    "octagon": _box(5, 26, 5, 26) & (_EAST + _NORTH <= 16),
+    "pit": _box(7, 22, 7, 20) & (abs(_X - 14.5) + abs(_Y - 13.5) <= 12),
+    "pentagon": _box(7, 20, 7, 24) & (abs(_X - 13.5) <= np.minimum(25.5 - _Y, _Y - 1.5)),
+    "ravine": _box(0, 31, 6, 19) & (_EAST + abs(_Y - 12.5) <= 19) & ~_box(4, 27, 12, 12),
+    "corridor": np.any([_box(*span, y, y) for y, span in enumerate(_CORRIDOR, 1)], 0),
+}
