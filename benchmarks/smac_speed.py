@@ -15,15 +15,15 @@ SECONDS = 12.0
 STAGGERING_STEPS = 60
 
 
-def rate(step: Callable[[], int]) -> float:
+def rate(step: Callable[[], int], seconds: float = SECONDS) -> float:
     step()
     steps, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SECONDS:
+    while (elapsed := time.perf_counter() - start) < seconds:
         steps += step()
     return steps / elapsed
 
 
-def plain_loop() -> float:
+def plain_loop(map_name: str = "2s3z", seconds: float = SECONDS) -> float:
     import gymnasium
     import numpy as np
     import smaclite  # noqa: F401
@@ -36,9 +36,9 @@ def plain_loop() -> float:
             env.reset()
         return 1
 
-    env, random = gymnasium.make("smaclite/2s3z-v0").unwrapped, np.random.default_rng(0)
+    env, random = gymnasium.make(f"smaclite/{map_name}-v0").unwrapped, np.random.default_rng(0)
     env.reset(seed=0)
-    return rate(step)
+    return rate(step, seconds)
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ _SCENARIOS = {kind: name for name, kind in reversed(scenarios.BUILT_IN.items())}
 _SMALL = {
     "rideshare": {"max_steps": 25},
     "urban_uav": {"max_steps": 12, "n_users": 11},
+    "battle": {"episode_limit": 25},
     "predator_prey": {"max_steps": 25, "side": 5},
 }
 _VARIANTS = {
@@ -28,6 +29,14 @@ _VARIANTS = {
         "pairs": {"action_format": "pair", "rules": "free_range_zoo", "n_drivers": 1},
         "schedules": {"schedules": DAYS},
         "empty": {"schedule": []},
+    },
+    "battle": {
+        "drawn": {"map_name": "terran_5_vs_5"},
+        "own": {
+            "allies": [({"colossus": 1, "baneling": 2, "medivac": 1}, (19, 16))],
+            "enemies": {"zergling": 2, "medivac": 1},
+            "copy": False,
+        },
     },
     "urban_uav": {
         **{name: {"scenario": name, "volume_size": (200, 150, 100)} for name in _SCENARIOS},

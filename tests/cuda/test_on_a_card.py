@@ -18,7 +18,7 @@ def on_the_card(make, engine="fused"):
 
 @pytest.mark.parametrize("label", CASES)
 def test_the_rules_equal_the_cpus(label):
-    calls_the_library = not label.startswith(("rideshare", "predator_prey"))
+    calls_the_library = not label.startswith(("rideshare", "battle", "predator_prey"))
     agree = assert_close if calls_the_library else assert_same
     same_as_the_cpu(CASES[label], on_the_card(CASES[label]), agree, n_envs=67)
 

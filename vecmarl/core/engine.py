@@ -91,7 +91,7 @@ class HookEngine(Engine):
 
     def reset(self, mask: Tensor) -> None:
         if _none(mask):
-            return None
+            return
         if self.env._resets_any_rows and on_host(mask):
             rows = mask.nonzero()[:, 0]
             for name, tensor in self.env._reset(self.ledger.episode(RESET, rows)).items():

@@ -66,7 +66,7 @@ class Config:
         return plan._replace(**teams)
 
     def _lay_out(self, plan: Map) -> None:
-        """By team: `n_traits` counts a unit's shield and type bits, and `type_places` is by kind."""
+        """By team, `n_traits` counts the bits of shield and type. `type_places` is by kind too."""
         allies, enemies = self.n_allies, self.n_enemies
         teams = np.split(self.kinds, [allies])
         self.has_shields = np.array([units.SHIELD[team].any() for team in teams], np.int64)

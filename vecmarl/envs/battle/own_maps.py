@@ -22,8 +22,8 @@ def read_field(field: Any) -> np.ndarray:
     if isinstance(rows, (list, tuple)) and all(isinstance(line, str) for line in rows):
         if set("".join(rows)) - set(".#"):
             raise ValueError(
-                f"field must be one of {list(FIELDS)}, or rows of '.' for ground and '#' for walls: "
-                f"got {field!r:.80}"
+                f"field must be one of {list(FIELDS)}, or rows of '.' for ground and '#' for "
+                f"walls: got {field!r:.80}"
             )
         rows = [[cell == "." for cell in line] for line in rows]
     try:

@@ -1,0 +1,176 @@
+import numpy as np
+import pytest
+import torch
+
+import vecmarl
+from tests.helpers import assert_same, play
+from vecmarl.envs.battle import map_names, policies, units
+
+STOP, NORTH, EAST, FIRST = 1, 2, 4, 6
+FAR = [({"spine_crawler": 1}, (30, 22))]
+
+
+def lone(*placed):
+    return [({kind: 1}, (x, y)) for kind, x, y in placed]
+
+
+def stage(allies, enemies=FAR, set_to=(), **options):
+    env = vecmarl.make("battle", 1, 0, allies=allies, enemies=enemies, **options)
+    env.reset_all()
+    saved = env.snapshot()
+    for name, unit, value in set_to:
+        saved[f"state.{name}"][0, unit] = value
+    env.reset_all(state=saved)
+    return env
+
+
+def read(env, name):
+    return env.snapshot()[f"state.{name}"][0].tolist()
+
+
+SIZES = """3m 30 48, 8m 80 168, 25m 250 950, 5m_vs_6m 55 98, 8m_vs_9m 85 179, 10m_vs_11m 105 243,
+27m_vs_30m 285 1170, MMM 160 290, MMM2 176 322, 2s3z 80 120, 3s5z 128 216, 3s5z_vs_3s6z 136 230,
+1c3s5z 162 270, 3s_vs_3z 36 54, 3s_vs_4z 42 61, 3s_vs_5z 48 68, 2m_vs_1z 16 26, 2s_vs_1sc 17 27,
+6h_vs_8z 78 140, corridor 156 282, so_many_baneling 202 397, bane_vs_bane 336 984,
+2c_vs_64zg 332 342, terran_5_vs_5 82 120, zerg_5_vs_5 82 120, protoss_5_vs_5 92 130"""
+
+
+def test_every_map_has_smacs_sizes_stays_in_bounds_and_compiles_nothing(monkeypatch):
+    play(vecmarl.make("battle"), 1)
+    monkeypatch.setattr("vecmarl.core.kernels.cache.kept_code", None)
+    sizes = {name: [int(a), int(b)] for name, a, b in map(str.split, SIZES.split(","))}
+    assert len(map_names()) == 38
+    for name in map_names():
+        env = vecmarl.make("battle", 4, 0, map_name=name)
+        for obs, *_, info in play(env, 25, policies.nearest(env, noise=0.3)):
+            assert obs.abs().max() <= 1 and info["global_state"].abs().max() <= 1
+        env.reset_all(state=env.snapshot())  # which checks the state's bounds
+        assert sizes.pop(name, None) in (None, [obs.shape[-1], info["global_state"].shape[-1]])
+    assert not sizes
+
+
+def test_keys_shapes_and_types_are_those_of_the_smac_pool(tmp_path, monkeypatch):
+    from tests.backends import stand_ins
+
+    monkeypatch.setenv("SC2PATH", str(tmp_path))
+    monkeypatch.syspath_prepend(stand_ins.HERE / "double")
+    (tmp_path / "Versions").mkdir()
+    with vecmarl.make("smac", 1, map_name="3m") as pool:
+        theirs, env = pool.reset_all()[1], vecmarl.make("battle", 1, map_name="3m")
+        assert (env.info.agents, env.info.groups) == (pool.info.agents, pool.info.groups)
+    ours = env.reset_all()[1]
+    assert {k: (v.dtype, v.ndim) for k, v in ours.items()} == {
+        k: (v.dtype, v.ndim) for k, v in theirs.items()
+    }
+
+
+def test_a_group_fills_rows_and_the_enemys_is_turned_round():
+    env = stage({"stalker": 2, "zealot": 1}, {"stalker": 2, "zealot": 1})
+    offsets = np.array([[-0.625, -0.525], [0.675, -0.525], [-0.75, 0.65]])
+    places = np.transpose([read(env, "x"), read(env, "y")])
+    np.testing.assert_allclose(places, np.vstack([np.add((9, 16), offsets), (23, 16) - offsets]))
+
+
+def test_a_baneling_bursts_on_ground_foes_alone_and_dies():
+    foes = lone(("marine", 10.9, 16), ("stalker", 10, 18.8), ("stalker", 10, 13.1))
+    idle = [("cooldown", unit, 20) for unit in (2, 3, 4)]
+    env = stage(lone(("baneling", 10, 16), ("marine", 9.2, 16)), foes, idle)
+    env.step_all(None, [[FIRST, STOP]])
+    assert read(env, "health") == [0, 45, 10, 80, 80] and read(env, "shield")[3:] == [60, 80]
+
+
+def test_a_colossus_hits_twice_across_its_line_of_fire():
+    foes = lone(*[("spine_crawler", *at) for at in ((15, 16), (15, 17.3), (16.2, 16), (15, 14.5))])
+    env = stage(lone(("colossus", 10, 16)), foes)
+    env.step_all(None, [[FIRST]])
+    assert [round(300 - health) for health in read(env, "health")[1:]] == [16, 16, 0, 0]
+
+
+@pytest.mark.parametrize(("energy", "gain"), [(50, 4.5), (4, 0)])
+def test_a_medivac_heals_for_a_third_in_energy_if_it_has_five(energy, gain):
+    team = lone(("marine", 9, 16), ("medivac", 8, 16))
+    env = stage(team, set_to=[("health", 0, 20), ("energy", 1, energy)])
+    legal = env.step_all(None, [[STOP, FIRST]])[3]["action_mask"]
+    assert read(env, "health")[0] == 20 + gain and legal[0, 1, FIRST:].tolist() == [True, False]
+    assert read(env, "energy")[1] == pytest.approx(energy + 0.5625 / 2 - gain / 3)
+
+
+def test_enemies_prefer_a_medivac_and_a_team_of_medivacs_has_lost():
+    team, foe = lone(("marine", 19, 16), ("medivac", 18, 16)), lone(("marine", 22, 16))
+    env = stage(team, foe)
+    env.step_all(None, [[STOP, STOP]])
+    assert read(env, "health") == [45, 145, 45]
+    env = stage(team, lone(("marauder", 22, 16)), [("health", 0, 1)], reward="sparse")
+    _, reward, absorbing, info = env.step_all(None, [[STOP, STOP]])
+    assert absorbing and not info["battle_won"] and reward.tolist() == [[-1, -1]]
+
+
+def test_a_mover_slides_round_one_who_stands_and_stops_at_a_wall():
+    env = stage(lone(("marine", 9, 22), ("marine", 10, 22.1)))
+    for _ in range(3):
+        env.step_all(None, [[EAST, STOP]])
+    assert read(env, "x")[0] > 11 and (read(env, "x")[1], read(env, "y")[1]) == (10, 22.1)
+    for _ in range(3):
+        env.step_all(None, [[NORTH, NORTH]])
+    assert all(23 <= y <= 24 - 0.375 for y in read(env, "y")[:2])
+
+
+@pytest.mark.parametrize(("reward", "paid"), [("smac", 0.19 * 20 / 510), ("clipped", 0)])
+def test_regeneration_pays_unless_it_is_clipped(reward, paid):
+    env = stage({"marine": 1}, set_to=[("health", 1, 100)], reward=reward)
+    assert env.step_all(None, [[STOP]])[1].item() == pytest.approx(paid)
+
+
+@pytest.mark.parametrize("continues", [True, False])
+def test_the_limit_truncates_unless_told_otherwise(continues):
+    env = stage({"marine": 1}, episode_limit=1, continuing_episode=continues)
+    _, _, absorbing, info = env.step_all(None, [[0]])
+    assert (info["truncated"], absorbing, info["invalid_action"]) == (
+        continues,
+        not continues,
+        True,
+    )
+    assert info["global_state"][0, -7:].tolist() == [0, 1, 0, 0, 0, 0, 0]
+
+
+def test_smacv2_draws_its_teams_and_starts():
+    env = vecmarl.make("battle", 4000, 0, map_name="terran_10_vs_11")
+    env.reset_all()
+    kind, x, y = (env.snapshot()[f"state.{name}"] for name in ("kind", "x", "y"))
+    shares = [(kind[:, :10] == units.NAMES.index(n)).float().mean() for n in ("marine", "medivac")]
+    assert shares == pytest.approx([0.45, 0.1], abs=0.01)
+    assert_same(kind[:, :10], kind[:, 10:20].sort().values)
+    assert (kind[:, 20] != units.MEDIVAC).all()
+    is_reflected = ((32 - x[:, 10:20]).sort().values - x[:, :10].sort().values).abs().amax(1) < 1e-9
+    assert 0.47 < is_reflected.float().mean() < 0.53 and x[is_reflected, :10].max() <= 15
+    assert (torch.stack([x, y])[:, ~is_reflected, :10] - 16).abs().max() < 3
+
+
+def test_a_field_may_be_text_or_flags_with_north_on_top():
+    rows = ["####....", "........", "........", "........"]
+    for field in (rows, "\n".join(rows), [[cell == "." for cell in line] for line in rows]):
+        env = stage(lone(("marine", 1.5, 2.5)), lone(("spine_crawler", 7, 1)), field=field)
+        assert env.reset_all()[0][0, 0, :4].tolist() == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"map_name": "3M"}, "3m"),
+        ({"allies": {"marines": 3}}, "unknown unit 'marines'"),
+        ({"allies": {"marine": 2.5}}, "whole number of marine"),
+        ({"allies": {"marine": 10**12}}, "limit is 256"),
+        ({"enemies": {"medivac": 2}}, "no medivac"),
+        ({"enemies": "3m"}, "a dict such as"),
+        ({"allies": lone(("marine", 9, 2))}, "in a wall"),
+        ({"allies": lone(("marine", float("nan"), 9))}, "outside the field"),
+        ({"goal": 3}, r"\(x, y\)"),
+        ({"field": "lanes"}, "must be one of"),
+        ({"field": ["....", "..."]}, "as long"),
+        ({"field": np.ones((300, 8))}, "4 to 256"),
+        ({"map_name": "zerg_5_vs_5", "field": "lane"}, "draws its teams"),
+    ],
+)
+def test_a_mistake_is_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        vecmarl.make("battle", **options)
