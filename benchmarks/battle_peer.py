@@ -33,7 +33,8 @@ def smax_play(map_name: str, n_envs: int) -> Any:
         results = step(states.pop(), jax.random.split(jax.random.PRNGKey(number), n_envs))
         states.append(jax.block_until_ready(results)[1])
 
-    play(0)
+    for _ in range(3):  # it compiles again once its own results come back
+        play(0)
     return play
 
 

@@ -57,7 +57,9 @@ def test_a_mistake_gets_one_line(arguments, message, capsys):
     assert message in line
 
 
-@pytest.mark.parametrize(("name", "best"), [("rideshare", "pooling"), ("urban_uav", "scripted")])
+@pytest.mark.parametrize(
+    ("name", "best"), [("rideshare", "pooling"), ("urban_uav", "scripted"), ("battle", "nearest")]
+)
 def test_the_demo_ranks_the_policies_and_writes_a_gif(name, best, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("vecmarl.cli._DEMO_ENVS", 64)
@@ -65,4 +67,4 @@ def test_the_demo_ranks_the_policies_and_writes_a_gif(name, best, tmp_path, monk
     table = re.findall(r"^(\w+) +(-?\d+\.\d) +[\d,]+$", capsys.readouterr().out, re.MULTILINE)
     assert max(table, key=lambda row: float(row[1]))[0] == best
     with Image.open(f"{name}.gif") as gif:
-        assert gif.n_frames == 101
+        assert gif.n_frames == 101 or (name == "battle" and gif.n_frames > 10)

@@ -101,3 +101,8 @@ def test_a_missing_extra_gives_the_install_command(module, package, extra):
     code = f"import sys; sys.modules[{package!r}] = None; import vecmarl.{module}"
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert errors.splitlines()[-1].startswith("ImportError") and f"vecmarl[{extra}]" in errors
+
+
+def test_the_battle_is_written_on_public_names_alone():
+    for path in (PACKAGE / "envs" / "battle").rglob("*.py"):
+        assert not any(name.startswith("vecmarl.core") for name in imported(path)), path

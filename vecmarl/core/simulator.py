@@ -29,6 +29,7 @@ from vecmarl.core.trees import Tree
 Policy = Callable[[Tree, Info], Tree]
 # Beside the fields, results are held twice with `copy=True`: the caller's last and the next.
 _HELD_RESULTS, _TENSOR_CODE_COPIES = 2, 5
+_GRAIN_BYTES = 1 << 17
 _DEVICES = {"fused": ("cpu", "cuda"), "python": ("cpu",)}
 
 
@@ -71,7 +72,6 @@ class Simulator(VectorizedEnvironment):
     config: dict[str, Any]
     version = 1
     checks_bounds = True
-    _grain = 128  # the rows that pay for waking one more thread
 
     def __init__(
         self,
@@ -148,6 +148,11 @@ class Simulator(VectorizedEnvironment):
             return self._rule_engine(Program(self.rules, self._declaration, self._shared(), target))
         clips = all(action.clip for action in self._declaration.of(Action).values())
         return HookEngine(self, self._ledger, self._gate, clips)
+
+    @property
+    def _grain(self) -> int:
+        """The rows that pay for waking one more thread. A large row is a long one."""
+        return min(128, 1 + _GRAIN_BYTES // self._declaration.bytes_per_env())
 
     def _target(self) -> Any:
         return "python" if self._engine_name == "python" else self.info.device.type

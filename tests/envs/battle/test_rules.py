@@ -159,7 +159,7 @@ def test_a_field_may_be_text_or_flags_with_north_on_top():
         ({"map_name": "3M"}, "3m"),
         ({"allies": {"marines": 3}}, "unknown unit 'marines'"),
         ({"allies": {"marine": 2.5}}, "whole number of marine"),
-        ({"allies": {"marine": 10**12}}, "limit is 256"),
+        ({"allies": {"marine": 10**12}}, "limit is 128"),
         ({"enemies": {"medivac": 2}}, "no medivac"),
         ({"enemies": "3m"}, "a dict such as"),
         ({"allies": lone(("marine", 9, 2))}, "in a wall"),

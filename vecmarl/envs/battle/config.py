@@ -27,7 +27,8 @@ class Config:
     def __post_init__(self) -> None:
         plan = self._read_map()
         self.is_drawn, self.limit = plan.is_drawn, self.episode_limit or plan.limit
-        self.is_clipped, self.is_sparse = self.reward == "clipped", self.reward == "sparse"
+        self.is_clipped = self.reward == "clipped" or plan.is_drawn  # as SMACv2 is
+        self.is_sparse = self.reward == "sparse"
         groups = [*plan.allies, *plan.enemies]
         members = [
             (units.NAMES.index(name), number)

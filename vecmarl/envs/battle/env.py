@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy import float64, int16, int64
+from numpy import float64, int16, int64, uint8
 
 import vecmarl
 from vecmarl import Action, GlobalState, Metric, Observation, Scratch, State
@@ -33,8 +33,8 @@ class Battle(vecmarl.Simulator):
             health, shield = health.max(), shield.max()
         someone = State(count, int16, NOBODY, count - 1, fill=NOBODY)
         reals = ("goal_x", "goal_y", "stride_x", "stride_y", "move_x", "move_y")
-        return {
-            "kind": State(count, int16, *kinds),
+        return {  # An index that cannot be negative saves compiled code a test.
+            "kind": State(count, uint8, *kinds),
             "x": State(count, float64, 0, width),
             "y": State(count, float64, 0, height),
             "health": State(count, float64, 0, health),
@@ -55,8 +55,9 @@ class Battle(vecmarl.Simulator):
             "dead_enemies": Metric((), int64, 0, saved=False),
             "has_crashed": Metric((), bool, key="failed", saved=False),  # never, unlike StarCraft
             **dict.fromkeys(reals, Scratch(count, float64)),
-            **dict.fromkeys(("living", "intent", "group"), Scratch(count, int64)),
+            **dict.fromkeys(("living", "intent"), Scratch(count, uint8)),
             **dict.fromkeys(("n_living", "n_ours"), Scratch((), int64)),
+            "group": Scratch(count, int64),
             "is_named": Scratch(count, bool),  # in an ally's order
             "crowd": Scratch((3, count), np.float32),  # x, y and radius, as `living` lists them
             "shares": Scratch((count, 2), np.float32),  # of health and shield

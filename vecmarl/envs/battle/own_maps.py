@@ -10,7 +10,7 @@ from vecmarl.envs.battle.maps import Group, Point
 from vecmarl.envs.battle.terrain import FIELDS
 from vecmarl.envs.battle.units import NAMES
 
-MAX_TEAM, MAX_SIDE = 256, 256
+MAX_TEAM, MAX_SIDE = 128, 256  # a unit's number fits a byte
 _TEAM_FORMS = "a dict such as {'marine': 3}, or a list of (dict, (x, y)) groups"
 
 

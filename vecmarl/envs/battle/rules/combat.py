@@ -11,11 +11,16 @@ from vecmarl.envs.battle.units import MEDIVAC, NOBODY, RADIUS
 
 def run_clocks(row: Any) -> None:
     for unit in everyone(row):
-        kind, delay = row.kind[unit], max(row.shield_delay[unit] - 1, 0)
-        row.cooldown[unit], row.shield_delay[unit] = max(row.cooldown[unit] - 1, 0), delay
-        row.shield[unit] = min(row.shield[unit] + units.RECHARGE * (delay == 0), units.SHIELD[kind])
-        row.health[unit] = min(row.health[unit] + units.REGROWTH[kind], units.HEALTH[kind])
-        if kind == MEDIVAC:
+        kind = row.kind[unit]
+        row.cooldown[unit] = max(row.cooldown[unit] - 1, 0)
+        if row.shield_delay[unit] > 1:
+            row.shield_delay[unit] -= 1
+        else:
+            row.shield_delay[unit] = 0
+            row.shield[unit] = min(row.shield[unit] + units.RECHARGE, units.SHIELD[kind])
+        if units.REGROWTH[kind]:
+            row.health[unit] = min(row.health[unit] + units.REGROWTH[kind], units.HEALTH[kind])
+        elif kind == MEDIVAC:
             row.energy[unit] = min(row.energy[unit] + units.ENERGY_GAIN, units.MOST_ENERGY)
 
 

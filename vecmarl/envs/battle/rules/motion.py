@@ -10,7 +10,6 @@ from vecmarl.envs.battle.rules.start import keep_inside
 from vecmarl.envs.battle.units import (
     ENEMY_MEDIVAC_STRIDE,
     MEDIVAC,
-    NOBODY,
     RADIUS,
     REACH_SQUARED,
     STRIDE,
@@ -31,7 +30,7 @@ def intend(config: Any, row: Any) -> None:
         x, y, kind, target = row.x[unit], row.y[unit], row.kind[unit], row.target[unit]
         row.crowd[0, place], row.crowd[1, place] = x + _SKY * (kind == MEDIVAC), y
         row.crowd[2, place] = RADIUS[kind]
-        if target == NOBODY:
+        if target < 0:
             east, north, reach = row.goal_x[unit] - x, row.goal_y[unit] - y, -1.0
         else:
             east, north = row.x[target] - x, row.y[target] - y

@@ -31,7 +31,7 @@ def choose(config: Any, row: Any, is_first_tick: bool) -> None:
 
 def _kept_target(row: Any, unit: int) -> int:
     target = row.target[unit]
-    if target == NOBODY or row.health[target] <= 0:
+    if target < 0 or row.health[target] <= 0:
         return NOBODY
     is_far = squared_distance(row, unit, target) > REACH_SQUARED[row.kind[unit], row.kind[target]]
     return NOBODY if is_far and row.target[target] != unit else target
@@ -39,14 +39,14 @@ def _kept_target(row: Any, unit: int) -> int:
 
 def _guard(row: Any, unit: int, has_medivac: bool) -> None:
     target, kind = _kept_target(row, unit), row.kind[unit]
-    if target == NOBODY or (has_medivac and row.kind[target] != MEDIVAC):
+    if target < 0 or (has_medivac and row.kind[target] != MEDIVAC):
         least = math.inf
         for ally in allies(row):
             gap, other = squared_distance(row, unit, ally), row.kind[ally]
             if gap < SCAN_SQUARED[kind, other]:
                 rank = gap if other == MEDIVAC or not has_medivac else gap + _FARTHER
                 target, least = (ally, rank) if rank < least else (target, least)
-    if target == NOBODY and row.is_named[unit]:
+    if target < 0 and row.is_named[unit]:
         for ally in allies(row):
             if row.target[ally] == unit and CAN_HIT[kind, row.kind[ally]]:
                 target = ally
