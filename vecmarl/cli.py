@@ -108,14 +108,14 @@ def _demo(parsed: argparse.Namespace) -> None:
         with vecmarl.make(parsed.name, _DEMO_ENVS, copy=False) as env:
             policies = {"random": lambda *_: env.sample_actions(), **cast(Any, env).baselines()}
             scores = {name: _score(env, name, policy) for name, policy in policies.items()}
-        print(f"\n{'policy':<10}{'return':>10}{'env-steps/s':>14}")
+        print(f"\n{'policy':<12}{'return':>10}{'env-steps/s':>14}")
         for name, (mean, rate) in scores.items():
-            print(f"{name:<10}{mean:>10.1f}{rate:>14,.0f}")
-        best, policy = policies.popitem()
-        obs, info = filmed.reset()
-        done = False
+            print(f"{name:<12}{mean:>10.1f}{rate:>14,.0f}")
+        own = {"random": lambda *_: filmed.sample_actions(), **cast(Any, filmed.env).baselines()}
+        best = max(scores, key=lambda name: scores[name][0])
+        policy, (obs, info), done = own[best], filmed.reset_all(), False
         while not done:
-            obs, _, absorbing, info = filmed.step(policy(obs, info))
+            obs, _, absorbing, info = filmed.step_all(None, policy(obs, info))
             done = bool(absorbing | info["truncated"])
     print(
         "\nReturns are per agent and episode. Rates count step_all and reset_all, not the policy."
@@ -135,7 +135,7 @@ def _score(env: Any, name: str, policy: Policy) -> tuple[float, float]:
     delay = torch.arange(env.number) % _STAGGER
     returns, first = torch.zeros(env.number), torch.ones(env.number, dtype=torch.bool)
     steps, elapsed = 0, 0.0
-    for turn in tqdm(range(int(env.info.horizon) + _STAGGER), f"{name:<10}", leave=False):
+    for turn in tqdm(range(int(env.info.horizon) + _STAGGER), f"{name:<12}", leave=False):
         mask = delay <= turn
         action = policy(obs, info)
         start = time.perf_counter()

@@ -117,7 +117,7 @@ class Simulator(VectorizedEnvironment):
         raise NotImplementedError(f"{type(self).__name__} has no picture: define picture")
 
     def baselines(self) -> dict[str, Policy]:
-        """Scripted `policy(obs, info)` by name, with the best last, for `vecmarl demo`."""
+        """Scripted `policy(obs, info)` by name, for `vecmarl demo`."""
         return {}
 
     def migrate(self, version: int, state: State) -> State:

@@ -6,6 +6,7 @@ They read only observations and legal actions.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +20,7 @@ __all__ = ["focus_fire", "nearest", "random", "weakest"]
 Policy = Callable[[Tensor, dict[str, Any]], Tensor]
 _NORTH, _SOUTH, _EAST, _WEST = range(FIRST_MOVE, FIRST_TARGET)
 _DISTANCE, _DX, _DY, _HEALTH, _SHIELD = range(1, 6)
+_REACH = units.RANGE + 2 * units.RADIUS  # at a unit of the same size
 
 
 def random(env: vecmarl.VectorizedEnvironment) -> Policy:
@@ -37,16 +39,19 @@ def weakest(env: vecmarl.VectorizedEnvironment, noise: float = 0.1, seed: int = 
 
 
 def focus_fire(env: vecmarl.VectorizedEnvironment) -> Policy:
-    """The team ranks the enemies together: the weak and the near first."""
+    """The team ranks the enemies together, the weak and near first, but nobody walks far."""
+    team = _Team(env)
 
-    def rank(rows: Tensor, fights: Tensor) -> Tensor:
-        seen = (rows[..., _HEALTH] > 0) & fights
+    def rank(rows: Tensor, kinds: Tensor) -> Tensor:
+        seen = (rows[..., _HEALTH] > 0) & (fights := kinds != units.MEDIVAC)
         watchers = seen.sum(-2, keepdim=True).clamp(min=1)
         points = (_points(rows) * seen).sum(-2, keepdim=True) / watchers
-        distance = (torch.where(seen, rows[..., _DISTANCE], 1) * fights).mean(-2, keepdim=True)
-        return torch.where(fights, points + distance, _points(rows))
+        distance = (rows[..., _DISTANCE] * seen).sum(-2, keepdim=True) / watchers
+        sight, reach = rows.new_tensor(np.stack([team.config.sight, _REACH]))[:, kinds]
+        walk = (rows[..., _DISTANCE] * sight - reach).clamp(min=0)
+        return torch.where(fights, points + distance + walk, _points(rows))
 
-    return _Team(env).policy(rank)
+    return team.policy(rank)
 
 
 def _points(rows: Tensor) -> Tensor:
@@ -72,17 +77,17 @@ class _Team:
         options = getattr(getattr(env, "unwrapped", None), "config", {})
         if "continuing_episode" not in options or "allies" not in options:
             raise TypeError(f"a battle's policy is made from that battle, got {env!r:.80}")
-        self._config = Config(**options)
+        self.config = Config(**options)
 
     def policy(self, rank: Callable[[Tensor, Tensor], Tensor]) -> Policy:
-        """`rank(rows, fights)` orders targets, lowest first. `fights` is false for a medivac."""
+        """`rank(rows, kinds)` orders the targets, lowest first."""
 
         def act(obs: Tensor, info: dict[str, Any]) -> Tensor:
-            if obs.shape[-2:] != (self._config.n_allies, self._config.obs_size):
+            if obs.shape[-2:] != (self.config.n_allies, self.config.obs_size):
                 raise ValueError(f"obs must be the battle's own, got shape {tuple(obs.shape)}")
             legal, (enemies, allies) = info["action_mask"], self._rows(obs)
-            heals = self._heals(obs)[..., None]
-            ranks = rank(torch.where(heals[..., None], allies, enemies), ~heals & ~legal[..., :1])
+            kinds = self._kinds(obs)[..., None]
+            ranks = rank(torch.where(kinds[..., None] == units.MEDIVAC, allies, enemies), kinds)
             targets = legal[..., FIRST_TARGET:]
             attack = FIRST_TARGET + ranks.masked_fill(~targets, torch.inf).argmin(-1)
             move = _approach(enemies)
@@ -93,7 +98,7 @@ class _Team:
 
     def _rows(self, obs: Tensor) -> list[Tensor]:
         """Of the enemies and of the allies: `[..., A, targets, 6]`, up to the shield."""
-        config, team = self._config, self._config.n_allies
+        config, team = self.config, self.config.n_allies
         ours, theirs = (5 + config.n_traits).tolist()
         split = 4 + config.n_enemies * theirs
         enemies = obs[..., 4:split].unflatten(-1, (config.n_enemies, theirs))
@@ -109,9 +114,13 @@ class _Team:
             for rows, has in zip((enemies, allies), config.has_shields[::-1].tolist())
         ]
 
-    def _heals(self, obs: Tensor) -> Tensor:
-        place = int(self._config.type_places[0, units.MEDIVAC])
-        return obs[..., place - len(self._config.choices)] * (place >= 0) > 0
+    def _kinds(self, obs: Tensor) -> Tensor:
+        """The agents' own, which are the last of what they see if the team is drawn."""
+        config = self.config
+        if not config.is_drawn:
+            return torch.tensor(config.kinds[: config.n_allies], device=obs.device)
+        choices = torch.tensor(config.choices, device=obs.device)
+        return choices[obs[..., -len(choices) :].argmax(-1)]
 
 
 def _approach(enemies: Tensor) -> Tensor:
