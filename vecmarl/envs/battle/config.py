@@ -43,6 +43,10 @@ class Config:
         self.n_allies = int((self.groups < self.n_ally_groups).sum())
         self.n_enemies = len(members) - self.n_allies
         self.choices = np.array([units.NAMES.index(name) for name in plan.ally_types], np.int64)
+        present = np.union1d(self.kinds, self.choices)
+        self.may_heal = units.MEDIVAC in present
+        self.some_recover = self.may_heal or bool((units.SHIELD + units.REGROWTH)[present].any())
+        self.strips_a_cell = 0.499 / units.RADIUS[present].max()
         self._lay_out(plan)
 
     def _read_map(self) -> Map:

@@ -1,4 +1,4 @@
-"""Clocks, shots and healing."""
+"""Recovery, shots and healing."""
 
 import math
 from typing import Any
@@ -9,10 +9,9 @@ from vecmarl.envs.battle.rules.roster import allies, enemies, everyone, squared_
 from vecmarl.envs.battle.units import MEDIVAC, NOBODY, RADIUS
 
 
-def run_clocks(row: Any) -> None:
+def recover(row: Any) -> None:
     for unit in everyone(row):
         kind = row.kind[unit]
-        row.cooldown[unit] = max(row.cooldown[unit] - 1, 0)
         if row.shield_delay[unit] > 1:
             row.shield_delay[unit] -= 1
         else:
@@ -24,17 +23,14 @@ def run_clocks(row: Any) -> None:
             row.energy[unit] = min(row.energy[unit] + units.ENERGY_GAIN, units.MOST_ENERGY)
 
 
-def fire(config: Any, row: Any, are_ours: bool) -> bool:
-    """One team's turn. Returns whether it fired at all."""
+def fire(config: Any, row: Any, are_ours: bool) -> None:
+    """One team's turn."""
     team, foes = (allies(row), enemies(row)) if are_ours else (enemies(row), allies(row))
-    has_fired = False
     for unit in team:
         if row.kind[unit] == MEDIVAC:
             _heal(row, unit, lets_go=not are_ours)
         elif (row.intent[unit] == READY) & (row.cooldown[unit] == 0) & (row.health[unit] > 0):
             _shoot(row, unit, foes)
-            has_fired = True
-    return has_fired
 
 
 def _shoot(row: Any, unit: int, foes: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.envs.battle.rules.roster import everyone
+from vecmarl.envs.battle.rules.roster import clear, everyone
 from vecmarl.envs.battle.rules.start import keep_inside
 from vecmarl.envs.battle.units import (
     ENEMY_MEDIVAC_STRIDE,
@@ -17,7 +17,9 @@ from vecmarl.envs.battle.units import (
 
 STANDS, READY, MOVES = range(3)
 _TOUCH = 0.001  # an overlap that does not count
-_SKY = 512  # sets flyers apart in `crowd`
+# Who may touch whom is found by strips along each axis, with a bit for each unit that is in one.
+N_STRIPS, WORD_BITS = 32, 62
+_BIT_PLACES = np.argsort([0, *(2**bit % 67 for bit in range(66))]) - 1  # 2's powers differ mod 67
 
 
 def _stride(config: Any, row: Any, unit: int) -> float:
@@ -25,11 +27,25 @@ def _stride(config: Any, row: Any, unit: int) -> float:
     return ENEMY_MEDIVAC_STRIDE if kind == MEDIVAC and unit >= config.n_allies else STRIDE[kind]
 
 
-def intend(config: Any, row: Any) -> None:
-    for place, unit in enumerate(everyone(row)):
+def _strips(config: Any, place: float, radius: float) -> tuple[int, int]:
+    """A strip is as wide as the largest unit, and distant ones share a number."""
+    first, last = (place - radius) * config.strips_a_cell, (place + radius) * config.strips_a_cell
+    return int(first) & N_STRIPS - 1, int(last) & N_STRIPS - 1
+
+
+def intend(config: Any, row: Any) -> bool:
+    """Also runs the cooldowns, and returns whether anyone may fire or heal in this tick."""
+    for word in range(len(row.strips)):
+        clear(row.strips[word])
+    may_fire = False
+    for unit in everyone(row):
         x, y, kind, target = row.x[unit], row.y[unit], row.kind[unit], row.target[unit]
-        row.crowd[0, place], row.crowd[1, place] = x + _SKY * (kind == MEDIVAC), y
-        row.crowd[2, place] = RADIUS[kind]
+        row.was_x[unit], row.was_y[unit] = x, y
+        strips, bit = row.strips[unit // WORD_BITS], 1 << unit % WORD_BITS
+        for strip in _strips(config, x, RADIUS[kind]):
+            strips[strip] |= bit
+        for strip in _strips(config, y, RADIUS[kind]):
+            strips[N_STRIPS + strip] |= bit
         if target < 0:
             east, north, reach = row.goal_x[unit] - x, row.goal_y[unit] - y, -1.0
         else:
@@ -46,40 +62,45 @@ def intend(config: Any, row: Any) -> None:
         else:
             row.intent[unit] = READY if squared <= reach else STANDS
             row.stride_x[unit] = row.stride_y[unit] = 0
+        row.cooldown[unit] = cooldown = max(row.cooldown[unit] - 1, 0)
+        may_fire |= (squared <= reach) & (cooldown == 0) | (kind == MEDIVAC)
+    return may_fire
 
 
-def _overlaps(crowd: Any, place: int, other: int) -> bool:
-    """In float32, which a processor tests many of at once. The margin is `_TOUCH`."""
-    east, north = crowd[0, other] - crowd[0, place], crowd[1, other] - crowd[1, place]
-    both = crowd[2, other] + crowd[2, place] - np.float32(_TOUCH / 2)
-    return east * east + north * north < both * both
+def _slide(config: Any, row: Any, unit: int) -> tuple[float, float]:
+    move, radius = (row.stride_x[unit], row.stride_y[unit]), RADIUS[row.kind[unit]]
+    west, east = _strips(config, row.x[unit], radius)
+    south, north = _strips(config, row.y[unit], radius)
+    for word in range(len(row.strips)):
+        strips = row.strips[word]
+        near = (strips[west] | strips[east]) & (strips[N_STRIPS + south] | strips[N_STRIPS + north])
+        near &= ~(int(word == unit // WORD_BITS) << unit % WORD_BITS)
+        while near:
+            other = word * WORD_BITS + _BIT_PLACES[(near & -near) % 67]
+            move, near = _give_way(config, row, unit, other, move), near & (near - 1)
+    return move
 
 
-def _slide(config: Any, row: Any, place: int) -> tuple[float, float]:
-    unit, crowd, n_touched = row.living[place], row.crowd, 0
-    move_x, move_y = stride_x, stride_y = row.stride_x[unit], row.stride_y[unit]
-    for near in range(row.n_living):
-        n_touched += _overlaps(crowd, place, near)
-    for near in range(row.n_living if n_touched > 1 else 0):
-        if near == place or not _overlaps(crowd, place, near):
-            continue
-        other = row.living[near]
-        east, north = row.x[unit] - row.x[other], row.y[unit] - row.y[other]
-        both = RADIUS[row.kind[unit]] + RADIUS[row.kind[other]]
-        if east * east + north * north >= (both - _TOUCH) ** 2:
-            continue
-        east, north = east + stride_x - row.stride_x[other], north + stride_y - row.stride_y[other]
-        gap, most = math.sqrt(east * east + north * north), _stride(config, row, unit)
-        if gap >= both:
-            continue
-        east, north = (east / gap, north / gap) if gap else (1.0 if unit > other else -1.0, 0.0)
-        overlap = (both - gap) * (0.5 if row.intent[other] == MOVES else 1.0)
-        away = min(stride_x * east + stride_y * north + overlap, most)
-        if move_x * east + move_y * north < away:
-            room = math.sqrt(max(most * most - away * away, 0.0))
-            across = min(max(move_y * east - move_x * north, -room), room)
-            move_x, move_y = away * east - across * north, away * north + across * east
-    return move_x, move_y
+def _give_way(config: Any, row: Any, unit: int, other: int, move: Any) -> tuple[float, float]:
+    east, north = row.x[unit] - row.was_x[other], row.y[unit] - row.was_y[other]
+    kind, other_kind = row.kind[unit], row.kind[other]
+    both = RADIUS[kind] + RADIUS[other_kind]
+    is_apart = east * east + north * north >= (both - _TOUCH) * (both - _TOUCH)
+    if is_apart or (kind == MEDIVAC) != (other_kind == MEDIVAC):
+        return move
+    stride_x, stride_y, most = row.stride_x[unit], row.stride_y[unit], _stride(config, row, unit)
+    east, north = east + stride_x - row.stride_x[other], north + stride_y - row.stride_y[other]
+    gap = math.sqrt(east * east + north * north)
+    if gap >= both:
+        return move
+    east, north = (east / gap, north / gap) if gap else (1.0 if unit > other else -1.0, 0.0)
+    overlap = (both - gap) * (0.5 if row.intent[other] == MOVES else 1.0)
+    away = min(stride_x * east + stride_y * north + overlap, most)
+    if move[0] * east + move[1] * north >= away:
+        return move
+    room = math.sqrt(max(most * most - away * away, 0.0))
+    across = min(max(move[1] * east - move[0] * north, -room), room)
+    return away * east - across * north, away * north + across * east
 
 
 def _can_walk(walkable: Any, x: float, y: float) -> bool:
@@ -88,13 +109,10 @@ def _can_walk(walkable: Any, x: float, y: float) -> bool:
 
 
 def move(config: Any, row: Any) -> None:
-    for place, unit in enumerate(everyone(row)):
-        if row.intent[unit] == MOVES:
-            row.move_x[unit], row.move_y[unit] = _slide(config, row, place)
     for unit in everyone(row):
         if row.intent[unit] != MOVES:
             continue
-        east, north, radius = row.move_x[unit], row.move_y[unit], RADIUS[row.kind[unit]]
+        (east, north), radius = _slide(config, row, unit), RADIUS[row.kind[unit]]
         x, y, flies = row.x[unit] + east, row.y[unit] + north, row.kind[unit] == MEDIVAC
         if flies or _can_walk(config.walkable, x + math.copysign(radius, east), row.y[unit]):
             row.x[unit] = x

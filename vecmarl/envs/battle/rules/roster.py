@@ -27,3 +27,9 @@ def everyone(row: Any) -> Any:
 def squared_distance(row: Any, one: int, other: int) -> float:
     east, north = row.x[other] - row.x[one], row.y[other] - row.y[one]
     return east * east + north * north
+
+
+def clear(values: Any) -> None:
+    """As `values[:] = 0`, which compiles to slower code."""
+    for place in range(len(values)):
+        values[place] = 0

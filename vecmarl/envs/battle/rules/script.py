@@ -4,14 +4,33 @@ import math
 from typing import Any
 
 from vecmarl.envs.battle.rules.roster import allies, enemies, squared_distance
-from vecmarl.envs.battle.units import CAN_HIT, HEALTH, MEDIVAC, NOBODY, REACH_SQUARED, SCAN_SQUARED
+from vecmarl.envs.battle.units import (
+    CAN_HIT,
+    HEALTH,
+    MEDIVAC,
+    NOBODY,
+    REACH_SQUARED,
+    SCAN_SQUARED,
+    STRIDE,
+    TICKS_A_STEP,
+)
 
 _FARTHER = 1e6  # than any squared distance, which puts a medivac before all others
+_ALERT_SQUARED = (SCAN_SQUARED.max(1) ** 0.5 + 2 * TICKS_A_STEP * STRIDE.max()) ** 2
+
+
+def watch(row: Any) -> None:
+    """Notes which enemies could find an ally in this step. The others need not look."""
+    for unit in enemies(row):
+        least = math.inf
+        for ally in allies(row):
+            least = min(least, squared_distance(row, unit, ally))
+        row.is_alert[unit] = least < _ALERT_SQUARED[row.kind[unit]]
 
 
 def choose(config: Any, row: Any, is_first_tick: bool) -> None:
     has_medivac = False
-    for ally in allies(row):
+    for ally in allies(row) if config.may_heal else row.living[:0]:
         has_medivac |= row.kind[ally] == MEDIVAC
     has_healer = False
     for unit in enemies(row):
@@ -39,7 +58,7 @@ def _kept_target(row: Any, unit: int) -> int:
 
 def _guard(row: Any, unit: int, has_medivac: bool) -> None:
     target, kind = _kept_target(row, unit), row.kind[unit]
-    if target < 0 or (has_medivac and row.kind[target] != MEDIVAC):
+    if row.is_alert[unit] and (target < 0 or (has_medivac and row.kind[target] != MEDIVAC)):
         least = math.inf
         for ally in allies(row):
             gap, other = squared_distance(row, unit, ally), row.kind[ally]

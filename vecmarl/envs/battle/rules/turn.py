@@ -15,19 +15,20 @@ def step(config: Any, row: Any, random: Any) -> None:
     muster(config, row)
     before, coins = _worth(row), random.integers(2**units.TICKS_A_STEP)
     _give_orders(config, row)
+    script.watch(row)
     for tick in range(units.TICKS_A_STEP):
         script.choose(config, row, tick == 0)
         if config.is_drawn:  # a fighter whose target dies stands where it is
             for unit in enemies(row):
                 if row.kind[unit] != MEDIVAC:
                     row.goal_x[unit], row.goal_y[unit] = row.x[unit], row.y[unit]
-        motion.intend(config, row)
+        may_fire = motion.intend(config, row)
         motion.move(config, row)
-        combat.run_clocks(row)
-        has_fired = False
-        for turn in range(2):
-            has_fired |= combat.fire(config, row, (coins >> tick & 1) == turn)
-        if has_fired:
+        if config.some_recover:
+            combat.recover(row)
+        if may_fire:
+            for turn in range(2):
+                combat.fire(config, row, (coins >> tick & 1) == turn)
             muster(config, row)
     _judge(config, row, before - _worth(row))
 

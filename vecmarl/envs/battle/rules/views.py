@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from vecmarl.envs.battle import units
-from vecmarl.envs.battle.rules.roster import allies, everyone, muster, squared_distance
+from vecmarl.envs.battle.rules.roster import allies, clear, everyone, muster, squared_distance
 from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY, NOOP, STOP
 
 
@@ -19,18 +19,13 @@ def observe(config: Any, row: Any, random: Any) -> None:
     for agent in range(config.n_allies):
         row.agent_mask[agent] = is_alive = row.health[agent] > 0
         if is_alive or not row.legal[agent, NOOP]:  # else it was blanked before
-            _clear(row.view[agent])
-            _clear(row.legal[agent])
+            clear(row.view[agent])
+            clear(row.legal[agent])
             row.legal[agent, STOP if is_alive else NOOP] = True
     for agent in allies(row):
         _allow(config, row, agent)
         _look(config, row, agent)
     _show_state(config, row)
-
-
-def _clear(values: Any) -> None:
-    for place in range(len(values)):
-        values[place] = 0
 
 
 def _allow(config: Any, row: Any, agent: int) -> None:
@@ -87,7 +82,7 @@ def _look(config: Any, row: Any, agent: int) -> None:
 def _show_state(config: Any, row: Any) -> None:
     state, team, (width, height) = row.whole, config.n_allies, config.walkable.shape
     ally_size, enemy_size = 4 + config.n_traits[0], 3 + config.n_traits[1]
-    _clear(state)
+    clear(state)
     for unit in everyone(row):
         kind = row.kind[unit]
         at = min(unit, team) * ally_size + max(unit - team, 0) * enemy_size
