@@ -46,7 +46,6 @@ class Config:
         present = np.union1d(self.kinds, self.choices)
         self.may_heal = units.MEDIVAC in present
         self.some_recover = self.may_heal or bool((units.SHIELD + units.REGROWTH)[present].any())
-        self.strips_a_cell = 0.499 / units.RADIUS[present].max()
         self._lay_out(plan)
 
     def _read_map(self) -> Map:

@@ -10,7 +10,7 @@ from vecmarl import Action, GlobalState, Metric, Observation, Scratch, State
 from vecmarl.envs.battle import policies, units
 from vecmarl.envs.battle.config import Config
 from vecmarl.envs.battle.picture import draw
-from vecmarl.envs.battle.rules import motion, start, turn, views
+from vecmarl.envs.battle.rules import start, turn, views
 from vecmarl.envs.battle.units import NOBODY
 
 
@@ -32,7 +32,7 @@ class Battle(vecmarl.Simulator):
         if config.is_drawn:
             health, shield = health.max(), shield.max()
         someone = State(count, int16, NOBODY, count - 1, fill=NOBODY)
-        reals = ("goal_x", "goal_y", "stride_x", "stride_y", "was_x", "was_y")
+        reals = ("goal_x", "goal_y", "stride_x", "stride_y", "move_x", "move_y")
         return {  # An index that cannot be negative saves compiled code a test.
             "kind": State(count, uint8, *kinds),
             "x": State(count, float64, 0, width),
@@ -60,7 +60,8 @@ class Battle(vecmarl.Simulator):
             "group": Scratch(count, int64),
             "is_named": Scratch(count, bool),  # in an ally's order
             "is_alert": Scratch(count, bool),
-            "strips": Scratch((-(-count // motion.WORD_BITS), 2 * motion.N_STRIPS), int64),
+            "crowd": Scratch((count, 3), float64),  # x, y and radius, as `living` lists them
+            "pairs": Scratch(count * count // 2 + 1, np.int32),  # of places there that overlap
             "shares": Scratch((count, 2), np.float32),  # of health and shield
         }
 

@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from vecmarl.envs.battle.rules.roster import clear, everyone
+from vecmarl.envs.battle.rules.roster import everyone
 from vecmarl.envs.battle.rules.start import keep_inside
 from vecmarl.envs.battle.units import (
     ENEMY_MEDIVAC_STRIDE,
@@ -17,9 +15,7 @@ from vecmarl.envs.battle.units import (
 
 STANDS, READY, MOVES = range(3)
 _TOUCH = 0.001  # an overlap that does not count
-# Who may touch whom is found by strips along each axis, with a bit for each unit that is in one.
-N_STRIPS, WORD_BITS = 32, 62
-_BIT_PLACES = np.argsort([0, *(2**bit % 67 for bit in range(66))]) - 1  # 2's powers differ mod 67
+_SKY = 1024  # sets flyers apart in `crowd`
 
 
 def _stride(config: Any, row: Any, unit: int) -> float:
@@ -27,25 +23,12 @@ def _stride(config: Any, row: Any, unit: int) -> float:
     return ENEMY_MEDIVAC_STRIDE if kind == MEDIVAC and unit >= config.n_allies else STRIDE[kind]
 
 
-def _strips(config: Any, place: float, radius: float) -> tuple[int, int]:
-    """A strip is as wide as the largest unit, and distant ones share a number."""
-    first, last = (place - radius) * config.strips_a_cell, (place + radius) * config.strips_a_cell
-    return int(first) & N_STRIPS - 1, int(last) & N_STRIPS - 1
-
-
 def intend(config: Any, row: Any) -> bool:
     """Also runs the cooldowns, and returns whether anyone may fire or heal in this tick."""
-    for word in range(len(row.strips)):
-        clear(row.strips[word])
     may_fire = False
-    for unit in everyone(row):
+    for place, unit in enumerate(everyone(row)):
         x, y, kind, target = row.x[unit], row.y[unit], row.kind[unit], row.target[unit]
-        row.was_x[unit], row.was_y[unit] = x, y
-        strips, bit = row.strips[unit // WORD_BITS], 1 << unit % WORD_BITS
-        for strip in _strips(config, x, RADIUS[kind]):
-            strips[strip] |= bit
-        for strip in _strips(config, y, RADIUS[kind]):
-            strips[N_STRIPS + strip] |= bit
+        row.crowd[place] = x + _SKY * (kind == MEDIVAC), y, RADIUS[kind] - _TOUCH / 2
         if target < 0:
             east, north, reach = row.goal_x[unit] - x, row.goal_y[unit] - y, -1.0
         else:
@@ -62,45 +45,45 @@ def intend(config: Any, row: Any) -> bool:
         else:
             row.intent[unit] = READY if squared <= reach else STANDS
             row.stride_x[unit] = row.stride_y[unit] = 0
+        row.move_x[unit], row.move_y[unit] = row.stride_x[unit], row.stride_y[unit]
         row.cooldown[unit] = cooldown = max(row.cooldown[unit] - 1, 0)
         may_fire |= (squared <= reach) & (cooldown == 0) | (kind == MEDIVAC)
     return may_fire
 
 
-def _slide(config: Any, row: Any, unit: int) -> tuple[float, float]:
-    move, radius = (row.stride_x[unit], row.stride_y[unit]), RADIUS[row.kind[unit]]
-    west, east = _strips(config, row.x[unit], radius)
-    south, north = _strips(config, row.y[unit], radius)
-    for word in range(len(row.strips)):
-        strips = row.strips[word]
-        near = (strips[west] | strips[east]) & (strips[N_STRIPS + south] | strips[N_STRIPS + north])
-        near &= ~(int(word == unit // WORD_BITS) << unit % WORD_BITS)
-        while near:
-            other = word * WORD_BITS + _BIT_PLACES[(near & -near) % 67]
-            move, near = _give_way(config, row, unit, other, move), near & (near - 1)
-    return move
+def _slide(config: Any, row: Any) -> None:
+    """Pairs come in number order, and so do the others for each unit."""
+    crowd, living, pairs, count = row.crowd, everyone(row), row.pairs, 0
+    for one in range(len(living)):
+        x, y, radius = crowd[one, 0], crowd[one, 1], crowd[one, 2]
+        for other in range(one + 1, len(living)):  # with no branch, which would be mispredicted
+            east, north, both = crowd[other, 0] - x, crowd[other, 1] - y, crowd[other, 2] + radius
+            pairs[count] = one << 8 | other
+            count += east * east + north * north < both * both
+    for pair in pairs[:count]:
+        one, other = living[pair >> 8 & 255], living[pair & 255]
+        one_moves, other_moves = row.intent[one] == MOVES, row.intent[other] == MOVES
+        east = row.x[one] - row.x[other] + row.stride_x[one] - row.stride_x[other]
+        north = row.y[one] - row.y[other] + row.stride_y[one] - row.stride_y[other]
+        gap = math.sqrt(east * east + north * north)
+        overlap = RADIUS[row.kind[one]] + RADIUS[row.kind[other]] - gap
+        if overlap > 0:
+            east, north = (east / gap, north / gap) if gap else (-1.0, 0.0)
+            overlap *= 0.5 if one_moves & other_moves else 1.0
+            if one_moves:
+                _give_way(config, row, one, (east, north), overlap)
+            if other_moves:
+                _give_way(config, row, other, (-east, -north), overlap)
 
 
-def _give_way(config: Any, row: Any, unit: int, other: int, move: Any) -> tuple[float, float]:
-    east, north = row.x[unit] - row.was_x[other], row.y[unit] - row.was_y[other]
-    kind, other_kind = row.kind[unit], row.kind[other]
-    both = RADIUS[kind] + RADIUS[other_kind]
-    is_apart = east * east + north * north >= (both - _TOUCH) * (both - _TOUCH)
-    if is_apart or (kind == MEDIVAC) != (other_kind == MEDIVAC):
-        return move
-    stride_x, stride_y, most = row.stride_x[unit], row.stride_y[unit], _stride(config, row, unit)
-    east, north = east + stride_x - row.stride_x[other], north + stride_y - row.stride_y[other]
-    gap = math.sqrt(east * east + north * north)
-    if gap >= both:
-        return move
-    east, north = (east / gap, north / gap) if gap else (1.0 if unit > other else -1.0, 0.0)
-    overlap = (both - gap) * (0.5 if row.intent[other] == MOVES else 1.0)
-    away = min(stride_x * east + stride_y * north + overlap, most)
-    if move[0] * east + move[1] * north >= away:
-        return move
-    room = math.sqrt(max(most * most - away * away, 0.0))
-    across = min(max(move[1] * east - move[0] * north, -room), room)
-    return away * east - across * north, away * north + across * east
+def _give_way(config: Any, row: Any, unit: int, way: tuple[float, float], overlap: float) -> None:
+    (east, north), most, x, y = way, _stride(config, row, unit), row.move_x[unit], row.move_y[unit]
+    away = min(row.stride_x[unit] * east + row.stride_y[unit] * north + overlap, most)
+    if x * east + y * north < away:
+        room = math.sqrt(max(most * most - away * away, 0.0))
+        across = min(max(y * east - x * north, -room), room)
+        row.move_x[unit] = away * east - across * north
+        row.move_y[unit] = away * north + across * east
 
 
 def _can_walk(walkable: Any, x: float, y: float) -> bool:
@@ -109,10 +92,11 @@ def _can_walk(walkable: Any, x: float, y: float) -> bool:
 
 
 def move(config: Any, row: Any) -> None:
+    _slide(config, row)
     for unit in everyone(row):
         if row.intent[unit] != MOVES:
             continue
-        (east, north), radius = _slide(config, row, unit), RADIUS[row.kind[unit]]
+        east, north, radius = row.move_x[unit], row.move_y[unit], RADIUS[row.kind[unit]]
         x, y, flies = row.x[unit] + east, row.y[unit] + north, row.kind[unit] == MEDIVAC
         if flies or _can_walk(config.walkable, x + math.copysign(radius, east), row.y[unit]):
             row.x[unit] = x
