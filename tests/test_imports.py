@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
+import vecmarl
 from tests.helpers import ROOT
 
 MAY_IMPORT = {
     "core": set(),
-    "envs": {"core"},
+    "envs": {"core", "", *vecmarl.__all__} - {"Pool", "make", "register"},
     "wrappers": {"core"},
     "backends": {"core"},
     "pool": {"core", "backends"},
