@@ -140,7 +140,8 @@ def test_it_equals_the_unsharded_environment_exactly(pair):
 def test_every_simulator_shards(local_ray, case):
     with Sharded(case.name, 5, 2, seed=0, **case.options) as env:
         results = tuple(map(unflagged, play(env, 5)))
-    assert_same(results, play(case.make(5), 5))
+    alone = play(case.make(5), 5)  # a battle has SMAC's flag of its own
+    assert_same(results, tuple(unflagged(r) if "failed" in r[-1] else r for r in alone))
 
 
 def scribbling(obs, info):
