@@ -73,7 +73,7 @@ def compile_loop(source: Source, forms: Mapping[int, Any], for_host: bool) -> An
             "__name__": __name__,
             "rule": _linked(source.rule, source.is_checked, label, forms),
             "open_config": Struct("config", shared).opener(),
-            "open_row": Struct("row", own).opener(),
+            "open_row": Struct("row", own, is_located=for_host).opener(),  # a GPU would spill
             "open_random": RandomStruct("random", hidden).opener(),
         }
         loop = FunctionType(_loop.__code__, names)

@@ -23,14 +23,18 @@ from vecmarl.core.kernels.python import cannot_assign
 from vecmarl.core.kernels.table import Owner, Slot
 
 _WORD = ir.IntType(64)
-# A value is the addresses of the words and of the rows, and places among the rows.
-_WORDS, _ROWS, _START, _STOP, _PLACE = range(5)
+_ADDRESS = ir.IntType(8).as_pointer()
+# A value is the addresses of the words and of the rows, places among the rows, and what is located.
+_WORDS, _ROWS, _START, _STOP, _PLACE, _LOCATED = range(6)
+_VALUE = ir.LiteralStructType([*[_WORD] * _LOCATED, _ADDRESS.as_pointer()])
 
 
 class Struct(types.Type):
-    def __init__(self, label: str, slots: Iterable[Slot]) -> None:
-        self.slots = {slot.name: slot for slot in slots}
-        super().__init__(f"{label}_{zlib.crc32(repr(self.slots).encode()):x}")
+    """With `is_located`, each field's address is worked out once for a row, and not at each use."""
+
+    def __init__(self, label: str, slots: Iterable[Slot], is_located: bool = False) -> None:
+        self.slots, self.is_located = {slot.name: slot for slot in slots}, is_located
+        super().__init__(f"{label}_{is_located:d}_{zlib.crc32(repr(self.slots).encode()):x}")
 
     def kind_of(self, name: str) -> Any:
         slot = self.slots[name]
@@ -40,8 +44,16 @@ class Struct(types.Type):
     def opener(self) -> Any:
         """`open(words, rows, start, stop, place)` for compiled code."""
 
+        def generate(context: Any, builder: Any, _: Any, words: Any) -> Any:
+            located = cgutils.alloca_once(builder, _ADDRESS, len(self.slots))
+            value = cgutils.make_anonymous_struct(builder, [*words, located])
+            for number, slot in enumerate(self.slots.values() if self.is_located else ()):
+                address = builder.bitcast(_work_out(context, builder, slot, value), _ADDRESS)
+                builder.store(address, builder.gep(located, [_WORD(number)]))
+            return value
+
         def typer(_: Any, words: Any, rows: Any, start: Any, stop: Any, place: Any) -> Any:
-            return self(*[types.int64] * 5), lambda _, build, __, v: cgutils.pack_array(build, v)
+            return self(*[types.int64] * 5), generate
 
         return intrinsic(typer)
 
@@ -54,7 +66,7 @@ class RandomStruct(Struct):
 @register_model(RandomStruct)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, ir.ArrayType(_WORD, 5))
+        super().__init__(manager, kind, _VALUE)
 
 
 @infer_getattr
@@ -73,19 +85,32 @@ def _load(builder: Any, address: Any, index: Any, kind: Any = _WORD) -> Any:
     return value
 
 
-def _locate(context: Any, builder: Any, slot: Slot, value: Any) -> tuple[Any, list[Any]]:
-    """A pointer to the row's first element, and the shape."""
-    parts = cgutils.unpack_tuple(builder, value)
-    element = context.get_data_type(from_dtype(dtype(slot.dtype)))
-    offsets = map(_WORD, range(slot.offset, slot.offset + 2 + slot.ndim))
-    data = _load(builder, parts[_WORDS], next(offsets), element.as_pointer())
-    size, *shape = (_load(builder, parts[_WORDS], offset) for offset in offsets)
+def _pointer_type(context: Any, slot: Slot) -> Any:
+    return context.get_data_type(from_dtype(dtype(slot.dtype))).as_pointer()
+
+
+def _work_out(context: Any, builder: Any, slot: Slot, value: Any) -> Any:
+    words = builder.extract_value(value, _WORDS)
+    data = _load(builder, words, _WORD(slot.offset), _pointer_type(context, slot))
     if slot.owner == Owner.EVERYONE:
-        return data, shape
-    index = parts[_START if slot.owner == Owner.THREAD else _PLACE]
+        return data
+    index = builder.extract_value(value, _START if slot.owner == Owner.THREAD else _PLACE)
     if slot.owner != Owner.PLACE:
-        index = _load(builder, parts[_ROWS], index)
-    return builder.gep(data, [builder.mul(index, size) if slot.ndim else index]), shape
+        index = _load(builder, builder.extract_value(value, _ROWS), index)
+    if slot.ndim:
+        index = builder.mul(index, _load(builder, words, _WORD(slot.offset + 1)))
+    return builder.gep(data, [index])
+
+
+def _locate(context: Any, builder: Any, struct: Struct, name: str, value: Any) -> tuple[Any, Any]:
+    """A pointer to the row's first element, and the shape."""
+    slot, words = struct.slots[name], builder.extract_value(value, _WORDS)
+    shape = [_load(builder, words, _WORD(slot.offset + 2 + axis)) for axis in range(slot.ndim)]
+    if not struct.is_located:
+        return _work_out(context, builder, slot, value), shape
+    number = _WORD(list(struct.slots).index(name))
+    address = builder.load(builder.gep(builder.extract_value(value, _LOCATED), [number]))
+    return builder.bitcast(address, _pointer_type(context, slot)), shape
 
 
 @lower_getattr_generic(Struct)
@@ -95,7 +120,7 @@ def _read(context: Any, builder: Any, struct: Struct, value: Any, name: str) -> 
         words, model = builder.extract_value(value, _WORDS), context.data_model_manager[kind]
         stored = _load(builder, words, _WORD(slot.offset), model.get_data_type())
         return model.from_data(builder, stored)
-    data, shape = _locate(context, builder, slot, value)
+    data, shape = _locate(context, builder, struct, name, value)
     if not slot.ndim:
         return context.unpack_value(builder, kind, data)
     strides = [_WORD(dtype(slot.dtype).itemsize)]
@@ -112,7 +137,7 @@ def _write(context: Any, builder: Any, signature: Any, values: Any, name: str) -
     slot, kind = struct.slots[name], struct.kind_of(name)
     if not slot.is_writable or (slot.ndim and given not in (kind, kind.copy(readonly=True))):
         raise TypingError(cannot_assign(slot))
-    data, shape = _locate(context, builder, slot, values[0])
+    data, shape = _locate(context, builder, struct, name, values[0])
     if not slot.ndim:
         context.pack_value(builder, kind, context.cast(builder, values[1], given, kind), data)
         return
@@ -131,4 +156,4 @@ def upcoming(_: Any, row: Any, distance: Any) -> Any:
         place = builder.select(builder.icmp_signed("<", place, last), place, last)
         return builder.insert_value(values[0], place, _PLACE)
 
-    return row(row, types.int64), generate
+    return Struct("row", row.slots.values())(row, types.int64), generate

@@ -9,6 +9,7 @@ import vecmarl
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.maps import MAPS, Map
 from vecmarl.envs.battle.own_maps import read_field, read_point, read_team
+from vecmarl.envs.battle.terrain import clearance
 
 
 @dataclass
@@ -45,7 +46,9 @@ class Config:
         self.choices = np.array([units.NAMES.index(name) for name in plan.ally_types], np.int64)
         present = np.union1d(self.kinds, self.choices)
         self.may_heal = units.MEDIVAC in present
-        self.some_recover = self.may_heal or bool((units.SHIELD + units.REGROWTH)[present].any())
+        self.some_recharge = bool(units.SHIELD[present].any())
+        self.some_regrow = self.may_heal or bool(units.REGROWTH[present].any())
+        self.clearance = clearance(self.walkable)
         self._lay_out(plan)
 
     def _read_map(self) -> Map:

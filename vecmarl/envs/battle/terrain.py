@@ -25,3 +25,14 @@ FIELDS = {
     "ravine": _box(0, 31, 6, 19) & (_EAST + abs(_Y - 12.5) <= 19) & ~_box(4, 27, 12, 12),
     "corridor": np.any([_box(*span, y, y) for y, span in enumerate(_CORRIDOR, 1)], 0),
 }
+
+
+def clearance(walkable: np.ndarray, most: int = 4) -> np.ndarray:
+    """By cell, how far one can go from anywhere in it. It has the far borders' cells too."""
+    padded = np.pad(walkable, (most, most + 1))
+    rooms = np.zeros(np.add(walkable.shape, 1), np.uint8)
+    for room in range(1, most + 1):
+        around = padded[most - room : len(padded) - most + room, most - room :]
+        windows = np.lib.stride_tricks.sliding_window_view(around, (2 * room + 1,) * 2)
+        rooms += windows.all((2, 3))[:, : rooms.shape[1]]
+    return rooms

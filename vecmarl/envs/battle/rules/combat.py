@@ -4,33 +4,32 @@ import math
 from typing import Any
 
 from vecmarl.envs.battle import units
-from vecmarl.envs.battle.rules.motion import READY
 from vecmarl.envs.battle.rules.roster import allies, enemies, everyone, squared_distance
 from vecmarl.envs.battle.units import MEDIVAC, NOBODY, RADIUS
 
 
-def recover(row: Any) -> None:
-    for unit in everyone(row):
+def recover(config: Any, row: Any) -> None:
+    for unit in everyone(row) if config.some_recharge else row.living[:0]:
+        row.shield_delay[unit] = delay = max(row.shield_delay[unit] - 1, 0)
+        gained = row.shield[unit] + units.RECHARGE * (delay == 0)
+        row.shield[unit] = min(gained, units.SHIELD[row.kind[unit]])
+    for unit in everyone(row) if config.some_regrow else row.living[:0]:
         kind = row.kind[unit]
-        if row.shield_delay[unit] > 1:
-            row.shield_delay[unit] -= 1
-        else:
-            row.shield_delay[unit] = 0
-            row.shield[unit] = min(row.shield[unit] + units.RECHARGE, units.SHIELD[kind])
-        if units.REGROWTH[kind]:
-            row.health[unit] = min(row.health[unit] + units.REGROWTH[kind], units.HEALTH[kind])
-        elif kind == MEDIVAC:
+        row.health[unit] = min(row.health[unit] + units.REGROWTH[kind], units.HEALTH[kind])
+        if kind == MEDIVAC:
             row.energy[unit] = min(row.energy[unit] + units.ENERGY_GAIN, units.MOST_ENERGY)
+            row.was_healing[unit], row.healed[unit] = row.healed[unit], NOBODY
 
 
-def fire(config: Any, row: Any, are_ours: bool) -> None:
+def fire(config: Any, row: Any, shooters: Any, are_ours: bool) -> None:
     """One team's turn."""
-    team, foes = (allies(row), enemies(row)) if are_ours else (enemies(row), allies(row))
-    for unit in team:
+    for unit in shooters:
+        if (unit < config.n_allies) != are_ours or row.health[unit] <= 0:
+            continue
         if row.kind[unit] == MEDIVAC:
             _heal(row, unit, lets_go=not are_ours)
-        elif (row.intent[unit] == READY) & (row.cooldown[unit] == 0) & (row.health[unit] > 0):
-            _shoot(row, unit, foes)
+        else:
+            _shoot(row, unit, enemies(row) if are_ours else allies(row))
 
 
 def _shoot(row: Any, unit: int, foes: Any) -> None:
@@ -47,7 +46,7 @@ def _shoot(row: Any, unit: int, foes: Any) -> None:
         if is_hit and row.kind[foe] != MEDIVAC:
             _hit(row, kind, foe)
     if kind == units.BANELING:
-        row.health[unit] = 0
+        row.health[unit], row.has_deaths = 0, True
 
 
 def _is_in_beam(row: Any, unit: int, target: int, foe: int) -> bool:
@@ -70,13 +69,11 @@ def _hit(row: Any, kind: int, victim: int) -> None:
         row.shield[victim] -= absorbed
         row.health[victim] = max(row.health[victim] - wound, 0.0)
     row.shield_delay[victim] = units.SHIELD_DELAY
+    row.has_deaths |= row.health[victim] <= 0
 
 
 def _heal(row: Any, unit: int, lets_go: bool) -> None:
-    patient, energy, before = row.target[unit], row.energy[unit], row.healed[unit]
-    row.healed[unit] = NOBODY
-    if row.intent[unit] != READY or row.health[unit] <= 0:
-        return
+    patient, energy, before = row.target[unit], row.energy[unit], row.was_healing[unit]
     full, health = units.HEALTH[row.kind[patient]], row.health[patient]
     amount = min(units.HEALING, full - health, units.HEALTH_PER_ENERGY * energy)
     if amount > 0 and health > 0 and (energy >= units.LEAST_ENERGY or before == patient):

@@ -9,7 +9,7 @@ def muster(config: Any, row: Any) -> None:
         row.living[count] = unit
         count += row.health[unit] > 0
         ours = count if unit < config.n_allies else ours
-    row.n_living, row.n_ours = count, ours
+    row.n_living, row.n_ours, row.has_deaths = count, ours, False
 
 
 def allies(row: Any) -> Any:

@@ -37,8 +37,10 @@ def choose(config: Any, row: Any, is_first_tick: bool) -> None:
         if row.kind[unit] == MEDIVAC:
             has_healer = True
         elif not config.is_drawn:
-            _guard(row, unit, has_medivac)
+            if row.is_alert[unit] or row.is_named[unit] or row.target[unit] >= 0:
+                _guard(row, unit, has_medivac)
         else:
+            row.goal_x[unit], row.goal_y[unit] = row.x[unit], row.y[unit]  # if it has no target
             if row.target[unit] != NOBODY and row.health[row.target[unit]] <= 0:
                 row.target[unit] = NOBODY
             if row.target[unit] == NOBODY and is_first_tick:

@@ -15,20 +15,17 @@ def step(config: Any, row: Any, random: Any) -> None:
     muster(config, row)
     before, coins = _worth(row), random.integers(2**units.TICKS_A_STEP)
     _give_orders(config, row)
-    script.watch(row)
+    motion.prepare(config, row)
+    if not config.is_drawn:
+        script.watch(row)
     for tick in range(units.TICKS_A_STEP):
         script.choose(config, row, tick == 0)
-        if config.is_drawn:  # a fighter whose target dies stands where it is
-            for unit in enemies(row):
-                if row.kind[unit] != MEDIVAC:
-                    row.goal_x[unit], row.goal_y[unit] = row.x[unit], row.y[unit]
-        may_fire = motion.intend(config, row)
+        shooters = row.shooters[: motion.intend(row)]
         motion.move(config, row)
-        if config.some_recover:
-            combat.recover(row)
-        if may_fire:
-            for turn in range(2):
-                combat.fire(config, row, (coins >> tick & 1) == turn)
+        combat.recover(config, row)
+        for turn in range(2 if len(shooters) else 0):
+            combat.fire(config, row, shooters, (coins >> tick & 1) == turn)
+        if row.has_deaths:
             muster(config, row)
     _judge(config, row, before - _worth(row))
 
