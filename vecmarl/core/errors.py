@@ -63,7 +63,8 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     known = sorted(known)
     if not known:
         return f"unknown {kind} {name!r}: there are none"
-    nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.0)[0]
+    lowered = {each.lower(): each for each in known}
+    nearest = lowered[difflib.get_close_matches(str(name).lower(), lowered, n=1, cutoff=0.0)[0]]
     return f"unknown {kind} {name!r}: did you mean {nearest!r}? Known: {', '.join(known)}"
 
 

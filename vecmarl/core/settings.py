@@ -5,7 +5,10 @@ import functools
 import math
 import typing
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, Literal
+
+import numpy as np
 
 from vecmarl.core.errors import (
     check_choice,
@@ -54,7 +57,9 @@ def configure(kind: type, given: Mapping[str, Any]) -> Any:
         for f in dataclasses.fields(kind)
         if f.init and type(usual[f.name]) is float
     }
-    return kind(**{**reals, **given, **checked(kind, given)})
+    # The caller may change its own afterwards, as a sweep does.
+    kept = {n: deepcopy(v) for n, v in given.items() if isinstance(v, (dict, list, np.ndarray))}
+    return kind(**{**reals, **given, **kept, **checked(kind, given)})
 
 
 def defaults(config: Any) -> dict[str, Any]:

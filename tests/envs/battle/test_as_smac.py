@@ -48,9 +48,11 @@ def scene(env, is_first):
 
 
 def fill_blanked_rows(theirs, ours, n_enemies, size):
-    """Once a unit has died, SMACv2 blanks rows of enemies that are in plain sight."""
+    """SMACv2 blanks the rows before that of an enemy who is dead or not yet spotted."""
     rows = [obs[..., 4 : 4 + n_enemies * size].unflatten(-1, (-1, size)) for obs in (theirs, ours)]
-    rows[0] += rows[1] * ~rows[0].any(-1, keepdim=True)
+    is_hidden = ~rows[1].any(-1, keepdim=True)
+    is_before_one = is_hidden.flip(-2).cumsum(-2).flip(-2) > 0
+    rows[0] += rows[1] * (is_before_one & ~rows[0].any(-1, keepdim=True))
 
 
 @pytest.mark.parametrize("name", map_names())

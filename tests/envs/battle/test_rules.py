@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -148,9 +151,30 @@ def test_smacv2_draws_its_teams_and_starts():
 
 def test_a_field_may_be_text_or_flags_with_north_on_top():
     rows = ["####....", "........", "........", "........"]
-    for field in (rows, "\n".join(rows), [[cell == "." for cell in line] for line in rows]):
+    for field in (
+        rows,
+        np.array(rows),
+        "\n".join(rows),
+        [[cell == "." for cell in line] for line in rows],
+    ):
         env = stage(lone(("marine", 1.5, 2.5)), lone(("spine_crawler", 7, 1)), field=field)
         assert env.reset_all()[0][0, 0, :4].tolist() == [0, 1, 1, 1]
+
+
+def test_options_are_kept_as_they_were_given():
+    team = {"marine": torch.tensor(3)}
+    env = vecmarl.make("battle", 2, 0, allies=team)
+    team["marine"] = 5
+    assert env.config["allies"] == {"marine": 3}
+    assert policies.focus_fire(env)(*env.reset_all()).shape == (2, 3)
+
+
+@pytest.mark.parametrize("make", [policies.random, policies.nearest, policies.focus_fire])
+def test_a_policy_depends_on_its_seed_and_what_it_is_shown_alone(make):
+    env = vecmarl.make("battle", 32, 0, map_name="3m")
+    ours = play(copy.deepcopy(env), 30, pickle.loads(pickle.dumps(make(env))))
+    assert not any(info["invalid_action"].any() for *_, info in ours)
+    assert_same(ours, play(env, 30, make(env)))
 
 
 @pytest.mark.parametrize(
@@ -164,6 +188,10 @@ def test_a_field_may_be_text_or_flags_with_north_on_top():
         ({"enemies": "3m"}, "a dict such as"),
         ({"allies": lone(("marine", 9, 2))}, "in a wall"),
         ({"allies": lone(("marine", float("nan"), 9))}, "outside the field"),
+        ({"allies": [({"marine": 25}, (9, 8.2))]}, r"10 of the allies around \(9.0, 8.2\)"),
+        ({"field": "pit"}, "the map's, unless"),
+        ({"map_name": "mmm2"}, "did you mean 'MMM2'"),
+        ({"goal": "12"}, r"\(x, y\)"),
         ({"goal": 3}, r"\(x, y\)"),
         ({"field": "lanes"}, "must be one of"),
         ({"field": ["....", "..."]}, "as long"),

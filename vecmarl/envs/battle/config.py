@@ -8,7 +8,7 @@ import numpy as np
 import vecmarl
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.maps import MAPS, Map
-from vecmarl.envs.battle.own_maps import read_field, read_point, read_team
+from vecmarl.envs.battle.own_maps import check_starts, read_field, read_point, read_team
 from vecmarl.envs.battle.terrain import clearance
 
 
@@ -46,10 +46,11 @@ class Config:
         self.choices = np.array([units.NAMES.index(name) for name in plan.ally_types], np.int64)
         present = np.union1d(self.kinds, self.choices)
         self.may_heal = units.MEDIVAC in present
-        self.some_recharge = bool(units.SHIELD[present].any())
         self.some_regrow = self.may_heal or bool(units.REGROWTH[present].any())
         self.clearance = clearance(self.walkable)
         self._lay_out(plan)
+        if not plan.is_drawn:
+            check_starts(self)
 
     def _read_map(self) -> Map:
         plan = MAPS[self.map_name]
@@ -57,11 +58,10 @@ class Config:
         if own and plan.is_drawn:
             raise ValueError(f"{self.map_name} draws its teams and starts: leave out {own[0]}")
         self.walkable = read_field(plan.field if self.field is None else self.field)
-        teams: dict[str, Any] = {}
-        for name in ("allies", "enemies"):
-            usual = getattr(plan, name)
-            given = getattr(self, name) if name in own else usual
-            teams[name] = read_team(name, given, usual[0][1], self.walkable)
+        teams: dict[str, Any] = {
+            name: read_team(name, getattr(self, name), getattr(plan, name), self.walkable)
+            for name in ("allies", "enemies")
+        }
         if self.goal is not None:
             plan = plan._replace(goal=read_point("goal", self.goal, self.walkable))
         elif "allies" in own or "field" in own:

@@ -34,7 +34,8 @@ class Battle(vecmarl.Simulator):
         someone = State(count, int16, NOBODY, count - 1, fill=NOBODY)
         reals = ("goal_x", "goal_y", "stride_x", "stride_y", "move_x", "move_y")
         reals += ("pace", "radius", "roam")  # in a tick; from its centre; from there in a step
-        return {  # An index that cannot be negative saves compiled code a test.
+        reals += ("wakes",)  # the first tick in which an enemy could find an ally
+        return {
             "kind": State(count, uint8, *kinds),
             "x": State(count, float64, 0, width),
             "y": State(count, float64, 0, height),
@@ -56,11 +57,12 @@ class Battle(vecmarl.Simulator):
             "dead_enemies": Metric((), int64, 0, saved=False),
             "has_crashed": Metric((), bool, key="failed", saved=False),  # never, unlike StarCraft
             **dict.fromkeys(reals, Scratch(count, float64)),
-            **dict.fromkeys(("living", "shooters", "intent"), Scratch(count, uint8)),
-            **dict.fromkeys(("n_living", "n_ours", "n_near"), Scratch((), int64)),
+            **dict.fromkeys(("living", "shooters", "charging", "intent"), Scratch(count, uint8)),
+            **dict.fromkeys(
+                ("n_living", "n_ours", "n_near", "n_charging", "tick"), Scratch((), int64)
+            ),
             "group": Scratch(count, int64),
             "is_named": Scratch(count, bool),  # in an ally's order
-            "is_alert": Scratch(count, bool),
             "is_free": Scratch(count, bool),  # of walls
             "was_healing": Scratch(count, int16),
             "has_deaths": Scratch((), bool),  # since the muster

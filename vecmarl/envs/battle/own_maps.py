@@ -1,14 +1,16 @@
 """Reading a user's teams, points and field."""
 
-import numbers
+import operator
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from vecmarl.envs.battle.maps import Group, Point
+from vecmarl.envs.battle.rules.start import reset
 from vecmarl.envs.battle.terrain import FIELDS
-from vecmarl.envs.battle.units import NAMES
+from vecmarl.envs.battle.units import MEDIVAC, NAMES
 
 MAX_TEAM, MAX_SIDE = 128, 256  # a unit's number fits a byte
 _TEAM_FORMS = "a dict such as {'marine': 3}, or a list of (dict, (x, y)) groups"
@@ -19,6 +21,7 @@ def read_field(field: Any) -> np.ndarray:
     if isinstance(field, str) and field in FIELDS:
         return FIELDS[field]
     rows = field.split() if isinstance(field, str) else field
+    rows = rows.tolist() if isinstance(rows, np.ndarray) and rows.dtype.kind == "U" else rows
     if isinstance(rows, (list, tuple)) and all(isinstance(line, str) for line in rows):
         if set("".join(rows)) - set(".#"):
             raise ValueError(
@@ -39,6 +42,8 @@ def read_field(field: Any) -> np.ndarray:
 
 def read_point(name: str, point: Any, walkable: np.ndarray) -> Point:
     try:
+        if isinstance(point, (str, bytes, Mapping, set)):
+            raise TypeError
         x, y = map(float, point)
     except (TypeError, ValueError, OverflowError):
         raise TypeError(f"{name} must be (x, y), got {point!r:.80}") from None
@@ -50,25 +55,47 @@ def read_point(name: str, point: Any, walkable: np.ndarray) -> Point:
     return x, y
 
 
-def read_team(name: str, team: Any, usual: Point, walkable: np.ndarray) -> list[Group]:
-    """A team without a point stands at `usual`."""
-    groups = [(team, usual)] if isinstance(team, Mapping) else team
+def read_team(name: str, team: Any, usual: list[Group], walkable: np.ndarray) -> list[Group]:
+    """`None` is the `usual` team, and a team without a point stands where that does."""
+    groups = usual if team is None else [(team, usual[0][1])] if isinstance(team, Mapping) else team
     if not isinstance(groups, (list, tuple)) or not all(map(_is_group, groups)):
         raise TypeError(f"{name} must be {_TEAM_FORMS}: got {team!r:.80}")
-    counts = [pair for units, _ in groups for pair in units.items()]
-    for kind, count in counts:
-        if kind not in NAMES:
-            raise ValueError(f"{name} has an unknown unit {kind!r:.40}: choose from {list(NAMES)}")
-        if isinstance(count, bool) or not isinstance(count, numbers.Integral) or int(count) < 0:
-            raise ValueError(f"{name} needs a whole number of {kind}, 0 or more: got {count!r:.40}")
-    if (total := sum(int(count) for _, count in counts)) > MAX_TEAM:
+    counted = [{kind: _read_count(name, kind, n) for kind, n in g.items()} for g, _ in groups]
+    if (total := sum(sum(units.values()) for units in counted)) > MAX_TEAM:
         raise ValueError(f"{name} has {total:,} units, and the limit is {MAX_TEAM}")
-    if not any(count for kind, count in counts if kind != "medivac"):
+    if total == sum(units.get("medivac", 0) for units in counted):
         raise ValueError(f"{name} needs a unit that is no medivac, or it has lost at the start")
-    return [
-        (dict(units), read_point(f"the start of {name}", point, walkable))
-        for units, point in groups
-    ]
+    start = f"the start of {name}"
+    if groups is not team:
+        start += f" (the map's, unless {name}=[({{'marine': 3}}, (x, y))] gives another)"
+    return [(units, read_point(start, g[1], walkable)) for units, g in zip(counted, groups)]
+
+
+def check_starts(config: Any) -> None:
+    """Stands the teams up, as a reset does. A unit in a wall could never leave it."""
+    count = len(config.kinds)
+    reals = {name: np.zeros(count) for name in ("x", "y", "health", "shield", "energy")}
+    row = SimpleNamespace(**reals, **{n: np.zeros(count, int) for n in ("kind", "group", "living")})
+    reset(config, row, None)
+    stuck = ~config.walkable[row.x.astype(int), row.y.astype(int)] & (row.kind != MEDIVAC)
+    if stuck.any():
+        group = row.group[stuck][0]
+        raise ValueError(
+            f"{np.sum(row.group[stuck] == group)} of the "
+            f"{'allies' if group < config.n_ally_groups else 'enemies'} around "
+            f"{tuple(config.points[group].tolist())} would start in a wall: move or split the group"
+        )
+
+
+def _read_count(name: str, kind: Any, count: Any) -> int:
+    if kind not in NAMES:
+        raise ValueError(f"{name} has an unknown unit {kind!r:.40}: choose from {list(NAMES)}")
+    try:
+        if not isinstance(count, bool) and operator.index(count) >= 0:
+            return operator.index(count)
+    except TypeError:
+        pass
+    raise ValueError(f"{name} needs a whole number of {kind}, 0 or more: got {count!r:.40}")
 
 
 def _is_group(group: Any) -> bool:

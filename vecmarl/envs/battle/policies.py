@@ -4,6 +4,7 @@ They read only observations and legal actions.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,78 +24,82 @@ _DISTANCE, _DX, _DY, _HEALTH, _SHIELD = range(1, 6)
 _REACH = units.RANGE + 2 * units.RADIUS  # at a unit of the same size
 
 
-def random(env: vecmarl.VectorizedEnvironment) -> Policy:
+def random(env: vecmarl.VectorizedEnvironment, seed: int = 0) -> Policy:
     """Any legal action."""
-    return lambda obs, info: env.sample_actions()
+    return _noisy(env, None, 1, seed)
 
 
 def nearest(env: vecmarl.VectorizedEnvironment, noise: float = 0.1, seed: int = 0) -> Policy:
     """Each agent takes its nearest legal target, or with the chance `noise` a random action."""
-    return _noisy(env, _Team(env).policy(lambda rows, _: rows[..., _DISTANCE]), noise, seed)
+    return _noisy(env, _Team(env, _by_distance), noise, seed)
 
 
 def weakest(env: vecmarl.VectorizedEnvironment, noise: float = 0.1, seed: int = 0) -> Policy:
     """As `nearest`, but the target has the least share of health plus share of shield."""
-    return _noisy(env, _Team(env).policy(lambda rows, _: _points(rows)), noise, seed)
+    return _noisy(env, _Team(env, _by_points), noise, seed)
 
 
 def focus_fire(env: vecmarl.VectorizedEnvironment) -> Policy:
     """The team ranks the enemies together, the weak and near first, but nobody walks far."""
-    team = _Team(env)
-
-    def rank(rows: Tensor, kinds: Tensor) -> Tensor:
-        seen = (rows[..., _HEALTH] > 0) & (fights := kinds != units.MEDIVAC)
-        watchers = seen.sum(-2, keepdim=True).clamp(min=1)
-        points = (_points(rows) * seen).sum(-2, keepdim=True) / watchers
-        distance = (rows[..., _DISTANCE] * seen).sum(-2, keepdim=True) / watchers
-        sight, reach = rows.new_tensor(np.stack([team.config.sight, _REACH]))[:, kinds]
-        walk = (rows[..., _DISTANCE] * sight - reach).clamp(min=0)
-        return torch.where(fights, points + distance + walk, _points(rows))
-
-    return team.policy(rank)
+    return _Team(env, _as_a_team)
 
 
-def _points(rows: Tensor) -> Tensor:
+def _by_distance(rows: Tensor, *_: Any) -> Tensor:
+    return rows[..., _DISTANCE]
+
+
+def _by_points(rows: Tensor, *_: Any) -> Tensor:
     return rows[..., _HEALTH] + rows[..., _SHIELD]
 
 
-def _noisy(env: Any, policy: Policy, noise: float, seed: int) -> Policy:
+def _as_a_team(rows: Tensor, kinds: Tensor, config: Config) -> Tensor:
+    seen = (rows[..., _HEALTH] > 0) & (fights := kinds != units.MEDIVAC)
+    watchers = seen.sum(-2, keepdim=True).clamp(min=1)
+    points = (_by_points(rows) * seen).sum(-2, keepdim=True) / watchers
+    distance = (rows[..., _DISTANCE] * seen).sum(-2, keepdim=True) / watchers
+    sight, reach = rows.new_tensor(np.stack([config.sight, _REACH]))[:, kinds]
+    walk = (rows[..., _DISTANCE] * sight - reach).clamp(min=0)
+    return torch.where(fights, points + distance + walk, _by_points(rows))
+
+
+def _noisy(env: Any, policy: Any, noise: float, seed: int) -> Policy:
     if not 0 <= noise <= 1:
         raise ValueError(f"noise must be a chance in 0..1, got {noise}")
     streams = vecmarl.RandomStreams(seed, env.number, device=env.info.device)
+    return partial(_stray, policy, noise, streams) if noise else policy
 
-    def noisy(obs: Tensor, info: dict[str, Any]) -> Tensor:
-        if obs.shape[:-2] != (env.number,):
-            raise ValueError(f"with noise, a policy needs all {env.number} rows: got {obs.shape}")
-        strays = streams.uniform(obs.shape[1]) < noise
-        return torch.where(strays, env.sample_actions(), policy(obs, info))
 
-    return noisy if noise else policy
+def _stray(policy: Any, noise: float, streams: Any, obs: Tensor, info: dict[str, Any]) -> Tensor:
+    legal = torch.as_tensor(info["action_mask"])
+    chance, choice = streams.uniform((2, legal.shape[-2])).unbind(1)
+    if legal.shape[:-1] != chance.shape:
+        raise ValueError(f"with noise, a policy needs all {len(chance)} rows: got {legal.shape}")
+    counts = legal.cumsum(-1)
+    anything = (counts <= choice[..., None] * counts[..., -1:]).sum(-1)
+    return anything if noise == 1 else torch.where(chance < noise, anything, policy(obs, info))
 
 
 class _Team:
-    def __init__(self, env: Any) -> None:
+    """`rank(rows, kinds, config)` orders the targets, lowest first."""
+
+    def __init__(self, env: Any, rank: Callable[..., Tensor]) -> None:
         options = getattr(getattr(env, "unwrapped", None), "config", {})
         if "continuing_episode" not in options or "allies" not in options:
             raise TypeError(f"a battle's policy is made from that battle, got {env!r:.80}")
-        self.config = Config(**options)
+        self.config, self.rank = Config(**options), rank
 
-    def policy(self, rank: Callable[[Tensor, Tensor], Tensor]) -> Policy:
-        """`rank(rows, kinds)` orders the targets, lowest first."""
-
-        def act(obs: Tensor, info: dict[str, Any]) -> Tensor:
-            if obs.shape[-2:] != (self.config.n_allies, self.config.obs_size):
-                raise ValueError(f"obs must be the battle's own, got shape {tuple(obs.shape)}")
-            legal, (enemies, allies) = info["action_mask"], self._rows(obs)
-            kinds = self._kinds(obs)[..., None]
-            ranks = rank(torch.where(kinds[..., None] == units.MEDIVAC, allies, enemies), kinds)
-            targets = legal[..., FIRST_TARGET:]
-            attack = FIRST_TARGET + ranks.masked_fill(~targets, torch.inf).argmin(-1)
-            move = _approach(enemies)
-            move = torch.where(legal.gather(-1, move[..., None])[..., 0], move, STOP)
-            return torch.where(targets.any(-1), attack, move).masked_fill(legal[..., NOOP], NOOP)
-
-        return act
+    def __call__(self, obs: Tensor, info: dict[str, Any]) -> Tensor:
+        obs, legal, config = torch.as_tensor(obs), torch.as_tensor(info["action_mask"]), self.config
+        if obs.shape[-2:] != (config.n_allies, config.obs_size):
+            raise ValueError(f"obs must be the battle's own, got shape {tuple(obs.shape)}")
+        (enemies, allies), kinds = self._rows(obs), self._kinds(obs)[..., None]
+        rows = torch.where(kinds[..., None] == units.MEDIVAC, allies, enemies)
+        targets = legal[..., FIRST_TARGET:]
+        ranks = self.rank(rows, kinds, config).masked_fill(~targets, torch.inf)
+        move = _approach(enemies)
+        move = torch.where(legal.gather(-1, move[..., None])[..., 0], move, STOP)
+        action = torch.where(targets.any(-1), FIRST_TARGET + ranks.argmin(-1), move)
+        return action.masked_fill(legal[..., NOOP], NOOP)
 
     def _rows(self, obs: Tensor) -> list[Tensor]:
         """Of the enemies and of the allies: `[..., A, targets, 6]`, up to the shield."""

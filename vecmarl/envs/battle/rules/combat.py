@@ -8,11 +8,25 @@ from vecmarl.envs.battle.rules.roster import allies, enemies, everyone, squared_
 from vecmarl.envs.battle.units import MEDIVAC, NOBODY, RADIUS
 
 
+def prepare(row: Any) -> None:
+    """Lists the shields that can recharge. Within a step, delays count from its start."""
+    count = 0
+    for unit in everyone(row):
+        row.charging[count] = unit
+        is_due = row.shield_delay[unit] <= units.TICKS_A_STEP
+        count += is_due & (row.shield[unit] < units.SHIELD[row.kind[unit]])
+    row.n_charging = count
+
+
+def finish(row: Any) -> None:
+    for unit in range(len(row.shield_delay)):
+        row.shield_delay[unit] = max(row.shield_delay[unit] - units.TICKS_A_STEP, 0)
+
+
 def recover(config: Any, row: Any) -> None:
-    for unit in everyone(row) if config.some_recharge else row.living[:0]:
-        row.shield_delay[unit] = delay = max(row.shield_delay[unit] - 1, 0)
-        gained = row.shield[unit] + units.RECHARGE * (delay == 0)
-        row.shield[unit] = min(gained, units.SHIELD[row.kind[unit]])
+    for unit in row.charging[: row.n_charging]:
+        if row.shield_delay[unit] <= row.tick + 1:
+            row.shield[unit] = min(row.shield[unit] + units.RECHARGE, units.SHIELD[row.kind[unit]])
     for unit in everyone(row) if config.some_regrow else row.living[:0]:
         kind = row.kind[unit]
         row.health[unit] = min(row.health[unit] + units.REGROWTH[kind], units.HEALTH[kind])
@@ -68,7 +82,7 @@ def _hit(row: Any, kind: int, victim: int) -> None:
         wound = max(damage - absorbed - units.ARMOUR[row.kind[victim]], 0.0)
         row.shield[victim] -= absorbed
         row.health[victim] = max(row.health[victim] - wound, 0.0)
-    row.shield_delay[victim] = units.SHIELD_DELAY
+    row.shield_delay[victim] = units.SHIELD_DELAY + row.tick + 1
     row.has_deaths |= row.health[victim] <= 0
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from numpy import uint32
+from numpy import uint32  # an index that cannot be negative saves compiled code a test
 
 from vecmarl.envs.battle.rules.roster import everyone
 from vecmarl.envs.battle.rules.start import keep_inside
@@ -12,6 +12,7 @@ from vecmarl.envs.battle.units import (
     MEDIVAC,
     RADIUS,
     REACH_SQUARED,
+    STOP,
     STRIDE,
     TICKS_A_STEP,
 )
@@ -28,7 +29,8 @@ def prepare(config: Any, row: Any) -> None:
         is_slowed = kind == MEDIVAC and unit >= config.n_allies
         row.pace[unit] = pace = ENEMY_MEDIVAC_STRIDE if is_slowed else STRIDE[kind]
         row.radius[unit] = RADIUS[kind]
-        row.roam[unit] = roam = RADIUS[kind] + TICKS_A_STEP * pace
+        stays = (unit < config.n_allies) and row.action[unit] == STOP
+        row.roam[unit] = roam = RADIUS[kind] + (0 if stays else TICKS_A_STEP * pace)
         room = config.clearance[uint32(row.x[unit]), uint32(row.y[unit])]
         row.is_free[unit] = roam < room
     for place, one in enumerate(living):
@@ -36,9 +38,8 @@ def prepare(config: Any, row: Any) -> None:
         for other in living[place + 1 :]:  # with no branch, which would be mispredicted
             east, north, both = row.x[other] - x, row.y[other] - y, row.roam[other] + roam
             row.near[uint32(count)] = one << 8 | other
-            count += (east * east + north * north < both * both) & (
-                flies == (row.kind[other] == MEDIVAC)
-            )
+            is_level = flies == (row.kind[other] == MEDIVAC)
+            count += is_level & (east * east + north * north < both * both)
     row.n_near = count
 
 
@@ -114,7 +115,7 @@ def move(config: Any, row: Any) -> None:
     for unit in everyone(row):
         east, north, radius = row.move_x[unit], row.move_y[unit], row.radius[unit]
         x, y = row.x[unit] + east, row.y[unit] + north
-        if row.is_free[unit]:
+        if row.is_free[unit] | (row.intent[unit] != MOVES):
             row.x[unit], row.y[unit] = x, y
         elif row.kind[unit] == MEDIVAC:
             row.x[unit], row.y[unit] = x, y

@@ -12,23 +12,14 @@ from vecmarl.envs.battle.units import (
     REACH_SQUARED,
     SCAN_SQUARED,
     STRIDE,
-    TICKS_A_STEP,
 )
 
 _FARTHER = 1e6  # than any squared distance, which puts a medivac before all others
-_ALERT_SQUARED = (SCAN_SQUARED.max(1) ** 0.5 + 2 * TICKS_A_STEP * STRIDE.max()) ** 2
+_WIDEST_SCAN = SCAN_SQUARED.max(1).clip(0) ** 0.5
+_TICKS_TO_CLOSE = 1 / (2 * STRIDE.max())  # a gap of 1, at the least
 
 
-def watch(row: Any) -> None:
-    """Notes which enemies could find an ally in this step. The others need not look."""
-    for unit in enemies(row):
-        least = math.inf
-        for ally in allies(row):
-            least = min(least, squared_distance(row, unit, ally))
-        row.is_alert[unit] = least < _ALERT_SQUARED[row.kind[unit]]
-
-
-def choose(config: Any, row: Any, is_first_tick: bool) -> None:
+def choose(config: Any, row: Any) -> None:
     has_medivac = False
     for ally in allies(row) if config.may_heal else row.living[:0]:
         has_medivac |= row.kind[ally] == MEDIVAC
@@ -37,13 +28,13 @@ def choose(config: Any, row: Any, is_first_tick: bool) -> None:
         if row.kind[unit] == MEDIVAC:
             has_healer = True
         elif not config.is_drawn:
-            if row.is_alert[unit] or row.is_named[unit] or row.target[unit] >= 0:
+            if row.tick >= row.wakes[unit] or row.is_named[unit] or row.target[unit] >= 0:
                 _guard(row, unit, has_medivac)
         else:
             row.goal_x[unit], row.goal_y[unit] = row.x[unit], row.y[unit]  # if it has no target
             if row.target[unit] != NOBODY and row.health[row.target[unit]] <= 0:
                 row.target[unit] = NOBODY
-            if row.target[unit] == NOBODY and is_first_tick:
+            if row.target[unit] == NOBODY and row.tick == 0:
                 row.target[unit] = _nearest(row, unit, must_hit=True)
     for unit in enemies(row) if has_healer else row.living[:0]:
         if row.kind[unit] == MEDIVAC:
@@ -60,13 +51,16 @@ def _kept_target(row: Any, unit: int) -> int:
 
 def _guard(row: Any, unit: int, has_medivac: bool) -> None:
     target, kind = _kept_target(row, unit), row.kind[unit]
-    if row.is_alert[unit] and (target < 0 or (has_medivac and row.kind[target] != MEDIVAC)):
-        least = math.inf
+    is_looking = target < 0 or (has_medivac and row.kind[target] != MEDIVAC)
+    if is_looking and row.tick >= row.wakes[unit]:
+        least = nearest = math.inf
         for ally in allies(row):
             gap, other = squared_distance(row, unit, ally), row.kind[ally]
+            nearest = min(nearest, gap)
             if gap < SCAN_SQUARED[kind, other]:
                 rank = gap if other == MEDIVAC or not has_medivac else gap + _FARTHER
                 target, least = (ally, rank) if rank < least else (target, least)
+        row.wakes[unit] = row.tick + (math.sqrt(nearest) - _WIDEST_SCAN[kind]) * _TICKS_TO_CLOSE
     if target < 0 and row.is_named[unit]:
         for ally in allies(row):
             if row.target[ally] == unit and CAN_HIT[kind, row.kind[ally]]:

@@ -16,10 +16,10 @@ def step(config: Any, row: Any, random: Any) -> None:
     before, coins = _worth(row), random.integers(2**units.TICKS_A_STEP)
     _give_orders(config, row)
     motion.prepare(config, row)
-    if not config.is_drawn:
-        script.watch(row)
+    combat.prepare(row)
     for tick in range(units.TICKS_A_STEP):
-        script.choose(config, row, tick == 0)
+        row.tick = tick
+        script.choose(config, row)
         shooters = row.shooters[: motion.intend(row)]
         motion.move(config, row)
         combat.recover(config, row)
@@ -27,11 +27,13 @@ def step(config: Any, row: Any, random: Any) -> None:
             combat.fire(config, row, shooters, (coins >> tick & 1) == turn)
         if row.has_deaths:
             muster(config, row)
+    combat.finish(row)
     _judge(config, row, before - _worth(row))
 
 
 def _give_orders(config: Any, row: Any) -> None:
-    row.shot[:], row.is_named[:] = NOBODY, False
+    for unit in range(len(row.shot)):
+        row.shot[unit], row.is_named[unit] = NOBODY, False
     for unit in range(config.n_allies):
         row.last_action[unit] = action = row.action[unit]
         row.target[unit], row.goal_x[unit], row.goal_y[unit] = NOBODY, row.x[unit], row.y[unit]
@@ -45,6 +47,7 @@ def _give_orders(config: Any, row: Any) -> None:
             row.goal_y[unit] += _MOVE_LENGTH * north
     for unit in enemies(row):
         row.goal_x[unit], row.goal_y[unit] = config.march[0], config.march[1]
+        row.wakes[unit] = 0
 
 
 def _worth(row: Any) -> float:

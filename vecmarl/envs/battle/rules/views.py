@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from numpy import uint32
+
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.rules.roster import allies, clear, everyone, muster, squared_distance
 from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY, NOOP, STOP
@@ -33,7 +35,7 @@ def _allow(config: Any, row: Any, agent: int) -> None:
     for way, (east, north) in enumerate(units.COMPASS):
         # As in SMAC, a point just past the west or south border falls in cell 0.
         i, j = int(row.x[agent] + east), int(row.y[agent] + north)
-        is_open = 0 <= i < width and 0 <= j < height and config.walkable[i, j]
+        is_open = 0 <= i < width and 0 <= j < height and config.walkable[uint32(i), uint32(j)]
         legal[FIRST_MOVE + way] = row.view[agent, way] = is_open
     first, stop = (0, row.n_ours) if kind == MEDIVAC else (row.n_ours, row.n_living)
     offset = FIRST_TARGET - (0 if kind == MEDIVAC else config.n_allies)
@@ -49,7 +51,7 @@ def _show_traits(config: Any, row: Any, unit: int, shown: Any, first: int, gap: 
         shown[first] = row.shares[unit, 1]
     place = config.type_places[team, row.kind[unit]]
     if place >= 0:
-        shown[first + config.has_shields[team] + gap + place] = 1
+        shown[uint32(first + config.has_shields[team] + gap + place)] = 1
 
 
 def _look(config: Any, row: Any, agent: int) -> None:
@@ -62,21 +64,19 @@ def _look(config: Any, row: Any, agent: int) -> None:
         if other == agent or squared >= sight * sight:
             continue
         if other < team:
-            at, flag = first_ally + (other - (other > agent)) * ally_size, True
+            at, flag = uint32(first_ally + (other - (other > agent)) * ally_size), True
         else:
-            at, flag = (
-                4 + (other - team) * enemy_size,
-                row.legal[agent, FIRST_TARGET + other - team],
-            )
+            at = uint32(4 + (other - team) * enemy_size)
+            flag = row.legal[agent, FIRST_TARGET + other - team]
         view[at], view[at + 1] = flag, math.sqrt(squared) * scale
         view[at + 2], view[at + 3], view[at + 4] = east * scale, north * scale, row.shares[other, 0]
         _show_traits(config, row, other, view, at + 5, 0)
-    at, (width, height) = first_ally + (team - 1) * ally_size, config.walkable.shape
-    view[at] = row.shares[agent, 0]
-    _show_traits(config, row, agent, view, at + 1, 2 * config.is_drawn)
+    own, (width, height) = first_ally + (team - 1) * ally_size, config.walkable.shape
+    view[own] = row.shares[agent, 0]
+    _show_traits(config, row, agent, view, own + 1, 2 * config.is_drawn)
     if config.is_drawn:
-        at += 1 + config.has_shields[0]
-        view[at], view[at + 1] = x / width, y / height
+        own += 1 + config.has_shields[0]
+        view[own], view[own + 1] = x / width, y / height
 
 
 def _show_state(config: Any, row: Any) -> None:
