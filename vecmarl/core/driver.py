@@ -141,9 +141,9 @@ def sample_legal(config: Shared, row: Row, random: Random) -> None:
         for choice in range(len(allowed)):
             count += allowed[choice]
         left, choice = to_integer(derive(key, agent), count), 0
-        while choice < len(allowed) - 1 and left >= allowed[choice]:
-            left -= allowed[choice]
-            choice += 1
+        for is_allowed in allowed[:-1]:  # with no branch, which would be mispredicted
+            left -= is_allowed
+            choice += left >= 0
         row.sample[agent, 0] = config.low + choice
 
 

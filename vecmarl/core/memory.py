@@ -114,9 +114,10 @@ class Recycler:
             return torch.empty(tuple(shape), dtype=dtype, device="cpu")
         return torch.from_numpy(self._lend(size)).view(dtype).view(tuple(shape))
 
-    def empty_like(self, array: np.ndarray) -> np.ndarray:
+    def room_for(self, array: np.ndarray) -> np.ndarray | None:
+        """An uninitialised array like it, unless a fresh one is as cheap."""
         if array.nbytes < _RECYCLE_FROM_BYTES:
-            return np.empty(array.shape, array.dtype)
+            return None
         return self._lend(array.nbytes).view(array.dtype).reshape(array.shape)
 
     def hand_over(self, tree: Tree, copy: bool) -> Tree:
@@ -139,9 +140,9 @@ class Recycler:
         return view
 
     def _copy(self, tensor: Tensor) -> Tensor:
-        if not _has_array(tensor) or tensor.nbytes < _RECYCLE_FROM_BYTES:
+        if not _has_array(tensor) or (target := self.room_for(source := tensor.numpy())) is None:
             return copy_of(tensor)
-        np.copyto(target := self.empty_like(source := tensor.numpy()), source)
+        np.copyto(target, source)
         return torch.from_numpy(target)
 
 
@@ -149,7 +150,8 @@ class Outlet:
     """Hands out results whose tensors stay put, with the work done once that can be."""
 
     def __init__(self, tree: Tree, copy: bool, recycler: Recycler, is_compiled: bool) -> None:
-        self._arguments = tree, copy, recycler, is_compiled
+        self._tree, self._copy, self._recycler = tree, copy, recycler
+        self._is_compiled = is_compiled
         self._tensors = [tensor for _, tensor in leaves(tree)]
         self._is_plain = all(map(_has_array, self._tensors))
         self._views: list[Tensor] = []
@@ -157,14 +159,13 @@ class Outlet:
         self._sources: list[np.ndarray] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Outlet, self._arguments
+        return Outlet, (self._tree, self._copy, self._recycler, self._is_compiled)
 
     def results(self) -> Tree:
-        tree, copy, recycler, _ = self._arguments
         if not self._is_plain or torch.compiler.is_compiling():
-            return recycler.hand_over(tree, copy)
-        parts = self._copies() if copy else self._aliases()
-        return map_leaves(functools.partial(next, iter(parts)), tree)
+            return self._recycler.hand_over(self._tree, self._copy)
+        parts = self._copies() if self._copy else self._aliases()
+        return map_leaves(functools.partial(next, iter(parts)), self._tree)
 
     def _aliases(self) -> list[Tensor]:
         if [*map(Tensor.data_ptr, self._views)] != self._addresses:
@@ -173,15 +174,14 @@ class Outlet:
         return self._views
 
     def _copies(self) -> list[Tensor]:
-        _, _, recycler, is_compiled = self._arguments
         self._sources = self._sources or [tensor.numpy() for tensor in self._tensors]
         copies, plan = [], list[int]()
         for tensor, source in zip(self._tensors, self._sources):
-            if source.nbytes < _RECYCLE_FROM_BYTES:
+            if (target := self._recycler.room_for(source)) is None:
                 copies.append(torch.from_numpy(source.copy()))
                 continue
-            copies.append(copy := torch.from_numpy(target := recycler.empty_like(source)))
-            if is_compiled:
+            copies.append(copy := torch.from_numpy(target))
+            if self._is_compiled:
                 plan += copy.data_ptr(), tensor.data_ptr(), source.nbytes // len(source)
             else:
                 np.copyto(target, source)

@@ -29,10 +29,9 @@ def prepare(config: Any, row: Any) -> None:
         is_slowed = kind == MEDIVAC and unit >= config.n_allies
         row.pace[unit] = pace = ENEMY_MEDIVAC_STRIDE if is_slowed else STRIDE[kind]
         row.radius[unit] = RADIUS[kind]
-        stays = (unit < config.n_allies) and row.action[unit] == STOP
-        row.roam[unit] = roam = RADIUS[kind] + (0 if stays else TICKS_A_STEP * pace)
-        room = config.clearance[uint32(row.x[unit]), uint32(row.y[unit])]
-        row.is_free[unit] = roam < room
+        pace *= unit >= config.n_allies or row.action[unit] != STOP
+        row.roam[unit] = roam = RADIUS[kind] + (TICKS_A_STEP - 1) * pace  # before the last move
+        row.is_free[unit] = roam + pace < config.clearance[uint32(row.x[unit]), uint32(row.y[unit])]
     for place, one in enumerate(living):
         x, y, roam, flies = row.x[one], row.y[one], row.roam[one], row.kind[one] == MEDIVAC
         for other in living[place + 1 :]:  # with no branch, which would be mispredicted

@@ -46,7 +46,7 @@ def _kept_target(row: Any, unit: int) -> int:
     if target < 0 or row.health[target] <= 0:
         return NOBODY
     is_far = squared_distance(row, unit, target) > REACH_SQUARED[row.kind[unit], row.kind[target]]
-    return NOBODY if is_far and row.target[target] != unit else target
+    return NOBODY if is_far & (row.target[target] != unit) else target
 
 
 def _guard(row: Any, unit: int, has_medivac: bool) -> None:
