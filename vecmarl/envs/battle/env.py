@@ -32,7 +32,7 @@ class Battle(vecmarl.Simulator):
         if config.is_drawn:
             health, shield = health.max(), shield.max()
         someone = State(count, int16, NOBODY, count - 1, fill=NOBODY)
-        reals = ("goal_x", "goal_y", "stride_x", "stride_y", "move_x", "move_y")
+        reals = ["goal_x", "goal_y", "stride_x", "stride_y", "move_x", "move_y"]
         reals += ("pace", "radius", "roam")  # in a tick; from its centre; from there in a step
         reals += ("wakes",)  # the first tick in which an enemy could find an ally
         return {

@@ -34,5 +34,5 @@ def clearance(walkable: np.ndarray, most: int = 4) -> np.ndarray:
     for room in range(1, most + 1):
         around = padded[most - room : len(padded) - most + room, most - room :]
         windows = np.lib.stride_tricks.sliding_window_view(around, (2 * room + 1,) * 2)
-        rooms += windows.all((2, 3))[:, : rooms.shape[1]]
+        rooms += np.all(windows[:, : rooms.shape[1]], (2, 3))
     return rooms

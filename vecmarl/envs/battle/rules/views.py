@@ -44,7 +44,7 @@ def _allow(config: Any, row: Any, agent: int) -> None:
         legal[offset + other] = is_near & ((kind != MEDIVAC) | (row.kind[other] != MEDIVAC))
 
 
-def _show_traits(config: Any, row: Any, unit: int, shown: Any, first: int, gap: int) -> None:
+def _show_traits(config: Any, row: Any, unit: int, shown: Any, first: Any, gap: int) -> None:
     """The shield at `first`, and then after `gap` places the type."""
     team = int(unit >= config.n_allies)
     if config.has_shields[team]:
