@@ -18,9 +18,14 @@ from vecmarl.core.trees import leaves, map_leaves
 SOME = [True, False, True, True, False]
 
 
-@sweep("fused", "python", "torch")
+@sweep("fused", "torch")
 def test_the_six_rules_hold(case, engine):
-    vecmarl.check_env(case.on(engine), max_steps=3 if engine == "python" else 300)
+    vecmarl.check_env(case.on(engine), max_steps=300)
+
+
+@sweep("python", quick=("standard", "alone", "defaults"))
+def test_the_six_rules_hold_uncompiled(case, engine):
+    vecmarl.check_env(case.on(engine), max_steps=3)
 
 
 @sweep("python", "torch")
@@ -36,7 +41,7 @@ def test_an_engine_agrees_with_the_compiled_rules_and_continues_their_snapshots(
     agree(*[env.step_all(SOME, env.sample_actions()) for env in (fused, other)])
 
 
-@sweep("fused")
+@sweep("fused", quick=("defaults",))  # it compiles again, and the Python engine checks indices too
 def test_no_index_leaves_its_array(case, engine, monkeypatch):
     expected = play(case.make(16), 30)
     monkeypatch.setattr(registry.find_factory(case.name), "checks_bounds", True)
@@ -133,7 +138,7 @@ def test_tensor_code_never_reads_a_value_on_the_host(case, engine):
     assert all(part.is_meta and len(part) == 4 for _, part in leaves(results))
 
 
-@sweep("torch", quick=("standard", "uavmec_advanced_physics", "rwp"))
+@sweep("torch", quick=("standard", "uav_navigation"))
 def test_a_turn_of_tensor_code_compiles_to_one_graph(case, engine):
     eager, traced = (case.make(3, engine=engine, validate=False, max_steps=2) for _ in "ab")
     eager.reset_all()

@@ -1,5 +1,7 @@
 """The fields, as `[x, y]` flags of the cells that can be walked on."""
 
+from typing import Any
+
 import numpy as np
 
 SIDE = 32
@@ -33,6 +35,6 @@ def clearance(walkable: np.ndarray, most: int = 4) -> np.ndarray:
     rooms = np.zeros(np.add(walkable.shape, 1), np.uint8)
     for room in range(1, most + 1):
         around = padded[most - room : len(padded) - most + room, most - room :]
-        windows = np.lib.stride_tricks.sliding_window_view(around, (2 * room + 1,) * 2)
+        windows: Any = np.lib.stride_tricks.sliding_window_view(around, (2 * room + 1,) * 2)
         rooms += np.all(windows[:, : rooms.shape[1]], (2, 3))
     return rooms
