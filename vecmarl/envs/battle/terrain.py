@@ -1,8 +1,7 @@
 """The fields, as `[x, y]` flags of the cells that can be walked on."""
 
-from typing import Any
-
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 SIDE = 32
 _X, _Y = np.indices((SIDE, SIDE))
@@ -31,10 +30,8 @@ FIELDS = {
 
 def clearance(walkable: np.ndarray, most: int = 4) -> np.ndarray:
     """By cell, how far one can go from anywhere in it. It has the far borders' cells too."""
-    padded = np.pad(walkable, (most, most + 1))
     rooms = np.zeros(np.add(walkable.shape, 1), np.uint8)
     for room in range(1, most + 1):
-        around = padded[most - room : len(padded) - most + room, most - room :]
-        windows: Any = np.lib.stride_tricks.sliding_window_view(around, (2 * room + 1,) * 2)
-        rooms += np.all(windows[:, : rooms.shape[1]], (2, 3))
+        side = 2 * room + 1
+        rooms += sliding_window_view(np.pad(walkable, (room, room + 1)), (side, side)).all((2, 3))
     return rooms
