@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import shapely
 import torch
 
 import vecmarl
@@ -52,6 +53,18 @@ def scattered_city(seed, count=25, size=SIZE):
     low = random.uniform(-0.5, 0.35, (count, 2)) * size[:2]
     high = low + random.uniform(0.005, 0.15, (count, 2)) * size[:2]
     return City.from_boxes(np.column_stack([low, high, random.uniform(1, 130, count)]), size)
+
+
+def turned_blocks(seed, count=25, size=SIZE):
+    """Shapely polygons at any angle, with dents and holes, which overlap; and their heights."""
+    random, half, blocks = np.random.default_rng(seed), np.array(size[:2]) / 2, []
+    for centre in random.uniform(-1, 1, (count, 2)) * half:
+        corners = random.integers(4, 14)
+        angles = (np.arange(corners) + random.random(corners) * 0.8) * 2 * np.pi / corners
+        star = np.stack([np.cos(angles), np.sin(angles)], 1) * random.uniform(6, 25, (corners, 1))
+        block = shapely.Polygon(centre + star, [centre + 0.4 * star] * (corners % 2))
+        blocks += list(shapely.get_parts(block & shapely.box(*-half, *half)))
+    return blocks, random.uniform(1, 130, len(blocks))
 
 
 def first_contact(boxes, start, end, grow=0.0):

@@ -26,6 +26,11 @@ def check_size(name: str, size: Any) -> Size:
     return x, y, z
 
 
+def ceiling_over(tallest: float) -> float:
+    """Where none is given."""
+    return max(200.0, tallest + 20)
+
+
 def real_tensor(name: str, value: Any) -> Tensor:
     """Finite real numbers, in the type that they came in."""
     tensor = as_tensor(name, value)

@@ -10,7 +10,7 @@ from vecmarl.core.errors import check_integer, check_number
 from vecmarl.core.settings import checked, setting
 from vecmarl.envs.urban import checks
 from vecmarl.envs.urban.cities import itu
-from vecmarl.envs.urban.cities.city import City
+from vecmarl.envs.urban.cities.city import MAKERS, City
 from vecmarl.envs.urban.cities.sources import CitySource, DrawnCities, GivenCities
 
 MAX_UAVS, MAX_USERS, MAX_PAIRS, MAX_BEAMS = 1024, 30_000, 2_000_000, 4096
@@ -82,10 +82,7 @@ def _read_cities(city: Any, cities: Any) -> list[City]:
     cities = list(cities or ()) if city is None else [city]
     for each in cities:
         if not isinstance(each, City):
-            raise TypeError(
-                "a city must come from City.itu, City.from_boxes or City.from_heights, "
-                f"got {each!r:.80}"
-            )
+            raise TypeError(f"a city must come from {MAKERS}, got {each!r:.80}")
     return cities
 
 

@@ -1,23 +1,29 @@
-"""Several grids packed into flat tensors, which all rows share."""
+"""Several cities packed into flat tensors, which all rows share."""
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vecmarl.envs.urban.cities.grid import Grid
+from vecmarl.envs.urban.cities.grid import past_the_borders
 from vecmarl.envs.urban.cities.skyline import SLACK, Skyline, in_turns
+from vecmarl.envs.urban.cities.walls import WallTable
 
-_BORDER = 1e-3
+if TYPE_CHECKING:
+    from vecmarl.envs.urban.cities.city import City
 
 
 class Atlas:
     """`layout` is `[city, (first x edge, first y edge, x strips, y strips, first roof)]`."""
 
-    def __init__(self, grids: Sequence[Grid], device: torch.device) -> None:
-        axes = [_past_the_borders(edges) for grid in grids for edges in grid[:2]]
+    def __init__(self, cities: Sequence["City"], device: torch.device) -> None:
+        grids = [city.grid for city in cities]
+        axes = [past_the_borders(edges, 2 * edges[-1]) for grid in grids for edges in grid[:2]]
+        self.table = WallTable([city.walls_for_rays() for city in cities], cities[0].size, device)
+        self.has_polygons = any(city.footprints is not None for city in cities)
         counts = np.array([len(edges) for edges in axes])
         cells = np.array([grid.heights.size for grid in grids])
         first_edges = (counts.cumsum() - counts).reshape(-1, 2)
@@ -29,14 +35,17 @@ class Atlas:
         self.edges = edges.to(device)
         self.edge_keys = _search_keys(edges, tables).to(device)
         self.roofs = torch.from_numpy(np.concatenate(roofs) if roofs[1:] else roofs[0]).to(device)
-        self.tallest = max(float(roof.max()) for roof in roofs)
+        self.tallest = max(self.table.tallest, *(float(roof.max()) for roof in roofs))
         self.side = max(float(edges[-1] - edges[0]) for edges in axes)
         self.most_edges = [int(counts[axis::2].max()) for axis in (0, 1)]
         self.narrowest = max(1e-9, min(float(np.diff(edges).min()) for edges in axes))
 
 
 class AtlasSkyline(Skyline):
-    """Along each axis the ground is cut into strips, and a pair of strips has one roof height."""
+    """Along each axis the ground is cut into strips, and a pair of strips has one roof height.
+
+    Polygons lie on no such grid. Boxes do, and keep to it here because it needs no host sync.
+    """
 
     def __init__(self, atlas: Atlas, city: Tensor) -> None:
         self.side = atlas.side
@@ -51,6 +60,8 @@ class AtlasSkyline(Skyline):
         for axis in (0, 1):
             for skip in in_turns(self.most_walls(axis, reach), first):
                 first = first.minimum(self._wall_hits(axis, start, delta, skip).amin(-1))
+        if self._atlas.has_polygons:
+            first = first.minimum(self._atlas.table.first_hit(self._city[:, 0, 0], start, delta))
         return first
 
     def _wall_hits(self, axis: int, start: Tensor, delta: Tensor, skip: Tensor) -> Tensor:
@@ -83,13 +94,6 @@ class AtlasSkyline(Skyline):
 
     def most_walls(self, axis: int, reach: float) -> int:
         return math.floor(min(self._atlas.most_edges[axis], reach / self._atlas.narrowest + 2))
-
-
-def _past_the_borders(edges: np.ndarray) -> np.ndarray:
-    """A UAV held at the border must not slide through the buildings that touch it."""
-    edges = edges.copy()
-    edges[[0, -1]] += np.array([-1, 1]) * max(_BORDER, 2 * np.spacing(edges[-1]))
-    return edges
 
 
 def _search_keys(coordinate: Tensor, table: Tensor) -> Tensor:

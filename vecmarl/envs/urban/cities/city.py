@@ -17,24 +17,34 @@ from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import checks
 from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.atlas import Atlas, AtlasSkyline
+from vecmarl.envs.urban.cities.footprints import Footprints
 from vecmarl.envs.urban.cities.grid import Grid, check_cells
 from vecmarl.envs.urban.kernels import rays
 
 _MAX_BOXES = 1_000_000
 _FARTHEST = 1e12  # float64 still resolves a millimetre there
 _CPU = torch.device("cpu")
+MAKERS = "City.itu, City.from_boxes, City.from_heights, City.from_polygons or City.from_footprints"
+# Rays go by the walls of boxes whose grid has more cells for each, unless they lie in many layers.
+_CELLS_TO_A_BOX, _MOST_LAYERS = 8, 4
 
 
 class City:
     """Buildings with flat roofs, in a volume centred on x and y whose ground is z = 0.
 
-    Make one with `itu`, `from_boxes` or `from_heights`. All lengths are in metres.
+    Make one with a class method. All lengths are in metres.
     """
 
-    def __init__(self, grid: Grid, size: checks.Size, boxes: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        size: checks.Size,
+        boxes: np.ndarray | None = None,
+        footprints: Footprints | None = None,
+    ) -> None:
         if not isinstance(grid, Grid):
-            raise TypeError("make a city with City.itu, City.from_boxes or City.from_heights")
-        self.grid, self._size, self._boxes = grid, size, boxes
+            raise TypeError(f"make a city with {MAKERS}")
+        self.grid, self._size, self._boxes, self.footprints = grid, size, boxes, footprints
 
     @classmethod
     def itu(
@@ -96,10 +106,52 @@ class City:
         heights = checks.real_tensor("raster", heights).to(_CPU, torch.float32)
         for extreme in heights.aminmax():
             tallest = check_number("a raster's height", float(extreme), 0, checks.MAX_SIDE)
-        ceiling = max(200.0, tallest + 20) if ceiling is None else check_number("ceiling", ceiling)
+        ceiling = (
+            checks.ceiling_over(tallest) if ceiling is None else check_number("ceiling", ceiling)
+        )
         sides = [count * cell_size for count in heights.shape]
         size = checks.check_size("the raster's size", [*sides, ceiling])
         return cls(Grid.of_raster(heights.numpy(), cell_size), size)
+
+    @classmethod
+    def from_polygons(cls, polygons: Any, heights: Any, size: Any) -> "City":
+        """Footprints at any angle, which may overlap, and a height for each or one for all.
+
+        Args:
+            polygons: each is corners `[x, y]`, or a list of such rings with the holes after the
+                outline, or a Shapely `Polygon`.
+        """
+        size = checks.check_size("size", size)
+        footprints = Footprints.of_polygons(polygons, heights, size)
+        return cls(Grid.of_boxes(np.zeros((0, 5), np.float32), *size[:2]), size, None, footprints)
+
+    @classmethod
+    def from_footprints(
+        cls,
+        source: Any,
+        centre: Any = None,
+        size: Any = None,
+        level_height: float = 3,
+        default_height: float = 9,
+        height: str | None = None,
+        *,
+        height_unit: str | None = None,
+    ) -> "City":
+        """From a map file or a GeoDataFrame, with the `geo` extra. It logs what it assumed.
+
+        Args:
+            centre: `(longitude, latitude)` of the origin. True north is +y.
+            size: a side, `(x, y)` or `(x, y, z)`. Buildings are cut at the border. By default it
+                holds them all, under a ceiling of 200, or 20 above the tallest roof if more.
+            height: the column of heights. Where that has none, a building takes `height`, or else
+                `building:levels` times `level_height`, or else `default_height`.
+            height_unit: "m" or "ft", for plain numbers in that column.
+        """
+        from vecmarl.envs.urban.cities.heights import Heights
+        from vecmarl.envs.urban.cities.maps import read_map
+
+        heights = Heights(height, height_unit, level_height, default_height)
+        return cls.from_polygons(*read_map(source, centre, size, heights))
 
     @property
     def size(self) -> checks.Size:
@@ -107,20 +159,37 @@ class City:
 
     @property
     def boxes(self) -> Tensor:
-        """The buildings, as `from_boxes` takes them. A raster's are cut into strips."""
-        boxes = self.grid.rectangles(built=True) if self._boxes is None else self._boxes.copy()
+        """The buildings, as `from_boxes` takes them. A raster or polygons are cut into strips."""
+        boxes = self._cells.rectangles(built=True) if self._boxes is None else self._boxes.copy()
         return torch.from_numpy(boxes)
 
     @functools.cached_property
     def built_share(self) -> float:
         """The share of the ground that buildings cover."""
-        return min(1.0, self.grid.integral(self.grid.heights > 0) / math.prod(self.size[:2]))
+        return min(1.0, self._cells.integral(self._cells.heights > 0) / math.prod(self.size[:2]))
 
     @functools.cached_property
     def mean_height(self) -> float:
         """Over the built ground."""
         built_area = self.built_share * math.prod(self.size[:2])
-        return self.grid.integral(self.grid.heights) / built_area if built_area else 0.0
+        return self._cells.integral(self._cells.heights) / built_area if built_area else 0.0
+
+    def heights_at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """At every pair of an x and a y, which both ascend."""
+        return (self.footprints or self.grid).sample(x, y)
+
+    def street_patches(self) -> np.ndarray:
+        """Rows `[x_min, y_min, x_max, y_max]` of open ground."""
+        if self.footprints is None:
+            return self.grid.rectangles(built=False)[:, :4].copy()
+        return self.footprints.streets(self._cells, self.size)[:, :4].copy()
+
+    def walls_for_rays(self) -> Footprints | None:
+        """`None` where a walk through the grid is as fast."""
+        if (boxes := self._boxes) is None or self.grid.heights.size <= _CELLS_TO_A_BOX * len(boxes):
+            return self.footprints
+        layers = (boxes[:, 2:4] - boxes[:, :2]).prod(1).sum() / math.prod(self.size[:2])
+        return Footprints.of_boxes(boxes) if layers <= _MOST_LAYERS else None
 
     def line_of_sight(self, start: Any, end: Any, *, engine: str = "auto") -> Tensor:
         """Whether no building lies on each segment: `[..., 3]` twice, broadcast, to bool `[...]`.
@@ -129,7 +198,7 @@ class City:
         """
         start, end = _check_segments(start, end)
         shape, device = start.shape[:-1], start.device
-        atlas = self._atlas if device.type == "cpu" else Atlas([self.grid], device)
+        atlas = self._atlas if device.type == "cpu" else Atlas([self], device)
         half_x, half_y = self.size[0] / 2, self.size[1] / 2
         low, high = start.new_tensor([[-half_x, -half_y, 0], [half_x, half_y, atlas.tallest]])
         start, end, meets = _clip(start.reshape(1, -1, 3), end.reshape(1, -1, 3), low, high)
@@ -153,7 +222,11 @@ class City:
 
     @functools.cached_property
     def _atlas(self) -> Atlas:
-        return Atlas([self.grid], _CPU)
+        return Atlas([self], _CPU)
+
+    @functools.cached_property
+    def _cells(self) -> Grid:
+        return self.grid if self.footprints is None else self.footprints.squares(self.size)
 
 
 def _check_segments(start: Any, end: Any) -> tuple[Tensor, Tensor]:

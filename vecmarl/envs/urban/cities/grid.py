@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 MAX_CELLS = 1 << 28
+_BORDER = 1e-3
 
 
 class Grid(NamedTuple):
@@ -21,7 +22,9 @@ class Grid(NamedTuple):
             for axis, side in enumerate((side_x, side_y))
         )
         shape = (len(edges_x) - 1, len(edges_y) - 1)
-        check_cells(shape, "round the boxes' corners, so that they share edges")
+        check_cells(
+            shape, "round the boxes' corners so that they share edges, or use from_polygons"
+        )
         heights = np.zeros(shape, np.float32)
         boxes = boxes[np.argsort(boxes[:, 4])]  # where boxes overlap, the tallest is written last
         spans_x = np.searchsorted(edges_x, boxes[:, 0:4:2])
@@ -66,6 +69,13 @@ class Grid(NamedTuple):
             for edges, places in ((self.edges_x, x), (self.edges_y, y))
         )
         return self.heights[np.ix_(*strips)]
+
+
+def past_the_borders(places: np.ndarray, side: float) -> np.ndarray:
+    """A UAV held at the border must not slide through the buildings that touch it."""
+    half = np.float32(side / 2)
+    beyond = np.float32(max(_BORDER, 2 * np.spacing(half)))
+    return places + np.sign(places) * (np.abs(places) >= half) * beyond
 
 
 def check_cells(shape: tuple[int, ...], advice: str) -> None:

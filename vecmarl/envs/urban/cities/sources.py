@@ -154,12 +154,12 @@ class GivenCities(CitySource):
     def __init__(self, cities: Sequence[City], device: torch.device) -> None:
         self.cities, self.size = list(cities), cities[0].size
         self.options = {"city": Option(-1, 0, len(cities) - 1)}
-        self.atlas = Atlas([city.grid for city in cities], device)
+        self.atlas = Atlas(cities, device)
         streets, ends = [], []
         for index, city in enumerate(cities):
-            patches = city.grid.rectangles(built=False)[:, :4].copy()
+            patches = city.street_patches()
             if len(patches) == 0:
-                raise ValueError(f"city {index} has no street to start on: no height in it is 0")
+                raise ValueError(f"city {index} has no street to start on: buildings cover it all")
             patches[:, 2:] -= patches[:, :2]
             area = np.cumsum(patches[:, 2] * patches[:, 3], dtype=np.float64)
             streets.append(patches)
@@ -181,7 +181,7 @@ class GivenCities(CitySource):
         return self.cities[int(row["city"])]
 
     def configuration(self) -> Any:
-        return [list(city.grid) for city in self.cities]
+        return [list(city.footprints or city.grid) for city in self.cities]
 
     def _street_patches(self, state: Mapping[str, Tensor], bits: Tensor) -> tuple[Tensor, Tensor]:
         pick = to_integer(bits, PICKS) + state["city"][:, None] * PICKS

@@ -14,6 +14,8 @@ from vecmarl.core.kernels.lanes import WIDTH, Flags, Lanes, absolute, floor, lan
 from vecmarl.envs.urban.cities.atlas import Atlas
 from vecmarl.envs.urban.cities.itu import MARGIN
 from vecmarl.envs.urban.cities.skyline import SLACK
+from vecmarl.envs.urban.cities.walls import WallTable
+from vecmarl.envs.urban.kernels.walls import Point, first_wall
 
 Points = tuple[Lanes, Lanes, Lanes]
 # Of a row's lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the x and y
@@ -27,6 +29,8 @@ def buildings(size: tuple[float, ...], atlas: Atlas | None) -> dict[str, Any]:
     none = torch.zeros(0, dtype=torch.float32, device="cpu")
     empty = {"layout": none.long()[:, None], "edges": none, "roofs": none, "tallest": 0.0}
     tables = {name: getattr(atlas, name, value) for name, value in empty.items()}
+    table = WallTable([None], size, none.device) if atlas is None else atlas.table
+    tables.update({name: getattr(table, name) for name in ("bins", "wall_starts", "tops", "walls")})
     return {**tables, "are_drawn": atlas is None, "side_x": size[0], "side_y": size[1]}
 
 
@@ -94,13 +98,12 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
     return first
 
 
-def _grid_hit(config: Shared, row: Row, start: Points, delta: Points, lane: int) -> float:
-    """One ray's walk through the cells of a user's city."""
-    edges, layout = config.edges, config.layout[row.city]
+def _grid_hit(config: Shared, city: int, start: Point, delta: Point) -> float:
+    """One ray's walk through the cells of a raster, or of boxes that line up."""
+    edges, layout = config.edges, config.layout[city]
     first_x, first_y, count_x, count_y = layout[0], layout[1], layout[2], layout[3]
-    x, dx = np.float64(lane_of(start[0], lane)), np.float64(lane_of(delta[0], lane))
-    y, dy = np.float64(lane_of(start[1], lane)), np.float64(lane_of(delta[1], lane))
-    z, dz = np.float64(lane_of(start[2], lane)), np.float64(lane_of(delta[2], lane))
+    x, y, z = np.float64(start[0]), np.float64(start[1]), np.float64(start[2])
+    dx, dy, dz = np.float64(delta[0]), np.float64(delta[1]), np.float64(delta[2])
     i = lanes.count_up_to(edges, first_x + 1, count_x - 1, x)
     j = lanes.count_up_to(edges, first_y + 1, count_y - 1, y)
     pace_x, pace_y, share = 1 / dx if dx else 0.0, 1 / dy if dy else 0.0, 0.0
@@ -118,13 +121,22 @@ def _grid_hit(config: Shared, row: Row, start: Points, delta: Points, lane: int)
     return 1.0
 
 
+def _point_in(points: Points, lane: int) -> Point:
+    return lane_of(points[0], lane), lane_of(points[1], lane), lane_of(points[2], lane)
+
+
 def first_hits(config: Shared, row: Row, site: Site, ray: tuple[Points, Points], count: int) -> Any:
     """`Skyline.first_hit` of a start and a direction, in the first `count` lanes."""
     if config.are_drawn:
         return _lattice_hits(row.heights, site, ray[0], ray[1])
     first = lanes.broadcast(1)
     for lane in range(count):
-        first = where(lanes.ramp() < lane, first, _grid_hit(config, row, ray[0], ray[1], lane))
+        start, delta = _point_in(ray[0], lane), _point_in(ray[1], lane)
+        if config.bins[row.city, 1]:
+            hit = first_wall(config, row.city, start, delta)
+        else:
+            hit = f32(_grid_hit(config, row.city, start, delta))
+        first = where(lanes.ramp() < lane, first, hit)
     return first
 
 
