@@ -13,42 +13,16 @@ import time
 from functools import partial
 from typing import Any
 
-import numpy as np
 import psutil
 import torch
+from cities import N_ENVS, RASTER_SIDE, play, rough_raster, speed
 from harness import Peer, in_turn, median_rate, print_machine, print_table, run_script
 
 import vecmarl
 from vecmarl.envs.urban import City, policies
 from vecmarl.envs.urban.scenarios import BUILT_IN
 
-N_ENVS = 256
 MEMORY_ENVS = 16_384
-RASTER_SIDE = 2000
-
-
-def play(env: Any, steps: int) -> None:
-    for _ in range(steps):
-        _, _, absorbing, info = env.step_all(None, env.sample_actions())
-        done = absorbing | info["truncated"]
-        if done.any():
-            env.reset_all(done)
-
-
-def speed(n_envs: int, threads: int = 1, copy: bool = False, **options: Any) -> float:
-    """Env-steps/s under random actions, their sampling and the resets included."""
-    torch.set_num_threads(threads)
-    steps = 2 if options.get("engine") == "torch" else max(2, 5000 // n_envs)
-    with vecmarl.make("urban_uav", n_envs, seed=0, copy=copy, **options) as env:
-        env.reset_all()
-        play(env, 10)
-
-        def run() -> tuple[int, float]:
-            began = time.perf_counter()
-            play(env, steps)
-            return n_envs * steps, time.perf_counter() - began
-
-        return median_rate(run, seconds=1.0)
 
 
 def scenarios(python: str | None) -> None:
@@ -59,7 +33,8 @@ def scenarios(python: str | None) -> None:
         ("uav_navigation", "torch"),
     ]:
         ours = [partial(speed, N_ENVS, copy=c, scenario=name, engine=engine) for c in (True, False)]
-        theirs = partial(peer.rate, name, N_ENVS) if peer else lambda: math.nan
+        is_theirs = peer and not name.startswith("hotspot")
+        theirs = partial(peer.rate, name, N_ENVS) if is_theirs else lambda: math.nan
         base, copies, views = in_turn(theirs, *ours)
         rows.append([name, engine, base, copies, copies / base, views, views / base])
     header = ["scenario", "engine", "UrbanMARL", "default", "times", "`copy=False`", "times"]
@@ -73,23 +48,6 @@ def growth() -> None:
         rows.append([n_envs, one, two, f"{two / one:.2f}x"])
     header = ["environments", "one thread", "two threads", "gain"]
     print_table("uav_navigation with copy=False, env-steps/s", header, rows)
-
-
-def rough_raster() -> np.ndarray:
-    """Blocks of 40 m between streets of 10 m, with no two rows alike, so nothing compresses."""
-    built = np.arange(RASTER_SIDE) % 50 < 40
-    heights = np.random.default_rng(0).random((RASTER_SIDE, RASTER_SIDE), np.float32)
-    return (20 + 10 * heights) * np.outer(built, built)
-
-
-def other_paths() -> None:
-    boxes, raster = City.itu(0.3, 500, 15, seed=0), City.from_heights(rough_raster())
-    rows = [
-        [f"a user's {len(boxes.boxes)} boxes", speed(N_ENVS, city=boxes)],
-        [f"a user's raster of {RASTER_SIDE} by {RASTER_SIDE}", speed(N_ENVS, city=raster)],
-    ]
-    title = f"uav_navigation at {N_ENVS} environments on one thread"
-    print_table(title, ["with", "env-steps/s"], rows)
 
 
 def measure_memory(scenario: str, n_envs: int, raster: bool) -> int:
@@ -149,7 +107,6 @@ def main() -> None:
         print("No --peer was given, so UrbanMARL is not measured.")
     scenarios(arguments.peer)
     growth()
-    other_paths()
     memory()
     frames()
 

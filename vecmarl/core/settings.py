@@ -22,9 +22,19 @@ COMMON = ("n_envs", "seed", "device", "engine", "copy", "validate", "first_env")
 _hints = functools.lru_cache(256)(typing.get_type_hints)
 
 
-def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A field of a `Config` whose value must lie in `low..high`."""
-    return dataclasses.field(default=default, metadata={"range": (low, high)})
+def setting(
+    default: Any, low: float = -math.inf, high: float = math.inf, *, cosmetic: bool = False
+) -> Any:
+    """A field of a `Config` whose value must lie in `low..high`.
+
+    Args:
+        cosmetic: it changes no episode, so a snapshot opens under any value of it.
+    """
+    return dataclasses.field(default=default, metadata={"range": (low, high), "cosmetic": cosmetic})
+
+
+def cosmetic(config: Any) -> tuple[str, ...]:
+    return tuple(f.name for f in dataclasses.fields(config) if f.metadata.get("cosmetic"))
 
 
 def checked(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,14 +38,14 @@ def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = Tru
     if engine == "auto":
         if device.type == "cuda" and not has_tensor_code:
             raise ValueError(
-                "this simulator has no tensor code, and compiled rules are not yet the default on "
+                "these rules have no tensor code, and compiled rules are not yet the default on "
                 "CUDA: ask for them with engine='fused'"
             )
         engine = "torch" if has_tensor_code and device.type != "cpu" else "fused"
         if device.type == "meta":  # nothing runs there
             return engine
     if engine == "torch" and not has_tensor_code:
-        raise ValueError("this simulator has no tensor code: use engine='fused' or 'python'")
+        raise ValueError("these rules have no tensor code: use engine='fused' or 'python'")
     if engine in _DEVICES and device.type not in _DEVICES[engine]:
         advice = f": use engine='torch' on {device}" if has_tensor_code else f", not on {device}"
         raise ValueError(f"engine={engine!r} runs on {' and '.join(_DEVICES[engine])} only{advice}")
@@ -87,8 +87,7 @@ class Simulator(VectorizedEnvironment):
     ) -> None:
         device, first_env = check_device(device), check_integer("first_env", first_env, 0, 2**62)
         batch = range(first_env, first_env + check_integer("n_envs", n_envs, 1, 2**62))
-        has_tensor_code = type(self)._step is not VectorizedEnvironment._step
-        self._engine_name = choose_engine(engine, device, has_tensor_code)
+        self._engine_name = choose_engine(engine, device, self._has_tensor_code(options))
         with torch.inference_mode(False):
             self._config = config = self._configure(options, batch, device)
             self._declaration = declaration = Declaration(self.fields(config))
@@ -128,6 +127,9 @@ class Simulator(VectorizedEnvironment):
         given = {"n_envs": self.number, "engine": self._engine_name, **self._options()}
         parts = [f"{name}={value!r:.40}" for name, value in given.items() if value is not None]
         return f"{type(self).__name__}({', '.join(parts)})"
+
+    def _has_tensor_code(self, options: dict[str, Any]) -> bool:
+        return type(self)._step is not VectorizedEnvironment._step
 
     def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
         return settings.configure(self.Config, options)
@@ -191,6 +193,7 @@ class Simulator(VectorizedEnvironment):
 
     def _settings(self, *left_out: str) -> dict[str, tuple[Any, Any]]:
         values, defaults = settings.values(self._config), settings.defaults(self._config)
+        left_out += settings.cosmetic(self._config)
         return {name: (values[name], defaults[name]) for name in values if name not in left_out}
 
     def _sound_state(self, state: State, episode: Episode) -> State:

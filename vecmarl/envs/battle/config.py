@@ -24,6 +24,7 @@ class Config:
     enemies: Any = None
     field: Any = None
     goal: Any = None
+    frame_size: int = vecmarl.setting(512, 128, 4096, cosmetic=True)
 
     def __post_init__(self) -> None:
         plan = self._read_map()

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from vecmarl.envs.battle import units
 
-_SIDE, _FINER = 512, 2  # it is drawn finer and shrunk, for smooth edges
+_FINER = 2  # it is drawn finer and shrunk, for smooth edges
 _WALL, _GROUND, _EMPTY = (58, 60, 68), (233, 228, 214), (90, 90, 90)
 _TEAMS = (38, 110, 200), (209, 73, 62)
 _HEALTH, _SHIELD, _HEALING = (46, 170, 80), (90, 200, 245), (20, 190, 110)
@@ -16,7 +16,7 @@ _LETTERS = "bchrmvpszg"  # by kind
 
 def draw(config: Any, row: Any) -> np.ndarray:
     width, height = config.walkable.shape
-    cell = max(2, _SIDE // max(width, height)) * _FINER
+    cell = max(2, config.frame_size // max(width, height)) * _FINER
     ground = np.where(config.walkable.T[::-1, :, None], _GROUND, _WALL).astype(np.uint8)
     image = Image.fromarray(ground).resize((width * cell, height * cell), Image.Resampling.NEAREST)
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(max(6, cell * 0.6))

@@ -11,7 +11,7 @@ from vecmarl.core.settings import setting
 
 MAX_SIDE = 10_000
 MAX_DRIVERS = 4_096
-MAX_TASKS = 65_536
+MAX_TASKS, DEFAULT_TASKS_CAP = 65_536, 256
 _MOST = 2**31 - 1
 
 
@@ -50,6 +50,7 @@ class Config:
     long_wait_cost: float = _cost(-0.2)
     wait_limit: Any = (5, 10, 15)
     long_wait_time: int = setting(20, 1, _MOST)
+    frame_size: int = setting(512, 128, 4096, cosmetic=True)
 
     def __post_init__(self) -> None:
         vars(self).update({name: float(cost) + 0.0 for name, cost in self.costs.items()})

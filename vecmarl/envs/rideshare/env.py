@@ -1,5 +1,6 @@
 """Rideshare as a `Simulator`, with its tensor code behind the hooks."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 from vecmarl.core.actions import sample_legal
 from vecmarl.core.engine import Info, State
 from vecmarl.core.episodes import Episode
+from vecmarl.core.errors import check_integer
 from vecmarl.core.fields import Field
 from vecmarl.core.rule_engine import RuleEngine
 from vecmarl.core.simulator import Policy, Simulator
@@ -16,14 +18,14 @@ from vecmarl.core.snapshots import Stamps
 from vecmarl.core.streams import draw_bits
 from vecmarl.envs.rideshare import fields, policies
 from vecmarl.envs.rideshare.columns import ACCEPTED_BY, FARE, PAD, Y
-from vecmarl.envs.rideshare.config import Config
+from vecmarl.envs.rideshare.config import DEFAULT_TASKS_CAP, Config
 from vecmarl.envs.rideshare.demand import make_demand
 from vecmarl.envs.rideshare.kernels.entry import RULES
 from vecmarl.envs.rideshare.observations import Observer
 from vecmarl.envs.rideshare.rules import Rules
+from vecmarl.envs.rideshare.scene import Scene
 from vecmarl.envs.rideshare.tasks import as_pairs
 
-_DEFAULT_TASKS_CAP = 256
 # The fingerprint of version 1 holds what differs from these, whatever the defaults become.
 _FIRST = dict[str, Any](rules="standard", action_format="index", grid_height=10, grid_width=10)
 _FIRST.update(max_steps=100, n_drivers=4, start_positions=[[0, 0], [9, 9], [0, 9], [9, 0]])
@@ -54,7 +56,7 @@ class Rideshare(Simulator):
     def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
         config = super()._configure(options, batch, device)
         demand = make_demand(config, batch, device)
-        config.max_tasks = config.max_tasks or min(max(demand.most, 1), _DEFAULT_TASKS_CAP)
+        config.max_tasks = config.max_tasks or min(max(demand.most, 1), DEFAULT_TASKS_CAP)
         self._rules = Rules(config, demand, config.max_tasks, device)
         driver, least, most = fields.ranges(config, demand, config.max_tasks)
         self._least = torch.tensor(least, device=device)
@@ -83,6 +85,15 @@ class Rideshare(Simulator):
             index = sample_legal(draw_bits(self._ledger.sample_streams(), legal.shape[1]), legal)
         return as_pairs(index, engine.info["action_verb"]) if self._config.pairs else index
 
+    def scene(self, env: int = 0) -> Scene:
+        """What a picture shows of that environment."""
+        env, state = check_integer("env", env, 0, self.number - 1), self._batch().engine.state
+        row = {
+            name: state[name][env].cpu().numpy().copy()
+            for name in ("drivers", "passengers", "count", "delivered")
+        }
+        return Scene.of(self._config, SimpleNamespace(**row, clock=self._ledger.rows.clock[env]))
+
     def _shared(self) -> dict[str, Any]:
         demand = self._rules.demand
         tables = {name: getattr(demand, name) for name in ("trips", "lists", "ranks", "window")}
@@ -106,7 +117,7 @@ class Rideshare(Simulator):
     def picture(self, config: Any, row: Any) -> np.ndarray:
         from vecmarl.envs.rideshare.picture import draw
 
-        return draw(config, row)
+        return draw(Scene.of(config, row), config.frame_size)
 
     def _configuration(self) -> Any:
         chosen = {**vars(self._config), "start_positions": self._config.starts}

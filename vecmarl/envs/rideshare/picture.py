@@ -2,83 +2,59 @@
 
 import functools
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vecmarl.envs.rideshare.columns import PAD
-from vecmarl.envs.rideshare.config import Config
+from vecmarl.envs.rideshare.scene import INK, LINES, WAITING, Point, Scene
 
 WIDTH, HEIGHT = 512, 576
 _TOP, _MARGIN = 40, 16
-_ZOOM = 2  # drawn large and shrunk, for smooth edges
-_INK, _LINES, _WAITING = "#22262e", "#dfe2e8", "#9aa1ad"
+_FINE = 2  # drawn large and shrunk, for smooth edges
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _DRIVERS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b")
-# Where several marks stand within one cell.
-_PERSON_SPOTS = ((-0.3, -0.3), (0.3, -0.3), (-0.3, 0.3), (0.3, 0.3), (0, -0.33), (0, 0.33))
-
-Point = tuple[float, float]
 
 
-def draw(config: Config, state: Any) -> np.ndarray:
-    sheet = _Sheet(config)
+def draw(scene: Scene, width: int) -> np.ndarray:
+    sheet, riders = _Sheet(scene, width), scene.riders()
     sheet.grid()
-    cars = _spread(state.drivers.tolist(), ((0, 0), (0.2, 0.16), (-0.2, -0.16), (0.2, -0.16)))
-    listed = state.passengers[: state.count].tolist()
-    standing = [row for row in listed if row[5] == PAD]
-    spots = _spread([row[:2] for row in standing], _PERSON_SPOTS)
-    riders = Counter(row[5] for row in listed if row[5] != PAD)
-    for (_, _, to_y, to_x, accepted_by, *_), spot in zip(standing, spots):
-        sheet.line(sheet.at(spot), sheet.at((to_x, to_y)), "#c9ced7", 1)
-        sheet.flag(sheet.at((to_x, to_y)), _colour(accepted_by), sheet.cell * 0.08)
-        if accepted_by != PAD:
-            sheet.dots(sheet.at(cars[accepted_by]), sheet.at(spot), _colour(accepted_by))
-    for _, _, to_y, to_x, _, riding_by, *_ in listed:
-        if riding_by != PAD:
-            sheet.line(sheet.at(cars[riding_by]), sheet.at((to_x, to_y)), _colour(riding_by), 2)
-            sheet.flag(sheet.at((to_x, to_y)), _colour(riding_by), sheet.cell * 0.16)
-    for row, spot in zip(standing, spots):
-        sheet.person(sheet.at(spot), _colour(row[4]), sheet.cell * 0.13)
-    for driver, spot in enumerate(cars):
+    for start, goal, driver in scene.standing:
+        sheet.line(sheet.at(start), sheet.at(goal), "#c9ced7", 1)
+        sheet.flag(sheet.at(goal), _colour(driver), sheet.cell * 0.08)
+        if driver != PAD:
+            sheet.dots(sheet.at(scene.cars[driver]), sheet.at(start), _colour(driver))
+    for start, goal, driver in scene.riding:
+        sheet.line(sheet.at(start), sheet.at(goal), _colour(driver), 2)
+        sheet.flag(sheet.at(goal), _colour(driver), sheet.cell * 0.16)
+    for start, _, driver in scene.standing:
+        sheet.person(sheet.at(start), _colour(driver), sheet.cell * 0.13)
+    for driver, spot in enumerate(scene.cars):
         sheet.car(sheet.at(spot), _colour(driver), sheet.cell * 0.24, driver + 1, riders[driver])
-    waiting = sum(row[4] == PAD for row in standing)
-    sheet.text((_MARGIN, 20), f"step {state.clock} of {config.max_steps}", 16, "lm")
-    counts = f"waiting {waiting}    riding {riders.total()}    delivered {state.delivered}"
-    sheet.text((WIDTH - _MARGIN, 20), counts, 16, "rm")
+    sheet.text((_MARGIN, 20), scene.time, 16, "lm")
+    sheet.text((WIDTH - _MARGIN, 20), scene.counts, 16, "rm")
     sheet.legend()
-    return np.array(sheet.image.reduce(_ZOOM))
+    return np.array(sheet.image.reduce(_FINE))
 
 
 def _colour(driver: int) -> str:
-    return _WAITING if driver == PAD else _DRIVERS[driver % len(_DRIVERS)]
-
-
-def _spread(cells: list[list[int]], spots: tuple[Point, ...]) -> list[Point]:
-    """`(x, y)` in cells, moved apart where they share one."""
-    taken: Counter[tuple[int, int]] = Counter()
-    points = []
-    for y, x in cells:
-        dx, dy = spots[taken[y, x] % len(spots)]
-        taken[y, x] += 1
-        points.append((x + dx, y + dy))
-    return points
+    return WAITING if driver == PAD else _DRIVERS[driver % len(_DRIVERS)]
 
 
 @functools.cache
 def _font(size: int) -> Any:
-    return ImageFont.load_default(size * _ZOOM)
+    return ImageFont.load_default(size)
 
 
 class _Sheet:
-    """Marks, placed in pixels of the final picture."""
+    """Marks, placed in points, of which the picture has `WIDTH` across."""
 
-    def __init__(self, config: Config) -> None:
-        self.image = Image.new("RGB", (WIDTH * _ZOOM, HEIGHT * _ZOOM), "white")
+    def __init__(self, scene: Scene, width: int) -> None:
+        self.image = Image.new("RGB", (width * _FINE, width * HEIGHT // WIDTH * _FINE), "white")
+        self.zoom = _FINE * width / WIDTH
         self.pen = ImageDraw.Draw(self.image)
-        self.rows, self.columns = config.grid_height, config.grid_width
+        self.rows, self.columns = scene.rows, scene.columns
         side = WIDTH - 2 * _MARGIN
         self.pitch = side / max(self.rows, self.columns)
         self.cell = min(max(self.pitch, 28), 80)  # marks stay legible on any grid
@@ -91,14 +67,14 @@ class _Sheet:
     def grid(self) -> None:
         stride = math.ceil(8 / self.pitch)
         for y in {*range(0, self.rows, stride), self.rows}:
-            self.line(self.at((-0.5, y - 0.5)), self.at((self.columns - 0.5, y - 0.5)), _LINES, 1)
+            self.line(self.at((-0.5, y - 0.5)), self.at((self.columns - 0.5, y - 0.5)), LINES, 1)
         for x in {*range(0, self.columns, stride), self.columns}:
-            self.line(self.at((x - 0.5, -0.5)), self.at((x - 0.5, self.rows - 0.5)), _LINES, 1)
+            self.line(self.at((x - 0.5, -0.5)), self.at((x - 0.5, self.rows - 0.5)), LINES, 1)
 
     def legend(self) -> None:
         y, blue = HEIGHT - 28, _DRIVERS[0]
         self.car((30, y), blue, 11, 1, 2)
-        self.person((178, y), _WAITING, 6)
+        self.person((178, y), WAITING, 6)
         self.person((268, y), blue, 6)
         self.flag((372, y), blue, 7)
         for x, word in (
@@ -109,37 +85,42 @@ class _Sheet:
         ):
             self.text((x, y), word, 14, "lm")
 
-    def text(self, point: Point, words: str, size: int, anchor: str, colour: str = _INK) -> None:
-        self.pen.text(_zoomed(point), words, colour, _font(size), anchor)
+    def text(self, point: Point, words: str, size: int, anchor: str, colour: str = INK) -> None:
+        self.pen.text(self._zoomed(point), words, colour, _font(self._pixels(size)), anchor)
 
     def line(self, start: Point, end: Point, colour: str, width: int) -> None:
-        self.pen.line([_zoomed(start), _zoomed(end)], colour, width * _ZOOM)
+        self.pen.line([self._zoomed(start), self._zoomed(end)], colour, self._pixels(width))
 
     def dots(self, start: Point, end: Point, colour: str) -> None:
         for x, y in np.linspace(start, end, int(math.dist(start, end) / 6) + 2):
-            self.pen.ellipse(_box((x, y), 1.1, 1.1), colour)
+            self.pen.ellipse(self._box((x, y), 1.1, 1.1), colour)
 
     def person(self, point: Point, colour: str, radius: float) -> None:
-        self.pen.ellipse(_box(point, radius, radius), colour, _INK, _ZOOM)
+        self.pen.ellipse(self._box(point, radius, radius), colour, INK, self._pixels(1))
 
     def flag(self, point: Point, colour: str, radius: float) -> None:
         x, y = point
         corners = ((x - radius, y), (x, y - radius), (x + radius, y), (x, y + radius))
-        self.pen.polygon([_zoomed(corner) for corner in corners], colour)
+        self.pen.polygon([self._zoomed(corner) for corner in corners], colour)
 
     def car(self, point: Point, colour: str, half: float, number: int, riders: int) -> None:
-        self.pen.rounded_rectangle(_box(point, half * 1.15, half), half, colour, _INK, _ZOOM)
+        self.pen.rounded_rectangle(
+            self._box(point, half * 1.15, half), half * self.zoom / 2, colour, INK, self._pixels(1)
+        )
         self.text(point, str(number), round(half * 1.3), "mm", "white")
         shown = min(riders, 6)
         for seat in range(shown):
             seat_x = point[0] + (seat - (shown - 1) / 2) * half * 0.62
             self.person((seat_x, point[1] + half), "white", half * 0.28)
 
+    def _pixels(self, length: float) -> int:
+        return math.ceil(length * self.zoom)
 
-def _zoomed(point: Point) -> Point:
-    return point[0] * _ZOOM, point[1] * _ZOOM
+    def _zoomed(self, point: Point) -> Point:
+        return point[0] * self.zoom, point[1] * self.zoom
 
-
-def _box(centre: Point, half_width: float, half_height: float) -> tuple[Point, Point]:
-    x, y = centre
-    return _zoomed((x - half_width, y - half_height)), _zoomed((x + half_width, y + half_height))
+    def _box(self, centre: Point, half_width: float, half_height: float) -> tuple[Point, Point]:
+        x, y = centre
+        return self._zoomed((x - half_width, y - half_height)), self._zoomed(
+            (x + half_width, y + half_height)
+        )

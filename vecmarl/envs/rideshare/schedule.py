@@ -9,7 +9,13 @@ from torch import Tensor
 
 from vecmarl.envs.rideshare.columns import SCHEDULE_COLUMNS
 from vecmarl.envs.rideshare.config import Config
-from vecmarl.envs.rideshare.schedule_file import FRACTION_ADVICE, MAX_ROWS, read_schedule
+from vecmarl.envs.rideshare.schedule_file import (
+    FRACTION_ADVICE,
+    MAX_ROWS,
+    column_name,
+    find_places,
+    read_schedule,
+)
 
 MAX_FARE = 1_000_000_000
 
@@ -57,11 +63,24 @@ def _as_rows(source: Any, name: str) -> np.ndarray:
         for number, row in enumerate(source):
             if not hasattr(row, "__len__") or len(row) != width:
                 raise ValueError(f"{expected}, but row {number} is {row!r:.80}")
-    if hasattr(source, "columns") and set(SCHEDULE_COLUMNS) <= set(source.columns):
-        source = source[list(SCHEDULE_COLUMNS)]  # a data frame's names outrank its order
-    rows = np.asarray(source)
+    rows = _from_frame(source, name) if hasattr(source, "columns") else np.asarray(source)
     if rows.dtype.kind not in "iuf":
         raise TypeError(f"{expected} as numbers, got {rows.dtype}")
     if rows.ndim != 2 or rows.shape[1] != width:
         raise ValueError(f"{expected}, got shape {rows.shape}")
     return rows
+
+
+def _from_frame(frame: Any, name: str) -> np.ndarray:
+    """By its names, as a file is read. Seven columns of other names are taken in their order."""
+    labels = list(frame.columns)
+    header = [column_name(str(label)) for label in labels]
+    if len(labels) == len(SCHEDULE_COLUMNS):
+        lacks_env = set(SCHEDULE_COLUMNS) - set(header) == {"env"} and header[1] in SCHEDULE_COLUMNS
+        if not (lacks_env or set(header) == set(SCHEDULE_COLUMNS)):
+            return np.asarray(frame)
+    if set(SCHEDULE_COLUMNS) <= set(labels):
+        return np.asarray(frame[list(SCHEDULE_COLUMNS)])
+    places = [place for _, place in find_places(name, header)]
+    everyone = np.full(len(frame), -1)
+    return np.column_stack([everyone if i is None else frame[labels[i]] for i in places])

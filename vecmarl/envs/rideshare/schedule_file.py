@@ -18,20 +18,23 @@ _SEPARATORS = ",;\t| "
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
+_TRIPS_ADVICE = "Real taxi trips go through vecmarl.envs.rideshare.from_trips"
 FRACTION_ADVICE = "is not a whole number: rescale the column, for example fares to cents"
 
 
 def read_schedule(path: Path) -> tuple[np.ndarray, list[int]]:
     """int64 `[N, 7]`, and each row's number in the file."""
     if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB")
+        raise ValueError(
+            f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. {_TRIPS_ADVICE}"
+        )
     # Only ASCII matters here, so a title or a note in another encoding may be garbled.
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if text.count("\n") > MAX_ROWS + _HEADER_WITHIN:
         raise ValueError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
     lines = io.StringIO(text)
     header_row, separator, header = _find_header(path, lines)
-    places = _places(path, header_row, header)
+    places = find_places(f"{path}, row {header_row}", header)
     lines.seek(0)
     body = itertools.islice(lines, header_row, None)
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=False)
@@ -62,7 +65,7 @@ def read_schedule(path: Path) -> tuple[np.ndarray, list[int]]:
     return np.array(values, np.int64).reshape(-1, len(SCHEDULE_COLUMNS)), numbers
 
 
-def _name(cell: str) -> str:
+def column_name(cell: str) -> str:
     name = re.sub(r"[\s_-]+", "_", cell.strip(" \t\xa0\ufeff#\"'").lower())
     return {"desty": "dest_y", "destx": "dest_x"}.get(name, name)
 
@@ -74,7 +77,7 @@ def _is_comment(cells: list[str]) -> bool:
 
 def _repeats(cells: list[str], header: list[str]) -> bool:
     """Joined files repeat their header."""
-    return not cells[0].isdigit() and [_name(cell) for cell in cells] == header
+    return not cells[0].isdigit() and [column_name(cell) for cell in cells] == header
 
 
 def _find_header(path: Path, lines: io.StringIO) -> tuple[int, str, list[str]]:
@@ -85,7 +88,7 @@ def _find_header(path: Path, lines: io.StringIO) -> tuple[int, str, list[str]]:
         line = line[:65536].replace("\0", "\ufffd")
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = [_name(cell) for cell in cells]
+            names = [column_name(cell) for cell in cells]
             known = set(names) & set(SCHEDULE_COLUMNS)
             # A title in prose may name the columns too, so spaces only count among bare names.
             bare = known == set(names) - {""}
@@ -94,21 +97,23 @@ def _find_header(path: Path, lines: io.StringIO) -> tuple[int, str, list[str]]:
                 best, most = (row, separator, names), score
     if not best[2]:
         raise ValueError(
-            f"{path} has no header in its first {_HEADER_WITHIN} rows: expected a CSV file in "
-            f"UTF-8 with the columns {', '.join(SCHEDULE_COLUMNS)} (env may be left out)"
+            f"{path} has no header of a schedule in its first {_HEADER_WITHIN} rows: expected a "
+            f"CSV file in UTF-8 with the columns {', '.join(SCHEDULE_COLUMNS)} (env may be left "
+            f"out). {_TRIPS_ADVICE}"
         )
     return best
 
 
-def _places(path: Path, row: int, header: list[str]) -> list[tuple[str, int | None]]:
+def find_places(where: str, header: list[str]) -> list[tuple[str, int | None]]:
     for name in SCHEDULE_COLUMNS:
         if header.count(name) > 1:
-            raise ValueError(f"{path}, row {row}: the column {name!r} appears twice")
+            raise ValueError(f"{where}: the column {name!r} appears twice")
         # Passing over "env_id" would silently send each passenger to every environment.
         needed = name != "env" or any(other.startswith("env") for other in header)
         if needed and name not in header:
             raise ValueError(
-                f"{path}, row {row}: the column {name!r} is missing among {', '.join(header)}"
+                f"{where}: the column {name!r} is missing among {', '.join(header)}. "
+                f"{_TRIPS_ADVICE}"
             )
     return [(name, header.index(name) if name in header else None) for name in SCHEDULE_COLUMNS]
 

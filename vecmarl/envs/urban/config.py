@@ -1,7 +1,7 @@
 """The options that all scenarios share."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -37,6 +37,8 @@ class Config:
     lidar_max_range: float = setting(60.0, 1e-3, checks.MAX_SIDE)
     uav_positions: Tensor | None = None
     user_positions: Tensor | None = None
+    action_format: Literal["continuous", "discrete"] = "continuous"
+    frame_size: int = setting(512, 128, 4096, cosmetic=True)
 
 
 OPTIONS = (*(field.name for field in fields(Config)), "city", "cities", *itu.RANGES)

@@ -30,7 +30,7 @@ class UrbanEngine(RuleEngine):
         filled = {name for name in (*STAGES, "is_over") if not keeps(scenario, Scenario, name)}
         self._hooks = (filled | {"step"}) - twinned
         self._twinned = sum(STAGES[name] for name in twinned)
-        self._ground = GROUND if "move_users" in filled else 0
+        self._ground = GROUND if "move_users" in filled | twinned else 0
         super().__init__(*arguments)
 
     def reset_rows(self, rows: Chosen) -> None:

@@ -26,11 +26,14 @@ from vecmarl.envs.urban.engine import UrbanEngine
 from vecmarl.envs.urban.kernels.entry import twin_of
 from vecmarl.envs.urban.observation import Observer
 from vecmarl.envs.urban.rules import Rules
-from vecmarl.envs.urban.scenarios import Scenario, make_scenario
+from vecmarl.envs.urban.scenarios import Scenario, find_scenario, make_scenario, own_options
+from vecmarl.envs.urban.scenarios.base import CompiledScenario
 from vecmarl.envs.urban.scene import Scene
 
 # The fingerprint of version 1 holds these options. Later ones have stamps of their own.
 _FIRST = OPTIONS[: OPTIONS.index("user_positions") + 1]
+# A scenario with an option of one of these names keeps it to itself.
+_LATER = ("action_format", "frame_size")
 
 
 class UrbanUAV(Simulator):
@@ -65,6 +68,11 @@ class UrbanUAV(Simulator):
         options.update(device=device, engine=engine, copy=copy, validate=validate)
         super().__init__(n_envs, seed, first_env=first_env, scenario=scenario, **options)
 
+    @property
+    def moves(self) -> Tensor:
+        """The continuous action that each choice of `action_format="discrete"` stands for."""
+        return self._rules.moves.clone()
+
     def city(self, env: int = 0) -> City:
         """The city of that environment's current episode."""
         return self._rules.cities.city_of(self._row(env))
@@ -77,12 +85,15 @@ class UrbanUAV(Simulator):
         env = check_integer("env", env, 0, self.number - 1)
         return {name: tensor[env].cpu() for name, tensor in self._batch().engine.state.items()}
 
+    def _has_tensor_code(self, options: dict[str, Any]) -> bool:
+        return not issubclass(find_scenario(options["scenario"]), CompiledScenario)
+
     def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
         self._asked = dict(options)
-        task = make_scenario(
-            options.pop("scenario"), options, [*OPTIONS, *settings.COMMON, "scenario"]
-        )
-        shared = {name: value for name, value in options.items() if name in OPTIONS}
+        scenario = options.pop("scenario")
+        task = make_scenario(scenario, options, [*OPTIONS, *settings.COMMON, "scenario"])
+        ours = set(OPTIONS) - set(_LATER).intersection(own_options(scenario))
+        shared = {name: value for name, value in options.items() if name in ours}
         config, cities = read_options(shared, task.has_users, device)
         self._rules = Rules(config, task, cities, device)
         self._observer = Observer(self._rules)
@@ -115,13 +126,17 @@ class UrbanUAV(Simulator):
         return {"horizon": config.max_steps, "dt": config.dt, **team}
 
     def baselines(self) -> dict[str, Policy]:
-        return {"hover": policies.hover, "scripted": policies.for_task(type(self._rules.scenario))}
+        scripted = policies.for_task(type(self._rules.scenario))
+        found = {"hover": policies.hover, "climb": policies.climb, "scripted": scripted}
+        if self._rules.is_discrete:
+            return {name: policies.discrete(policy, self.moves) for name, policy in found.items()}
+        return found
 
     def _shared(self) -> dict[str, Any]:
         rules, shared = self._rules, dict(self._of_task)
         shared.update(super()._shared(), **rules.cities.tables(), stages=0, draw=0)
         shared.update(volume_low=rules.volume.low, volume_high=rules.volume.high)
-        for name in ("beams", "fixed_uavs", "fixed_users", "start_heights"):
+        for name in ("beams", "fixed_uavs", "fixed_users", "start_heights", "is_discrete", "moves"):
             shared[name] = getattr(rules, name)
         for name in ("position_scale", "offset_scale", "velocity_scale"):
             shared[name] = getattr(self._observer, name)
@@ -143,7 +158,7 @@ class UrbanUAV(Simulator):
         from vecmarl.envs.urban.rendering import top_view
 
         scene = Scene.of(state, int(episode.clock))
-        return top_view(self._rules.cities.city_of(state), scene)
+        return top_view(self._rules.cities.city_of(state), scene, self._config.frame_size)
 
     def _configuration(self) -> Any:
         return self._configuration_with(vars(self._rules.scenario))

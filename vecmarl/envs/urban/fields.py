@@ -1,6 +1,5 @@
 """What a row of urban holds."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,15 @@ from vecmarl.core.declaration import Choice
 from vecmarl.core.engine import Info
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Scratch, State
 from vecmarl.core.options import Option
+from vecmarl.envs.urban import actions
 from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.sources import DrawnCities
 from vecmarl.envs.urban.config import TRAIL
 from vecmarl.envs.urban.observation import SHOWN, Observer
 from vecmarl.envs.urban.scenarios import BUILT_IN
+from vecmarl.envs.urban.scenarios.base import CompiledScenario
 
-_FINITE = (float32, np.finfo(float32).min, np.finfo(float32).max)
+FINITE = (float32, np.finfo(float32).min, np.finfo(float32).max)
 # The lower bounds of position, velocity, battery and, where there are users, the share in sight.
 _SELF_LOW = (-1, -1, 0, -1, -1, -1, 0, 0)
 _BY_UAV = (*SHOWN, "los", "lidar")
@@ -32,21 +33,21 @@ def declare(observer: Observer, state: Info, obs: Info, info: Info) -> dict[str,
     volume = float32, [-x / 2, -y / 2, 0], [x / 2, y / 2, z]
     saved: dict[str, tuple[Any, ...]] = {
         "position": ((team, 3), *volume),
-        "velocity": ((team, 3), *_FINITE),
-        "battery": (team, *_FINITE),
-        "power": (team, *_FINITE),
+        "velocity": ((team, 3), *FINITE),
+        "battery": (team, *FINITE),
+        "power": (team, *FINITE),
         "collided": (team, bool),
-        "trail": ((TRAIL, team, 3), *_FINITE),
+        "trail": ((TRAIL, team, 3), *FINITE),
         "users": ((users, 3), *volume),
         "los": ((team, users), bool),
         "lidar": ((team, beams), float32, 0, 1),
         "built_share": ((), float32, 0, 1),
-        "mean_height": ((), float32, 0, _FINITE[2]),
+        "mean_height": ((), float32, 0, FINITE[2]),
         "n_buildings": ((), int64, 0),
-        "urban_params": (3, float32, 0, _FINITE[2]),
+        "urban_params": (3, float32, 0, FINITE[2]),
         "lattice": (4, int64, 0),
-        "heights": ((itu.most_buildings(x), itu.most_buildings(y)), float32, 0, _FINITE[2]),
-        "max_height": ((), float32, 0, _FINITE[2]),
+        "heights": ((itu.most_buildings(x), itu.most_buildings(y)), float32, 0, FINITE[2]),
+        "max_height": ((), float32, 0, FINITE[2]),
         "city": ((), int64, 0, cities.options.get("city", Option(0, 0, 0)).high),
     }
 
@@ -62,11 +63,13 @@ def declare(observer: Observer, state: Info, obs: Info, info: Info) -> dict[str,
         per_uav = shape[:1] == (team,) and key not in scenario.shared_metrics
         # A user's own scenario may have a use for infinity.
         is_finite = state[key].dtype == torch.float32 and type(scenario) in BUILT_IN.values()
-        form = _FINITE if is_finite else (state[key].dtype,)
+        form = FINITE if is_finite else (state[key].dtype,)
         fields[f"task_{key}"] = entry(key, (shape, *form), per_uav)
-    width = obs["self"].shape[-1]
+    unseen = scenario.n_features if isinstance(scenario, CompiledScenario) else 0
+    width = obs["self"].shape[-1] + unseen
     least = [*_SELF_LOW[: observer.shared_width], *[-1] * (width - observer.shared_width)]
-    limits = np.array([config.max_horizontal_speed, math.pi, config.max_vertical_speed])
+    low, high = actions.bounds(config, scenario)
+    flight = (team, len(low)), float32, low, high
     options = {name: cities.options.get(name, Option(0.0)) for name in itu.RANGES}
     return {
         **fields,
@@ -74,14 +77,15 @@ def declare(observer: Observer, state: Info, obs: Info, info: Info) -> dict[str,
         "chosen_city": Choice.of(
             cities.options.get("city", Option(0)), key="city", when=not are_drawn
         ),
-        "action": Action((team, 3), float32, -limits, limits),
+        "action": Scratch(*flight) if rules.is_discrete else Action(*flight),
+        "move": Action(team, int64, 0, len(rules.moves) - 1, when=rules.is_discrete),
         "seen_lidar": Observation((team, beams), float32, 0, 1, key="lidar"),
         "others": Observation((team, team - 1, 3), float32, -1, 1),
         "own": Observation((team, width), float32, least, 1, key="self"),
         "seen_users": Observation(
             (team, users, 4), float32, [-1, -1, -1, 0], 1, key="users", when=users > 0
         ),
-        "whole": GlobalState(info["global_state"].shape[1], float32, -1, 1),
+        "whole": GlobalState(info["global_state"].shape[1] + team * unseen, float32, -1, 1),
         "user_position": Metric((users, 3), saved=False, when=users > 0),
         "volume_size": Metric(3, saved=False),
         "key": Scratch((), int64, kept=True),  # of the streams of the scenario's hooks

@@ -11,13 +11,14 @@ from vecmarl.envs.urban import radio
 from vecmarl.envs.urban import scene as style
 from vecmarl.envs.urban.checks import check_rows
 from vecmarl.envs.urban.cities.city import City
+from vecmarl.envs.urban.cities.footprints import Footprints
 from vecmarl.envs.urban.cities.grid import Grid
 from vecmarl.envs.urban.env import UrbanUAV
 
 __all__ = ["plot_3d", "plot_city", "plot_radio_map"]
 
 _SAMPLES = 1000
-_MOST_BOXES, _COARSE_CELLS = 5000, 70
+_MOST_BOXES, _MOST_WALLS, _COARSE_CELLS = 5000, 200_000, 70
 # The corners of a box's roof and four walls, as indices into [x0, y0, x1, y1, height, 0].
 _FACES = [
     [[0, 1, 4], [2, 1, 4], [2, 3, 4], [0, 3, 4]],
@@ -96,10 +97,12 @@ def _map(ax: Any, city: City, values: np.ndarray, label: str, **colouring: Any) 
 
 def _coarsened(city: City, cells: int) -> Grid:
     x, y = (np.linspace(-side / 2, side / 2, cells + 1) for side in city.size[:2])
-    return Grid(x, y, city.grid.sample((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2))
+    return Grid(x, y, city.heights_at((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2))
 
 
 def _blocks(city: City) -> Poly3DCollection:
+    if city.footprints is not None and 0 < len(city.footprints.walls) <= _MOST_WALLS:
+        return _prisms(city.footprints, city.size[2])
     boxes = city.boxes.numpy()
     if len(boxes) > _MOST_BOXES:  # Matplotlib sorts every face for every frame
         boxes = _coarsened(city, _COARSE_CELLS).rectangles(built=True)
@@ -107,3 +110,15 @@ def _blocks(city: City) -> Poly3DCollection:
     roofs = style.ground_colours(boxes[:, 4], city.size[2]) / 255
     shades = (roofs[:, None] * _FACE_LIGHT[:, None]).reshape(-1, 3)
     return Poly3DCollection(faces, facecolors=shades, zorder=0)
+
+
+def _prisms(footprints: Footprints, ceiling: float) -> Poly3DCollection:
+    x0, y0, x1, y1, height, _ = footprints.walls.T
+    corners = [[x0, y0, 0 * height], [x1, y1, 0 * height], [x1, y1, height], [x0, y0, height]]
+    light = 0.7 + 0.15 * np.cos(np.arctan2(y1 - y0, x1 - x0)) ** 2
+    # Matplotlib pads every face to the longest, so a roof is drawn as several of four corners.
+    roofs = footprints.roofs()
+    faces = np.concatenate([np.transpose(corners, (2, 0, 1)), roofs])
+    shades = style.ground_colours(faces[:, 2, 2], ceiling) / 255
+    shades[: len(light)] *= light[:, None]
+    return Poly3DCollection(faces, facecolors=shades, edgecolors=shades, linewidths=0.3, zorder=0)

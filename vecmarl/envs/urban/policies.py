@@ -1,10 +1,10 @@
 """Scripted baselines, each `policy(obs, info) -> action` on a batch.
 
-All rest on one fact: UAVs and goals are drawn over streets, so the air straight above them is free.
-A UAV climbs to a flight level of its own under the ceiling, and crosses the city there. They suit
-the default `dt`, or a shorter one.
+UAVs and goals are drawn over streets, so the air straight above them is free. In most of these,
+a UAV climbs to a flight level of its own, and crosses the city there. They suit a `dt` up to 1.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -14,9 +14,20 @@ from torch import Tensor
 from vecmarl.core.engine import Info, State
 from vecmarl.core.errors import check_choice
 from vecmarl.envs.urban import scenarios
-from vecmarl.envs.urban.vectors import angle_of, from_angle, length
+from vecmarl.envs.urban.hotspot_policies import nearest_hotspot, share_hotspots
+from vecmarl.envs.urban.vectors import angle_of, at_height, dot, from_angle, length
 
-__all__ = ["for_scenario", "hover", "overlook", "seek_goal", "spread"]
+__all__ = [
+    "climb",
+    "discrete",
+    "for_scenario",
+    "hover",
+    "nearest_hotspot",
+    "overlook",
+    "seek_goal",
+    "share_hotspots",
+    "spread",
+]
 
 Policy = Callable[[State, Info], Tensor]
 _LEVEL_SPACING = 3.0  # metres, more than the distance of contact
@@ -25,7 +36,12 @@ _CRUISE_SPEED, _CLIMB_SPEED = 30.0, 12.0
 
 def hover(obs: State, info: Info) -> Tensor:
     """Stays in place."""
-    return torch.zeros_like(info["position"])
+    return _upward(info, 0.0)
+
+
+def climb(obs: State, info: Info) -> Tensor:
+    """Rises straight to the ceiling, whatever it sees."""
+    return _upward(info, _CLIMB_SPEED)
 
 
 def overlook(obs: State, info: Info) -> Tensor:
@@ -51,10 +67,32 @@ def for_scenario(name: str) -> Policy:
     return for_task(scenarios.BUILT_IN[check_choice("built-in scenario", name, scenarios.BUILT_IN)])
 
 
+def discrete(policy: Policy, moves: Tensor) -> Policy:
+    """For `action_format="discrete"`: takes the one of `env.moves` that is nearest its action."""
+    return functools.partial(_nearest_move, policy, moves)
+
+
 def for_task(task: type[scenarios.Scenario]) -> Policy:
+    if issubclass(task, scenarios.HotspotCoverage):
+        return share_hotspots
     if not task.has_users:
         return seek_goal if issubclass(task, scenarios.LidarNavigation) else hover
     return overlook if issubclass(task, (scenarios.Navigation, scenarios.MobileUsers)) else spread
+
+
+def _upward(info: Info, speed: float) -> Tensor:
+    """All work is admitted, where that is a choice."""
+    position, action = info["position"], [0.0, 0.0, speed, 1.0][: 3 + ("admitted_share" in info)]
+    return position.new_tensor(action).repeat(*position.shape[:-1], 1)
+
+
+def _nearest_move(policy: Policy, moves: Tensor, obs: State, info: Info) -> Tensor:
+    def effect(action: Tensor) -> Tensor:
+        velocity = at_height(from_angle(action[..., 1]) * action[..., :1], action[..., 2])
+        return torch.cat([velocity, action[..., 3:]], -1)
+
+    misses = effect(policy(obs, info))[..., None, :] - effect(moves)
+    return dot(misses, misses).argmin(-1)
 
 
 def _circle_users(obs: State, info: Info, radius: float) -> Tensor:

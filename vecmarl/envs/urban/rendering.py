@@ -1,6 +1,7 @@
 """The top view that `render_all` shows: x to the right and y upwards."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -10,62 +11,124 @@ from vecmarl.envs.urban import scene as style
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.scene import Scene
 
-_SIDE, _BAR = 512, 32  # pixels; video encoders like multiples of 16
-_FINE = 2  # marks are drawn this much larger and then shrunk, to smooth their edges
+# Marks are measured in points, of which the map's longer side has `_SIDE`.
+_SIDE, _BAR = 512, 32
+_FINE = 2  # they are drawn this much larger and then shrunk, to smooth their edges
 
 
-def top_view(city: City, scene: Scene) -> np.ndarray:
-    """uint8 `[H, W, 3]`, whose longer side shows the volume's."""
+def top_view(city: City, scene: Scene, side: int) -> np.ndarray:
+    """uint8 `[H, W, 3]`: a caption, a map whose longer side has `side` pixels, and a legend."""
     sides = np.array(city.size[:2])
-    pixels = np.maximum(np.round(sides / sides.max() * _SIDE / 16), 1).astype(int) * 16
-    x, y = (
-        (np.arange(count) + 0.5 - count / 2) * side / count for count, side in zip(pixels, sides)
-    )
-    ground = style.ground_colours(city.grid.sample(x, -y).T, city.size[2])
-    canvas = Image.fromarray(ground).resize(tuple(pixels * _FINE), Image.Resampling.NEAREST)
-    _Painter(canvas, sides).paint(scene)
-    frame = Image.new("RGB", (pixels[0], pixels[1] + _BAR), style.INK)
-    frame.paste(canvas.reduce(_FINE), (0, _BAR))
-    caption = f"step {scene.clock}     lowest battery {scene.battery / 1000:.1f} kJ"
-    if len(scene.users):
-        caption += f"     users linked {scene.links.any(0).sum()} of {len(scene.users)}"
-    ImageDraw.Draw(frame).text((10, 8), caption, "white", _font(14))
+    # Video encoders like multiples of 16. A narrow map stands in a frame wide enough for words.
+    points = np.maximum(np.round(sides / sides.max() * _SIDE / 16), 1) * 16
+    width, height, bar = (round(length * side / _SIDE) for length in (*points, _BAR))
+    x, y = ((np.arange(n) + 0.5 - n / 2) * metres / n for n, metres in zip((width, height), sides))
+    ground = Image.fromarray(style.ground_colours(city.heights_at(x, y).T[::-1], city.size[2]))
+    sheet = _Sheet(ground.resize((width * _FINE, height * _FINE), Image.Resampling.NEAREST), side)
+    _paint(sheet, scene, sides, points)
+    _scale_bar(sheet, sides[0] / points[0], points)
+    frame = Image.new("RGB", (side, height + 2 * bar), style.INK)
+    frame.paste(sheet.image.reduce(_FINE), ((side - width) // 2, bar))
+    for top, write in ((0, _caption), (bar + height, _legend)):
+        write(
+            strip := _Sheet(Image.new("RGB", (side * _FINE, bar * _FINE), style.INK), side),
+            scene,
+            city,
+        )
+        frame.paste(strip.image.reduce(_FINE), (0, top))
     return np.array(frame)
 
 
-class _Painter:
-    def __init__(self, canvas: Image.Image, sides: np.ndarray) -> None:
-        self.draw = ImageDraw.Draw(canvas, "RGBA")
-        self.size, self.sides = np.array(canvas.size), sides
+class _Sheet:
+    def __init__(self, image: Image.Image, side: int) -> None:
+        self.image, self._pen = image, ImageDraw.Draw(image, "RGBA")
+        self._zoom = _FINE * side / _SIDE
 
-    def paint(self, scene: Scene) -> None:
-        users, trails = self._pixels(scene.users), self._pixels(scene.trails)
-        for uav, user in np.argwhere(scene.links):
-            tint = (*ImageColor.getrgb(style.uav_colour(uav)), 90)
-            self.draw.line([*trails[uav][-1], *users[user]], tint, _FINE)
-        for user, linked in zip(users, scene.links.sum(0)):
-            self._disc(user, 3.5, fill=style.SEEN if linked else style.UNSEEN)
-        for uav, goal in enumerate(self._pixels(scene.goals)):
-            self._disc(goal, 8, outline=style.uav_colour(uav), width=3 * _FINE)
-        for uav, trail in enumerate(trails):
-            self.draw.line([tuple(point) for point in trail], style.uav_colour(uav), 3 * _FINE)
-        for uav, trail in enumerate(trails):
-            if scene.collided[uav]:
-                self._disc(trail[-1], 14, outline=style.CRASH, width=3 * _FINE)
-            self._disc(trail[-1], 8, fill=style.uav_colour(uav), outline="white", width=2 * _FINE)
-            self._label(trail[-1], f"{scene.trails[uav, -1, 2]:.0f} m")
+    def line(self, points: Any, colour: Any, width: float) -> None:
+        self._pen.line((np.ravel(points) * self._zoom).tolist(), colour, self._pixels(width))
 
-    def _pixels(self, points: np.ndarray) -> list[Any]:
-        return ((points[..., :2] / self.sides * [1, -1] + 0.5) * self.size).tolist()
+    def disc(
+        self, centre: Any, radius: float, fill: Any, edge: Any = None, width: float = 0
+    ) -> None:
+        x, y, reach = centre[0] * self._zoom, centre[1] * self._zoom, radius * self._zoom
+        self._pen.ellipse(
+            [x - reach, y - reach, x + reach, y + reach], fill, edge, self._pixels(width)
+        )
 
-    def _disc(self, centre: list[float], radius: float, **paint: Any) -> None:
-        (x, y), reach = centre, radius * _FINE
-        self.draw.ellipse([x - reach, y - reach, x + reach, y + reach], **paint)
+    def text(self, start: Any, words: str, size: int, on_map: bool = False) -> float:
+        """From the middle of its left edge. Returns where it ends."""
+        font, place = _font(self._pixels(size)), (start[0] * self._zoom, start[1] * self._zoom)
+        halo: Any = {"stroke_width": self._pixels(1), "stroke_fill": "white"} if on_map else {}
+        self._pen.text(place, words, style.INK if on_map else "white", font, "lm", **halo)
+        return start[0] + font.getlength(words) / self._zoom
 
-    def _label(self, beside: list[float], text: str) -> None:
-        x, y = np.minimum(np.add(beside, 8 * _FINE), self.size - np.multiply([40, 16], _FINE))
-        font = _font(12 * _FINE)
-        self.draw.text((x, y), text, style.INK, font, stroke_width=_FINE, stroke_fill="white")
+    def _pixels(self, length: float) -> int:
+        return math.ceil(length * self._zoom)
+
+
+def _paint(sheet: _Sheet, scene: Scene, sides: np.ndarray, points: np.ndarray) -> None:
+    def placed(metres: np.ndarray) -> np.ndarray:
+        return (metres[..., :2] / sides * [1, -1] + 0.5) * points
+
+    users, trails = placed(scene.users), placed(scene.trails)
+    for centre in placed(scene.hotspots):
+        sheet.disc(centre, 14, None, style.HOTSPOT, 2)
+    for uav, user in np.argwhere(scene.links):
+        sheet.line(
+            [trails[uav, -1], users[user]], (*ImageColor.getrgb(style.uav_colour(uav)), 90), 1
+        )
+    for user, linked in zip(users, scene.links.any(0)):
+        sheet.disc(user, 3.5, style.SEEN if linked else style.UNSEEN)
+    for uav, goal in enumerate(placed(scene.goals)):
+        sheet.disc(goal, 8, None, style.uav_colour(uav), 3)
+    for uav, trail in enumerate(trails):
+        sheet.line(trail, style.uav_colour(uav), 3)
+    for uav, here in enumerate(trails[:, -1]):
+        if scene.collided[uav]:
+            sheet.disc(here, 14, None, style.CRASH, 3)
+        sheet.disc(here, 8, style.uav_colour(uav), "white", 2)
+        beside = np.minimum(np.add(here, [8, 15]), points - [40, 9])
+        sheet.text(beside, f"{scene.trails[uav, -1, 2]:.0f} m", 12, on_map=True)
+
+
+def _scale_bar(sheet: _Sheet, metres_a_point: float, points: np.ndarray) -> None:
+    most = metres_a_point * min(_SIDE / 4, points[0] - 12)
+    decade = 10 ** math.floor(math.log10(most))
+    metres = max(step * decade for step in (1, 2, 5) if step * decade <= most)
+    left, right, y = 10, 10 + metres / metres_a_point, points[1] - 9
+    sheet.line([left - 1, y, right + 1, y], "white", 6)
+    sheet.line([left, y, right, y], style.INK, 4)
+    sheet.text(
+        (left, y - 11), f"{metres:g} m" if metres < 1000 else f"{metres / 1000:g} km", 12, True
+    )
+
+
+def _caption(sheet: _Sheet, scene: Scene, city: City) -> None:
+    caption = f"step {scene.clock}     lowest battery {scene.battery / 1000:.1f} kJ"
+    if len(scene.users):
+        caption += f"     users linked {scene.links.any(0).sum()} of {len(scene.users)}"
+    sheet.text((10, _BAR / 2), caption, 14)
+
+
+def _legend(sheet: _Sheet, scene: Scene, city: City) -> None:
+    blue, x, y = style.uav_colour(0), 4.0, _BAR / 2
+    entries = [
+        ("UAV", True, (6, blue, "white", 1.5)),
+        ("linked", len(scene.users), (4, style.SEEN)),
+        ("unlinked", len(scene.users), (4, style.UNSEEN)),
+        ("hotspot", len(scene.hotspots), (6, None, style.HOTSPOT, 2)),
+        ("goal", len(scene.goals), (6, None, blue, 2)),
+        ("crash", True, (6, None, style.CRASH, 2)),
+    ]
+    for words, is_shown, mark in entries:
+        if is_shown:
+            sheet.disc((x + 12, y), *mark)
+            x = sheet.text((x + 22, y), words, 12) + 2
+    x = sheet.text((x + 8, y), "roofs 0", 12) + 4
+    sheet.line([x - 1, y, x + 33, y], "white", 12)
+    for step, shade in enumerate(style.ground_colours(np.arange(1, 9), 8).tolist()):
+        sheet.line([x + 4 * step, y, x + 4 * step + 4, y], tuple(shade), 10)
+    sheet.text((x + 37, y), f"{city.size[2]:.0f} m", 12)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vecmarl.core.engine import State
 from vecmarl.core.streams import RandomStreams
+from vecmarl.envs.urban import actions
 from vecmarl.envs.urban.cities.sources import CitySource
 from vecmarl.envs.urban.config import CONTACT, TRAIL, USER_HEIGHT, Config
 from vecmarl.envs.urban.energy import propulsion_power
@@ -37,6 +38,8 @@ class Rules:
             self.beams[:0] if starts is None else starts.to(device)
             for starts in (config.uav_positions, config.user_positions)
         )
+        self.is_discrete = config.action_format == "discrete"
+        self.moves = self.beams.new_tensor(actions.moves(config, scenario))
         self._itself = torch.eye(config.n_uavs, dtype=torch.bool, device=device)
 
     def world(self, state: Mapping[str, Tensor]) -> World:
@@ -79,6 +82,7 @@ class Rules:
     def step(
         self, state: State, action: Tensor, clock: Tensor, random: RandomStreams
     ) -> tuple[State, Tensor, Tensor]:
+        action = self.moves[action] if self.is_discrete else action
         state = {**state, **self._fly(state, action, clock)}
         world = self.world(state)
         state.update(self.accept("move_users", self.scenario.move_users(world, random), self.own))

@@ -9,6 +9,7 @@ from vecmarl.envs.urban.config import TRAIL
 
 STREET, LOW_ROOF, HIGH_ROOF = (246, 245, 240), (205, 209, 216), (58, 66, 84)
 SEEN, UNSEEN, CRASH, INK = "#1b9e5a", "#d1495b", "#e00000", "#1c2028"
+HOTSPOT = "#f0b400"
 _UAV_COLOURS = ("#0072b2", "#e69f00", "#9b4fc4", "#00a6b8", "#d55e00", "#cc79a7")
 
 
@@ -22,6 +23,7 @@ class Scene(NamedTuple):
     collided: np.ndarray
     clock: int
     battery: float  # the lowest
+    hotspots: np.ndarray  # [K, 2]
 
     @classmethod
     def of(cls, row: State, clock: int) -> "Scene":
@@ -32,9 +34,9 @@ class Scene(NamedTuple):
         has_goals = "goal" in row and row["goal"].shape == goals.shape
         goals = row["goal"].numpy() if has_goals else goals[:0]
         trails = np.roll(row["trail"].numpy(), TRAIL - 1 - clock % TRAIL, 0).swapaxes(0, 1)
-        return cls(
-            trails, users, links, goals, row["collided"].numpy(), clock, float(row["battery"].min())
-        )
+        battery, spots = float(row["battery"].min()), row.get("hotspot_position")
+        spots = spots.numpy() if spots is not None and spots.shape[1:] == (2,) else users[:0, :2]
+        return cls(trails, users, links, goals, row["collided"].numpy(), clock, battery, spots)
 
 
 def uav_colour(index: int) -> str:

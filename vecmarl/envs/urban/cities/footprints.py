@@ -24,7 +24,6 @@ class Footprints(NamedTuple):
     """
 
     walls: np.ndarray
-    ring_sizes: np.ndarray
 
     @classmethod
     def of_polygons(cls, polygons: Any, heights: Any, size: checks.Size) -> "Footprints":
@@ -64,7 +63,7 @@ class Footprints(NamedTuple):
         following = np.arange(len(corners)) + 1
         following[sizes.cumsum() - 1] -= sizes
         walls = np.column_stack([corners, corners[following], roofs[owners], owners])
-        return cls(walls.astype(np.float32), sizes)
+        return cls(walls.astype(np.float32))
 
     def sample(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The heights at every pair of an x and a y, which both ascend."""
@@ -98,19 +97,19 @@ class Footprints(NamedTuple):
         taken[passed.column[entry].numpy(), row.numpy()] = True
         return squares._replace(heights=taken).rectangles(built=False)
 
-    def roofs(self) -> Iterator[np.ndarray]:
-        """Each building as one outline `[n, 3]`, which visits its holes the other way round."""
-        ends = self.ring_sizes.cumsum()
-        outline: list[np.ndarray] = []
-        for ring, end in zip(np.split(self.walls, ends[:-1]), ends):
-            x0, y0, x1, y1 = ring[:, :HEIGHT].T.astype(np.float64)
-            corners = np.vstack([ring, ring[:1]])[:, [X0, Y0, HEIGHT]]
-            is_turned = ((x0 * y1 - x1 * y0).sum() > 0) == bool(outline)
-            outline.append(corners[::-1] if is_turned else corners)
-            outline.append(outline[0][:1])
-            if end == len(self.walls) or self.walls[end, OWNER] != ring[0, OWNER]:
-                yield np.vstack(outline)
-                outline = []
+    def roofs(self) -> np.ndarray:
+        """Trapezoids `[n, 4, 3]` that tile the roofs, cut due south at each corner."""
+        x0, y0, x1, y1, height, owner = self.walls.T.astype(np.float64)
+        shift = owner * 2 * MAX_SIDE  # which gives each building a stretch of the axis to itself
+        cuts = np.unique(x0 + shift)
+        first, stop = np.searchsorted(
+            cuts, [np.minimum(x0, x1) + shift, np.maximum(x0, x1) + shift]
+        )
+        wall, strip = _count_through(first, stop - 1)
+        x = np.stack([cuts[strip], cuts[strip + 1]]) - shift[wall]
+        y = y0[wall] + (x - x0[wall]) / (x1 - x0)[wall] * (y1 - y0)[wall]
+        edges = np.stack([x, y, height[wall] + 0 * x]).T[np.lexsort([y.sum(0), strip])]
+        return np.concatenate([edges[::2], edges[1::2, ::-1]], 1)
 
 
 def _count_through(first: np.ndarray, last: np.ndarray) -> list[np.ndarray]:

@@ -8,7 +8,16 @@ from vecmarl.core.driver import Rules
 from vecmarl.core.kernels.kernel import Random, Row, Shared
 from vecmarl.core.kernels.table import can_share
 from vecmarl.envs.urban import scenarios
-from vecmarl.envs.urban.kernels import coverage, flight, goals, mobile, offloading, senses
+from vecmarl.envs.urban.kernels import (
+    admission,
+    coverage,
+    flight,
+    goals,
+    hotspots,
+    mobile,
+    offloading,
+    senses,
+)
 
 FLY, SENSE, GROUND = 1, 2, 4
 # Each stands in for a hook of the scenario.
@@ -89,6 +98,8 @@ _TASKS = {
     scenarios.LidarNavigation: goals,
     scenarios.Offloading: offloading,
     scenarios.AdvancedPhysics: offloading,
+    scenarios.HotspotOffloading: admission,  # before its base
+    scenarios.HotspotCoverage: hotspots,
 }
 _RULES = {task: _rules(task) for task in _TASKS.values()}
 
@@ -104,7 +115,7 @@ def twin_of(scenario: scenarios.Scenario, config: Any, declared: dict[str, Any])
         if not (isinstance(scenario, base) and keeps(scenario, base, "step", *helpers)):
             continue
         derived = task.derived(scenario) if hasattr(task, "derived") else {}
-        spare = task.spare(config) if hasattr(task, "spare") else {}
+        spare = task.spare(scenario, config) if hasattr(task, "spare") else {}
         taken = [(spare.pop(name), declared[name]) for name in spare.keys() & declared.keys()]
         if derived is None or any(
             (len(a.shape), a.dtype) != (len(b.shape), b.dtype) for a, b in taken

@@ -55,6 +55,8 @@ def fly(config: Shared, row: Row) -> None:
     """The new positions go to the trail first, while the old ones are still needed."""
     before, after, dt = row.position, row.trail[(row.clock + 1) % TRAIL], f32(config.dt)
     for uav in range(len(before)):
+        if config.is_discrete:
+            copy_values(row.action[uav], config.moves[row.move[uav]], config.moves.shape[1])
         speed, heading, velocity = row.action[uav, 0], row.action[uav, 1], row.velocity[uav]
         wanted = np.cos(heading) * speed, np.sin(heading) * speed, row.action[uav, 2]
         for axis in range(3):

@@ -27,7 +27,7 @@ def derived(task: MobileUsers) -> dict[str, Any] | None:
     return {"model": _MODELS.index(task.mobility_model)} if task.mobility_model in _MODELS else None
 
 
-def spare(config: Config) -> dict[str, Field]:
+def spare(task: MobileUsers, config: Config) -> dict[str, Field]:
     pairs = ("mean_velocity", "waypoint", "hotspots", "hotspot_velocity")
     return {
         **{f"task_{name}": Scratch((0, 2)) for name in pairs},
@@ -86,14 +86,18 @@ def _wander(config: Shared, row: Row) -> None:
         velocity[user] = x * speed, y * speed
 
 
-def _gather(config: Shared, row: Row) -> None:
-    centres, drift, velocity = row.task_hotspots, row.task_hotspot_velocity, row.task_user_velocity
+def drift_hotspots(config: Shared, centres: np.ndarray, drift: np.ndarray) -> None:
     for spot in range(len(centres)):
         for axis in range(2):
             is_far = abs(centres[spot, axis]) > f32(LAST_REACH) * config.volume_high[axis]
             if is_far and centres[spot, axis] * drift[spot, axis] > 0:
                 drift[spot, axis] = -drift[spot, axis]
             centres[spot, axis] += drift[spot, axis] * f32(config.dt)
+
+
+def _gather(config: Shared, row: Row) -> None:
+    centres, velocity = row.task_hotspots, row.task_user_velocity
+    drift_hotspots(config, centres, row.task_hotspot_velocity)
     for user in range(len(velocity)):
         east, north = f32(np.inf), f32(np.inf)
         for spot in range(len(centres)):

@@ -4,34 +4,37 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
 
 from vecmarl.core.kernels import lanes
 from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import WIDTH, broadcast, minimum, total_of, where
 from vecmarl.core.kernels.random import derive, to_uniform
-from vecmarl.envs.urban import computing, energy, radio
+from vecmarl.envs.urban import computing
 from vecmarl.envs.urban.kernels import senses
 from vecmarl.envs.urban.kernels.draws import drawn
+from vecmarl.envs.urban.kernels.models import (
+    antenna,
+    busy_power,
+    drain,
+    snr_per_watt,
+    time_in_queue,
+)
 from vecmarl.envs.urban.kernels.rays import load_points
 from vecmarl.envs.urban.kernels.senses import sight_of
-from vecmarl.envs.urban.kernels.vectors import angle_of, clamp, length
+from vecmarl.envs.urban.kernels.vectors import clamp
 from vecmarl.envs.urban.scenarios.offloading import ENERGY_UNIT, Offloading
 
 f32 = np.float32
 
 
 def derived(task: Any) -> dict[str, Any]:
-    """`snr_per_watt` is at 1 m on the whole band."""
-    one, terms = torch.ones((), dtype=torch.float64, device="cpu"), task.common_terms
-    loss = float(radio.path_loss(one, one.bool(), task.frequency_ghz))
-    noise = radio.noise_power(task.g2a_bandwidth, task.noise_figure_db)
+    terms = task.common_terms
     is_uplink, cores = isinstance(task, Offloading), task.uav_num_cores
     return {
         **terms._asdict(),
         "service_rate": task.service_rate,
-        "snr_per_watt": 1 / loss / noise,
-        "busy_power": float(energy.computing_power(one, terms.core_frequency, cores)),
+        "snr_per_watt": snr_per_watt(task),
+        "busy_power": busy_power(terms.core_frequency, cores),
         "cores": cores,
         "is_uplink": is_uplink,
         "user_power": task.ue_tx_power if is_uplink else 0.0,
@@ -79,22 +82,9 @@ def _assign(config: Shared, row: Row) -> None:
             row.task_server[first + lane] = lanes.lane_of(best, lane)
 
 
-def _system_time(config: Shared, demand: Any) -> float:
-    load, blocking = min(demand, computing.SATURATION), 1.0
-    for core in range(1, config.cores + 1):
-        lost = load * config.cores * blocking
-        blocking = lost / (core + lost)
-    waits = blocking / (1 - load + load * blocking)
-    return (waits / ((1 - load) * config.cores) + 1) / config.service_rate
-
-
 def _gain(config: Shared, row: Row, uav: np.ndarray, user: int) -> Any:
     """`radio.downlink_rate`'s, for a link in sight."""
-    point = row.users[user]
-    angle = angle_of(uav[2] - point[2], max(length(uav[0] - point[0], uav[1] - point[1]), f32(0.1)))
-    off_axis = angle / f32(math.radians(radio.BEAMWIDTH_DEG))
-    decibels = f32(radio.PEAK_DB) - min(f32(12) * (off_axis * off_axis), f32(30))
-    gain = np.exp(decibels * f32(math.log(10) / 10))
+    angle, gain = antenna(uav, row.users[user])
     if not config.fades:
         return gain
     k_factor = f32(1) + f32(15) * max(f32(1) - angle / f32(math.pi / 2), f32(0))
@@ -121,7 +111,7 @@ def _serve(config: Shared, row: Row, uav: int, key: int) -> Any:
         count += server[user] == uav
     arrivals = f32(count) * f32(config.task_arrival_rate)
     demand = arrivals / f32(config.service_rate * config.cores)
-    system_time, on_time, lateness, total_rate = _system_time(config, demand), 0, 0.0, 0.0
+    system_time, on_time, lateness, total_rate = time_in_queue(config, demand), 0, 0.0, 0.0
     here, least, most = row.position[uav], config.task_bits[0], config.task_bits[1]
     for first in range(0, n_users, 32):
         clients = 0  # as bits, since a branch for each user would be mispredicted
@@ -154,9 +144,7 @@ def step(config: Shared, row: Row) -> None:
         if not config.is_uplink and row.task_served_share[uav] > 0:
             watts += f32(config.max_transmit_power)
         senses.count_sojourn(row, uav)
-        battery = row.battery[uav] - watts * f32(config.dt)
-        row.battery[uav] = clamp(battery, f32(0), f32(config.battery_capacity))
-        row.power[uav] += watts
+        drain(config, row, uav, watts)
         row.reward[uav] = (
             (config.w_tasks * on_time - config.w_latency * lateness) / n_users
             + config.w_sojourn * senses.steadiness(row, uav)

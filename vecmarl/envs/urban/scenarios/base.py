@@ -55,6 +55,26 @@ class Scenario:
         return None
 
 
+class CompiledScenario(Scenario):
+    """A task whose rules are kernels alone, and so has no torch engine.
+
+    Attributes:
+        n_features: what the kernels append to `obs["self"]`.
+        n_shares: the further parts of an action, each in 0..1.
+    """
+
+    n_features: ClassVar[int] = 0
+    n_shares: ClassVar[int] = 0
+
+    def __init_subclass__(cls) -> None:
+        for hook in ("reset", "move_users", "step", "features", "global_features"):
+            if getattr(cls, hook) is not getattr(Scenario, hook):
+                raise TypeError(
+                    f"{cls.__name__} cannot have its own {hook}, since its base is compiled: "
+                    "it may change options and is_over. Change rewards in a Wrapper"
+                )
+
+
 def check_settings(scenario: Any, kind: type) -> None:
     """Those of `kind`, and any weights. Reals become floats, so 1 and 1.0 are one configuration."""
     values = vars(scenario)
