@@ -86,7 +86,8 @@ def measure(label: str, build: Callable[[], City]) -> list[Any]:
         partial(speed, N_ENVS, volume_size=city.size), partial(speed, N_ENVS, city=city), rounds=3
     )
     walls = "" if city.footprints is None else len(city.footprints.walls)
-    return [label, walls, seconds, own, own / drawn, speed(N_ENVS, city=city, engine="torch")]
+    tensor_code = "" if city.footprints is None else speed(16, city=city, engine="torch")
+    return [label, walls, seconds, own, own / drawn, tensor_code]
 
 
 def main() -> None:
@@ -103,7 +104,7 @@ def main() -> None:
         cases[Path(path).name] = partial(City.from_footprints, path, [*map(float, centre)], 1000)
     speed(1)  # which compiles
     print_machine()
-    header = ["city", "walls", "seconds to build", "env-steps/s", "to drawn", "torch engine"]
+    header = ["city", "walls", "seconds to build", "env-steps/s", "to drawn", "torch, at 16"]
     title = f"uav_navigation at {N_ENVS} environments on one thread, with copy=False"
     print_table(title, header, [measure(*case) for case in cases.items()])
 

@@ -7,9 +7,9 @@ import predator_prey  # noqa: F401
 import pytest
 
 import vecmarl
-from tests.envs.urban.support import scattered_city
+from tests.envs.urban.support import SIZE, scattered_city, turned_blocks
 from vecmarl import registry
-from vecmarl.envs.urban import scenarios
+from vecmarl.envs.urban import City, scenarios
 
 DAYS = [[[0, -1, day, 0, 1, 1, 5], [1, 1, 2, 2, 3, 3, 9]] for day in range(3)]
 GIVEN = {"cities": [scattered_city(seed, 6) for seed in range(2)]}
@@ -45,6 +45,11 @@ _VARIANTS = {
             for model in ("gauss_markov", "hotspot", "rwp")
         },
         "given": {"scenario": "uavmec_advanced_physics", **GIVEN},
+        "discrete": {
+            "scenario": "hotspot_offloading",
+            "action_format": "discrete",
+            "city": City.from_polygons(*turned_blocks(0, 8), SIZE),
+        },
         "alone": {"scenario": "mec_offloading", "n_uavs": 1, "n_users": 1, "copy": False, **GIVEN},
     },
 }
@@ -64,6 +69,7 @@ class Case(NamedTuple):
     @property
     def engines(self):
         has_twin = "_step" in vars(registry.find_factory(self.name))
+        has_twin &= not self.options.get("scenario", "").startswith("hotspot")
         return ["fused", "python", "torch"][: 2 + has_twin]
 
 

@@ -130,6 +130,18 @@ def test_pictures_differ_by_row_and_change_nothing(case, engine):
     assert_same(env.snapshot(), before)
 
 
+@sweep("fused", quick=("standard", "uav_navigation", "drawn"))
+def test_frames_take_a_size_that_snapshots_ignore(case, engine):
+    if "frame_size" not in case.make().config:
+        pytest.skip("its picture has one size")
+    usual, large = case.make(), case.make(frame_size=1024)
+    usual.reset_all()
+    large.reset_all(state=usual.snapshot())
+    small, big = usual.render(record=True), large.render(record=True)
+    assert (small.shape[1], big.shape[1], len(big)) == (512, 1024, 2 * len(small))
+    assert np.abs(big.reshape(len(small), 2, 512, 2, 3).mean((1, 3)) - small).mean() < 4
+
+
 @sweep("torch")
 def test_tensor_code_never_reads_a_value_on_the_host(case, engine):
     env = case.make(4, device="meta", validate=False)

@@ -104,6 +104,18 @@ def test_a_missing_extra_gives_the_install_command(module, package, extra):
     assert errors.splitlines()[-1].startswith("ImportError") and f"vecmarl[{extra}]" in errors
 
 
+@pytest.mark.parametrize("call", ["urban.City.from_footprints", "rideshare.from_trips"])
+def test_real_data_needs_the_geo_extra_and_polygons_do_not(call):
+    code = (
+        "import sys; sys.modules.update(dict.fromkeys(['geopandas', 'pandas', 'shapely']))\n"
+        "from vecmarl.envs import rideshare, urban\n"
+        "print(urban.City.from_polygons([[[0, 0], [9, 0], [0, 9]]], 9, (20, 20, 20)))\n"
+        f"{call}('file')"
+    )
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert run.stdout.startswith("City") and "vecmarl[geo]" in run.stderr.splitlines()[-1]
+
+
 def test_the_battle_is_written_on_public_names_alone():
     for path in (PACKAGE / "envs" / "battle").rglob("*.py"):
         assert not any(name.startswith("vecmarl.core") for name in imported(path)), path

@@ -18,6 +18,7 @@ TASKS = [
     "uavmec_offloading",
     "uavmec_advanced_physics",
 ]
+HOTSPOTS = ["hotspot_coverage", "hotspot_offloading"]
 SIZE = (240, 180, 120)
 GRAZE = 0.01
 FIELD = City.from_boxes([], SIZE)

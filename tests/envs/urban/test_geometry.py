@@ -8,7 +8,7 @@ import torch
 from tests.envs.urban import support
 from tests.envs.urban.support import ENGINES, SIZE, TOWER, act, make, placed
 from vecmarl.envs.urban import City, Scenario
-from vecmarl.envs.urban.cities import skyline
+from vecmarl.envs.urban.cities import skyline, walls
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 
@@ -27,6 +27,15 @@ def test_sight_in_a_users_city_equals_brute_force_inside_and_outside_it(engine, 
     clear = city.line_of_sight(start, end, engine=engine)
     assert min(support.assert_sight(city.boxes, start, end, clear)) > 200
     assert torch.equal(clear, city.line_of_sight(end, start, engine=engine))
+
+
+@pytest.mark.parametrize("most_cells", [0, 1 << 20], ids=["by the grid", "by walls"])
+def test_many_boxes_give_the_same_sight_either_way(engine, most_cells, monkeypatch):
+    monkeypatch.setattr(walls, "_MOST_CELLS_OF_BOXES", most_cells)
+    city, (start, end) = support.scattered_city(5, 70), awkward_segments(5, 1000)
+    assert (city.walls_for_rays() is None) == (most_cells == 0)
+    clear = city.line_of_sight(start, end, engine=engine)
+    assert min(support.assert_sight(city.boxes, start, end, clear)) > 200
 
 
 def test_sight_over_a_raster_equals_brute_force_over_its_cells(engine):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import shapely
 from matplotlib.figure import Figure
 from PIL import ImageColor
 
@@ -60,3 +61,29 @@ def test_the_maps_show_their_values_with_x_across():
     plots.plot_radio_map(TOWER, [[-60, 0, 30]], right, resolution=9)
     sinr = radio.sinr_map(TOWER, [[-60, 0, 30]], resolution=9).numpy()
     np.testing.assert_array_equal(right.images[0].get_array().filled(np.nan), sinr.T)
+
+
+def test_the_scale_bar_is_as_long_as_it_says_and_the_legend_has_each_mark():
+    frame = placed([[0, 60, 30]], city=FIELD).render(record=True)
+    is_ink = np.abs(frame[32 + 384 - 9] - np.array(ImageColor.getrgb(scene.INK))).sum(1) < 100
+    assert is_ink.sum() == pytest.approx(50 / 240 * 512, abs=1.5)
+    legend = {tuple(pixel) for pixel in frame[16:32].reshape(-1, 3).tolist()}
+    marks = (scene.uav_colour(0), scene.SEEN, scene.UNSEEN, scene.CRASH)
+    assert {*map(ImageColor.getrgb, marks), scene.HIGH_ROOF} <= legend
+
+
+def test_pictures_show_a_polygon_and_its_courtyard_as_they_are():
+    diamond = np.array([[60, 0], [0, 60], [-60, 0], [0, -60]])
+    city = City.from_polygons([[diamond, diamond / 3], diamond / 9 + 70], [120, 30], SIZE)
+    env = placed([[-100, 70, 30]], city=city)
+    frame = env.render(record=True)
+    assert colour_at(frame, 29, -29) == colour_at(frame, -11, -11) == scene.HIGH_ROOF
+    assert colour_at(frame, 31, -31) == colour_at(frame, -9, -9) == scene.STREET
+    roofs = city.footprints.roofs()
+    tiles = shapely.polygons(roofs[roofs[:, 0, 2] == 120, :, :2])
+    assert shapely.union_all(tiles).equals(shapely.Polygon(diamond, [diamond / 3]))
+    ax = Figure().add_subplot(projection="3d")
+    plots.plot_3d(env, ax=ax).draw_without_rendering()
+    assert len(ax.collections[0].get_paths()) == 12 + len(roofs)
+    heights = plots.plot_city(city, Figure().add_subplot()).axes[0].images[0].get_array()
+    assert (heights.filled(0) == 120).mean() == pytest.approx(6400 / (240 * 180), rel=0.01)

@@ -27,7 +27,7 @@ def play(env, policy):
 
 
 def test_every_name_is_a_tested_task_or_an_alias_of_one():
-    assert set(scenarios.BUILT_IN) == {*TASKS, *ALIASES} <= set(scenario_names())
+    assert set(scenarios.BUILT_IN) == {*TASKS, *ALIASES, *support.HOTSPOTS} <= set(scenario_names())
     for alias, name in ALIASES.items():
         envs = [make(2, scenario=each) for each in (alias, name)]
         assert not difference(*[(env.reset_all(), hover(env), env.snapshot()) for env in envs])
@@ -43,6 +43,8 @@ def test_the_scripted_policy_beats_hovering_which_beats_random_flight_and_a_cras
     crashing, _ = play(env, lambda obs, info: policies.hover(obs, info) - torch.tensor([0, 0, 12]))
     assert scripted > 1.1 * hovering + 1
     assert hovering > max(wandering, crashing)
+    climbing, _ = play(env, policies.climb)
+    assert (climbing > 0.85 * scripted) == (name != "uav_lidar_navigation")
     assert info["truncated"].float().mean() > 0.95
     if name in EDGE:
         assert info["completed_tasks"].sum() > info["dropped_tasks"].sum()

@@ -29,9 +29,9 @@ def plot_state(env: Any, index: int = 0, ax: Any = None) -> Figure:
     scene = inner.scene(index)
     if ax is None:
         ax = pyplot.figure(figsize=(7.5, 7.5), layout="constrained").add_subplot()
-    cells = np.round(scene.cars)
+    cells = np.round(np.array(scene.cars, float))
     cars, colours = _parked(cells, scene), _colours(len(cells))
-    ax.add_collection(LineCollection(np.stack([cells, cars], 1), colors=INK, linewidths=0.6))
+    ax.add_collection(LineCollection(list(np.stack([cells, cars], 1)), colors=INK, linewidths=0.6))
     waiting = [trip.start for trip in scene.standing if trip.driver == PAD]
     ax.scatter(*np.reshape(waiting, (-1, 2)).T, 14, WAITING, linewidths=0, zorder=2)
     fetched = [(trip.driver, trip.start) for trip in scene.standing if trip.driver != PAD]
@@ -41,9 +41,9 @@ def plot_state(env: Any, index: int = 0, ax: Any = None) -> Figure:
             [driver for driver, _ in errands],
             np.reshape([e for _, e in errands], (-1, 2)),
         )
-        lines = np.stack([cars[drivers], ends], 1)
+        lines = list(np.stack([cars[drivers], ends], 1))
         ax.add_collection(
-            LineCollection(lines, colors=colours[drivers], linestyles=style, alpha=0.8)
+            LineCollection(lines, colors=colours[drivers], linestyles=style, lw=1, alpha=0.6)
         )
         ax.scatter(
             *ends.T, 26, colours[drivers], marker=marker, edgecolors=INK, linewidths=0.5, zorder=3
@@ -93,15 +93,13 @@ def _frame(ax: Any, scene: Scene, cars: np.ndarray) -> None:
         axis.set_major_locator(MaxNLocator(integer=True))
     ax.grid(color=LINES)
     ax.set_axisbelow(True)
-    marks = {
+    marks: dict[str, Any] = {
         "driver": {"marker": "s", "linestyle": "", "markersize": 9},
         "waiting": {"marker": "o", "linestyle": "", "color": WAITING, "markersize": 4},
         "accepted": {"marker": "o", "linestyle": ":"},
         "rider's destination": {"marker": "D", "markersize": 5},
     }
-    handles = [
-        Line2D([], [], label=k, **dict[str, Any]({"color": "C0"}, **v)) for k, v in marks.items()
-    ]
+    handles = [Line2D([], [], label=k, **{"color": "C0", **v}) for k, v in marks.items()]
     ax.legend(
         handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=4, frameon=False
     )

@@ -128,7 +128,7 @@ def _within(trips: Any, names: list[str], area: Any, account: Account) -> tuple[
     middle = np.quantile(_ends(trips, names), 0.5, (0, 1), method="lower")
     if area is not None:
         where = "outside bounds (most trips are near longitude {:.3f}, latitude {:.3f})"
-        return keep(*area, where.format(*middle)), area
+        return keep(area[0], area[1], where.format(*middle)), area
     reach = _FARTHEST / _scale(middle)
     trips = keep(middle - reach, middle + reach, f"over {_FARTHEST / 1000:g} km from the rest")
     low, high = np.quantile(_ends(trips, names), [0.005, 0.995], (0, 1))

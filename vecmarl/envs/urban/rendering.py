@@ -12,14 +12,14 @@ from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.scene import Scene
 
 # Marks are measured in points, of which the map's longer side has `_SIDE`.
-_SIDE, _BAR = 512, 32
+_SIDE, _BAR, _LEGEND = 512, 32, 480
 _FINE = 2  # they are drawn this much larger and then shrunk, to smooth their edges
 
 
 def top_view(city: City, scene: Scene, side: int) -> np.ndarray:
-    """uint8 `[H, W, 3]`: a caption, a map whose longer side has `side` pixels, and a legend."""
+    """uint8 `[H, W, 3]`: a caption and a legend over a map whose longer side has `side` pixels."""
     sides = np.array(city.size[:2])
-    # Video encoders like multiples of 16. A narrow map stands in a frame wide enough for words.
+    # Video encoders like multiples of 16.
     points = np.maximum(np.round(sides / sides.max() * _SIDE / 16), 1) * 16
     width, height, bar = (round(length * side / _SIDE) for length in (*points, _BAR))
     x, y = ((np.arange(n) + 0.5 - n / 2) * metres / n for n, metres in zip((width, height), sides))
@@ -27,20 +27,15 @@ def top_view(city: City, scene: Scene, side: int) -> np.ndarray:
     sheet = _Sheet(ground.resize((width * _FINE, height * _FINE), Image.Resampling.NEAREST), side)
     _paint(sheet, scene, sides, points)
     _scale_bar(sheet, sides[0] / points[0], points)
-    frame = Image.new("RGB", (side, height + 2 * bar), style.INK)
-    frame.paste(sheet.image.reduce(_FINE), ((side - width) // 2, bar))
-    for top, write in ((0, _caption), (bar + height, _legend)):
-        write(
-            strip := _Sheet(Image.new("RGB", (side * _FINE, bar * _FINE), style.INK), side),
-            scene,
-            city,
-        )
-        frame.paste(strip.image.reduce(_FINE), (0, top))
-    return np.array(frame)
+    strip = Image.new("RGB", (width * _FINE, bar * _FINE), style.INK)
+    words = _Sheet(strip, side * min(1, points[0] / _LEGEND))  # smaller over a narrow map
+    _caption(words, scene)
+    _legend(words, scene, city)
+    return np.vstack([np.asarray(part.reduce(_FINE)) for part in (strip, sheet.image)])
 
 
 class _Sheet:
-    def __init__(self, image: Image.Image, side: int) -> None:
+    def __init__(self, image: Image.Image, side: float) -> None:
         self.image, self._pen = image, ImageDraw.Draw(image, "RGBA")
         self._zoom = _FINE * side / _SIDE
 
@@ -77,7 +72,7 @@ def _paint(sheet: _Sheet, scene: Scene, sides: np.ndarray, points: np.ndarray) -
         sheet.line(
             [trails[uav, -1], users[user]], (*ImageColor.getrgb(style.uav_colour(uav)), 90), 1
         )
-    for user, linked in zip(users, scene.links.any(0)):
+    for user, linked in zip(users, scene.links.sum(0)):
         sheet.disc(user, 3.5, style.SEEN if linked else style.UNSEEN)
     for uav, goal in enumerate(placed(scene.goals)):
         sheet.disc(goal, 8, None, style.uav_colour(uav), 3)
@@ -103,31 +98,31 @@ def _scale_bar(sheet: _Sheet, metres_a_point: float, points: np.ndarray) -> None
     )
 
 
-def _caption(sheet: _Sheet, scene: Scene, city: City) -> None:
+def _caption(sheet: _Sheet, scene: Scene) -> None:
     caption = f"step {scene.clock}     lowest battery {scene.battery / 1000:.1f} kJ"
     if len(scene.users):
         caption += f"     users linked {scene.links.any(0).sum()} of {len(scene.users)}"
-    sheet.text((10, _BAR / 2), caption, 14)
+    sheet.text((10, 9), caption, 12)
 
 
 def _legend(sheet: _Sheet, scene: Scene, city: City) -> None:
-    blue, x, y = style.uav_colour(0), 4.0, _BAR / 2
-    entries = [
-        ("UAV", True, (6, blue, "white", 1.5)),
+    blue, x, y = style.uav_colour(0), 3.0, 23
+    entries: list[tuple[str, int, Any]] = [
+        ("UAV", True, (5, blue, "white", 1.5)),
         ("linked", len(scene.users), (4, style.SEEN)),
         ("unlinked", len(scene.users), (4, style.UNSEEN)),
-        ("hotspot", len(scene.hotspots), (6, None, style.HOTSPOT, 2)),
-        ("goal", len(scene.goals), (6, None, blue, 2)),
-        ("crash", True, (6, None, style.CRASH, 2)),
+        ("hotspot", len(scene.hotspots), (5, None, style.HOTSPOT, 2)),
+        ("goal", len(scene.goals), (5, None, blue, 2)),
+        ("crash", True, (5, None, style.CRASH, 2)),
     ]
     for words, is_shown, mark in entries:
         if is_shown:
             sheet.disc((x + 12, y), *mark)
             x = sheet.text((x + 22, y), words, 12) + 2
     x = sheet.text((x + 8, y), "roofs 0", 12) + 4
-    sheet.line([x - 1, y, x + 33, y], "white", 12)
+    sheet.line([x - 1, y, x + 33, y], "white", 11)
     for step, shade in enumerate(style.ground_colours(np.arange(1, 9), 8).tolist()):
-        sheet.line([x + 4 * step, y, x + 4 * step + 4, y], tuple(shade), 10)
+        sheet.line([x + 4 * step, y, x + 4 * step + 4, y], tuple(shade), 9)
     sheet.text((x + 37, y), f"{city.size[2]:.0f} m", 12)
 
 

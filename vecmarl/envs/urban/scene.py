@@ -34,8 +34,9 @@ class Scene(NamedTuple):
         has_goals = "goal" in row and row["goal"].shape == goals.shape
         goals = row["goal"].numpy() if has_goals else goals[:0]
         trails = np.roll(row["trail"].numpy(), TRAIL - 1 - clock % TRAIL, 0).swapaxes(0, 1)
-        battery, spots = float(row["battery"].min()), row.get("hotspot_position")
-        spots = spots.numpy() if spots is not None and spots.shape[1:] == (2,) else users[:0, :2]
+        has_spots = "hotspot_position" in row and row["hotspot_position"].shape[1:] == (2,)
+        spots = row["hotspot_position"].numpy() if has_spots else users[:0, :2]
+        battery = float(row["battery"].min())
         return cls(trails, users, links, goals, row["collided"].numpy(), clock, battery, spots)
 
 

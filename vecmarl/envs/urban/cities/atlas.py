@@ -8,12 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecmarl.core.masks import on_host
 from vecmarl.envs.urban.cities.grid import past_the_borders
 from vecmarl.envs.urban.cities.skyline import SLACK, Skyline, in_turns
 from vecmarl.envs.urban.cities.walls import WallTable
 
 if TYPE_CHECKING:
     from vecmarl.envs.urban.cities.city import City
+
+_MANY_EDGES = 100  # from which a CPU is faster by walls
 
 
 class Atlas:
@@ -22,7 +25,11 @@ class Atlas:
     def __init__(self, cities: Sequence["City"], device: torch.device) -> None:
         grids = [city.grid for city in cities]
         axes = [past_the_borders(edges, 2 * edges[-1]) for grid in grids for edges in grid[:2]]
-        self.table = WallTable([city.walls_for_rays() for city in cities], cities[0].size, device)
+        walls = [city.walls_for_rays() for city in cities]
+        self.table, self.all_have_walls = (
+            WallTable(walls, cities[0].size, device),
+            None not in walls,
+        )
         self.has_polygons = any(city.footprints is not None for city in cities)
         counts = np.array([len(edges) for edges in axes])
         cells = np.array([grid.heights.size for grid in grids])
@@ -44,7 +51,7 @@ class Atlas:
 class AtlasSkyline(Skyline):
     """Along each axis the ground is cut into strips, and a pair of strips has one roof height.
 
-    Polygons lie on no such grid. Boxes do, and keep to it here because it needs no host sync.
+    Polygons lie on no such grid. Boxes keep to it where their walls would cost a host sync.
     """
 
     def __init__(self, atlas: Atlas, city: Tensor) -> None:
@@ -55,13 +62,16 @@ class AtlasSkyline(Skyline):
         self._first_edge, self._count, self._first_roof = layout[:2], layout[2:4], layout[4]
 
     def first_hit(self, start: Tensor, delta: Tensor, reach: float = math.inf) -> Tensor:
+        atlas, city = self._atlas, self._city[:, 0, 0]
+        if atlas.all_have_walls and max(atlas.most_edges) > _MANY_EDGES and on_host(start):
+            return atlas.table.first_hit(city, start, delta)
         x, y, z = start.split(1, -1)
         first = (z >= self.roof(self.strip(0, x), self.strip(1, y)))[..., 0].to(start.dtype)
         for axis in (0, 1):
             for skip in in_turns(self.most_walls(axis, reach), first):
                 first = first.minimum(self._wall_hits(axis, start, delta, skip).amin(-1))
-        if self._atlas.has_polygons:
-            first = first.minimum(self._atlas.table.first_hit(self._city[:, 0, 0], start, delta))
+        if atlas.has_polygons:
+            first = first.minimum(atlas.table.first_hit(city, start, delta))
         return first
 
     def _wall_hits(self, axis: int, start: Tensor, delta: Tensor, skip: Tensor) -> Tensor:

@@ -19,14 +19,13 @@ from vecmarl.envs.urban.cities import itu
 from vecmarl.envs.urban.cities.atlas import Atlas, AtlasSkyline
 from vecmarl.envs.urban.cities.footprints import Footprints
 from vecmarl.envs.urban.cities.grid import Grid, check_cells
+from vecmarl.envs.urban.cities.walls import are_worth_binning
 from vecmarl.envs.urban.kernels import rays
 
 _MAX_BOXES = 1_000_000
 _FARTHEST = 1e12  # float64 still resolves a millimetre there
 _CPU = torch.device("cpu")
 MAKERS = "City.itu, City.from_boxes, City.from_heights, City.from_polygons or City.from_footprints"
-# Rays go by the walls of boxes whose grid has more cells for each, unless they lie in many layers.
-_CELLS_TO_A_BOX, _MOST_LAYERS = 8, 4
 
 
 class City:
@@ -185,11 +184,10 @@ class City:
         return self.footprints.streets(self._cells, self.size)[:, :4].copy()
 
     def walls_for_rays(self) -> Footprints | None:
-        """`None` where a walk through the grid is as fast."""
-        if (boxes := self._boxes) is None or self.grid.heights.size <= _CELLS_TO_A_BOX * len(boxes):
-            return self.footprints
-        layers = (boxes[:, 2:4] - boxes[:, :2]).prod(1).sum() / math.prod(self.size[:2])
-        return Footprints.of_boxes(boxes) if layers <= _MOST_LAYERS else None
+        """`None` where rays walk through the grid."""
+        if self._boxes is not None and are_worth_binning(self._boxes, self.size):
+            return Footprints.of_boxes(self._boxes)
+        return self.footprints
 
     def line_of_sight(self, start: Any, end: Any, *, engine: str = "auto") -> Tensor:
         """Whether no building lies on each segment: `[..., 3]` twice, broadcast, to bool `[...]`.

@@ -124,7 +124,7 @@ def _rings(polygon: Any, owner: int) -> Iterator[np.ndarray]:
         given = [polygon] if np.ndim(polygon[0][0]) == 0 else polygon
         rings = [np.asarray(ring, np.float32) for ring in given]
     except (TypeError, ValueError, LookupError):
-        rings = [np.zeros(0)]
+        rings = [np.zeros(0, np.float32)]
     for ring in rings:
         if ring.ndim != 2 or ring.shape[1] not in (2, 3) or len(ring) < 3:
             raise ValueError(

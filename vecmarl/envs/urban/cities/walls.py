@@ -13,8 +13,9 @@ from vecmarl.envs.urban.cities.grid import past_the_borders
 
 PASSING, SOUTHWARD = range(2)
 BEHIND = 5e-4  # metres. Rounding must not let a ray that starts on a wall through it
-_WALLS_TO_A_CELL, _WIDEST_CELL, _MOST_CELLS = 2.0, 40.0, 2048
+_WALLS_TO_A_CELL, _WIDEST_CELL, _MOST_CELLS = 3.0, 50.0, 2048
 _SPARE = 8  # entries past the last, which a kernel's lanes may load
+_MOST_CELLS_OF_BOXES = 1 << 20
 _CELLS_AT_ONCE = 1 << 19
 
 
@@ -108,6 +109,12 @@ class WallTable:
         hits = ((left0 > 0) != (left1 > 0)) & (along > squared.sqrt() * -BEHIND)
         share = torch.where(hits & (z + share * dz < wall[HEIGHT]), share.clamp(min=0), 1)
         return start.new_ones(len(start)).scatter_reduce_(0, ray, share, "amin")
+
+
+def are_worth_binning(boxes: np.ndarray, sides: tuple[float, ...]) -> bool:
+    """Very many boxes, or long ones, would make a table far larger than their grid."""
+    cell = np.divide(sides[:2], _shape_for(4 * len(boxes), sides))
+    return bool(((boxes[:, 2:4] - boxes[:, :2]) / cell + 2).prod(1).sum() < _MOST_CELLS_OF_BOXES)
 
 
 def _shape_for(n_walls: int, sides: tuple[float, ...]) -> list[int]:

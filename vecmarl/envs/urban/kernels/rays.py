@@ -10,14 +10,13 @@ import torch
 
 from vecmarl.core.kernels import lanes
 from vecmarl.core.kernels.kernel import Random, Row, Shared
-from vecmarl.core.kernels.lanes import WIDTH, Flags, Lanes, absolute, floor, lane_of, minimum, where
+from vecmarl.core.kernels.lanes import WIDTH, Flags, Lanes, absolute, floor, minimum, where
 from vecmarl.envs.urban.cities.atlas import Atlas
 from vecmarl.envs.urban.cities.itu import MARGIN
 from vecmarl.envs.urban.cities.skyline import SLACK
 from vecmarl.envs.urban.cities.walls import WallTable
-from vecmarl.envs.urban.kernels.walls import Point, first_wall
+from vecmarl.envs.urban.kernels.walls import Point, Points, point_in, wall_hits
 
-Points = tuple[Lanes, Lanes, Lanes]
 # Of a row's lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the x and y
 # of the first walls, and the tallest roof. Found once for all of the row's rays.
 Site = tuple[Any, ...]
@@ -99,7 +98,7 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
 
 
 def _grid_hit(config: Shared, city: int, start: Point, delta: Point) -> float:
-    """One ray's walk through the cells of a raster, or of boxes that line up."""
+    """One ray's walk through the cells of a raster, or of very many boxes."""
     edges, layout = config.edges, config.layout[city]
     first_x, first_y, count_x, count_y = layout[0], layout[1], layout[2], layout[3]
     x, y, z = np.float64(start[0]), np.float64(start[1]), np.float64(start[2])
@@ -121,21 +120,21 @@ def _grid_hit(config: Shared, city: int, start: Point, delta: Point) -> float:
     return 1.0
 
 
-def _point_in(points: Points, lane: int) -> Point:
-    return lane_of(points[0], lane), lane_of(points[1], lane), lane_of(points[2], lane)
+def first_hits(
+    config: Shared, row: Row, site: Site, ray: tuple[Points, Points], count: int, is_any: bool
+) -> Any:
+    """`Skyline.first_hit` of a start and a direction, in the first `count` lanes.
 
-
-def first_hits(config: Shared, row: Row, site: Site, ray: tuple[Points, Points], count: int) -> Any:
-    """`Skyline.first_hit` of a start and a direction, in the first `count` lanes."""
+    Args:
+        is_any: whether any share below 1 will do for a ray that is blocked.
+    """
     if config.are_drawn:
         return _lattice_hits(row.heights, site, ray[0], ray[1])
+    if config.bins[row.city, 1]:
+        return wall_hits(config, row.city, ray, count, is_any)
     first = lanes.broadcast(1)
     for lane in range(count):
-        start, delta = _point_in(ray[0], lane), _point_in(ray[1], lane)
-        if config.bins[row.city, 1]:
-            hit = first_wall(config, row.city, start, delta)
-        else:
-            hit = f32(_grid_hit(config, row.city, start, delta))
+        hit = _grid_hit(config, row.city, point_in(ray[0], lane), point_in(ray[1], lane))
         first = where(lanes.ramp() < lane, first, hit)
     return first
 
@@ -147,7 +146,8 @@ def are_clear(config: Shared, row: Row, site: Site, ends: tuple[Points, Points],
     x, y = where(falls, other[0], one[0]), where(falls, other[1], one[1])
     sign = where(falls, -1, 1)
     delta = (other[0] - one[0]) * sign, (other[1] - one[1]) * sign, (other[2] - one[2]) * sign
-    return first_hits(config, row, site, ((x, y, minimum(one[2], other[2])), delta), count) >= 1
+    ray = (x, y, minimum(one[2], other[2])), delta
+    return first_hits(config, row, site, ray, count, True) >= 1
 
 
 def mark_clear(config: Shared, row: Row, start: Any, end: Any, clear: np.ndarray) -> None:

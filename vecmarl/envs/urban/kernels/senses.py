@@ -43,7 +43,7 @@ def sense(config: Shared, row: Row) -> None:
         for first in range(0, n_beams, WIDTH):
             count = min(WIDTH, n_beams - first)
             ray = here, load_points(config.beams, first, count)
-            store(row.lidar[uav], first, count, (first_hits(config, row, site, ray, count),))
+            store(row.lidar[uav], first, count, (first_hits(config, row, site, ray, count, False),))
 
 
 def sight_of(row: Row, uav: int, first: int, count: int) -> Lanes:

@@ -1,16 +1,39 @@
-"""One ray among the binned walls of `cities/walls.py`, which it meets `WIDTH` at a time."""
+"""Rays among the binned walls of `cities/walls.py`.
+
+`WIDTH` rays walk through the cells together. One that is below a cell's highest roof is then tested
+against its walls, `WIDTH` of those at a time.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from vecmarl.core.kernels.kernel import Shared
-from vecmarl.core.kernels.lanes import WIDTH, bits_of, broadcast, lane_of, load, trailing_zeros
+from vecmarl.core.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    absolute,
+    bits_of,
+    broadcast,
+    floor,
+    gather,
+    lane_of,
+    load,
+    minimum,
+    ramp,
+    trailing_zeros,
+    where,
+)
 from vecmarl.envs.urban.cities.footprints import HEIGHT, OWNER, X0, X1, Y0, Y1
 from vecmarl.envs.urban.cities.walls import BEHIND, PASSING, SOUTHWARD
 
 Point = tuple[Any, Any, Any]  # float32
+Points = tuple[Lanes, Lanes, Lanes]
 f32 = np.float32
+
+
+def point_in(points: Points, lane: int) -> Point:
+    return lane_of(points[0], lane), lane_of(points[1], lane), lane_of(points[2], lane)
 
 
 def _walls_from(walls: np.ndarray, first: int, point: Point) -> Any:
@@ -22,7 +45,7 @@ def _walls_from(walls: np.ndarray, first: int, point: Point) -> Any:
     return x0 - point[0], y0 - point[1], x1 - point[0], y1 - point[1], height
 
 
-def _is_inside(config: Shared, cell: int, point: Point) -> bool:
+def _is_inside(config: Shared, cell: int, point: Point) -> Any:
     number, odd_one = 2 * cell + SOUTHWARD, f32(-1)
     stop = config.wall_starts[number + 1]
     for first in range(config.wall_starts[number], stop, WIDTH):
@@ -59,30 +82,47 @@ def _crossing(config: Shared, cell: int, start: Point, delta: Point) -> Any:
     return max(nearest, f32(0))
 
 
-def _set_off(origin: Any, delta: Any, side: float, count: int) -> tuple[int, float, float]:
-    """Along one axis: the first cell, the ray's share to the next, and that between later ones."""
-    place, speed = (origin / side + 0.5) * count, abs(delta / side * count)
-    cell = min(max(int(place), 0), count - 1)
-    pace = 1 / max(speed, 1e-30)
-    return cell, (cell + 1 - place if delta > 0 else place - cell) * pace if delta else 2.0, pace
+def _set_off(origin: Lanes, delta: Lanes, side: float, count: int) -> tuple[Lanes, ...]:
+    """Along one axis: the first cell, how many lie ahead, and the shares to and between those."""
+    place, pace = (origin + side / 2) * (count / side), (side / count) / absolute(delta)
+    cell, forward = minimum(where(place > 0, floor(place), 0), count - 1), delta > 0
+    ahead = where(pace < 1e30, where(forward, count - 1 - cell, cell), 0)
+    return cell, ahead, where(forward, cell + 1 - place, place - cell) * pace, pace
 
 
-def first_wall(config: Shared, city: int, start: Point, delta: Point) -> Any:
-    """`WallTable.first_hit`."""
-    first_cell, count_x, count_y = config.bins[city, 0], config.bins[city, 1], config.bins[city, 2]
-    i, next_x, pace_x = _set_off(start[0], delta[0], config.side_x, count_x)
-    j, next_y, pace_y = _set_off(start[1], delta[1], config.side_y, count_y)
-    cell = first_cell + i * count_y + j
-    if start[2] < config.tops[2 * cell + SOUTHWARD] and _is_inside(config, cell, start):
-        return f32(0)
-    step_i, step_j = 1 if delta[0] > 0 else -1, 1 if delta[1] > 0 else -1
-    first, share, height = f32(1), 0.0, np.float64(start[2])
-    while share < first and height < config.tallest and 0 <= i < count_x and 0 <= j < count_y:
-        cell = first_cell + i * count_y + j
-        if height < config.tops[2 * cell + PASSING]:
-            first = min(first, _crossing(config, cell, start, delta))
-        share, is_x = min(next_x, next_y), next_x < next_y
-        i, j = i + step_i * is_x, j + step_j * (not is_x)
-        next_x, next_y = next_x + pace_x * is_x, next_y + pace_y * (not is_x)
-        height = start[2] + share * delta[2]
+def wall_hits(
+    config: Shared, city: int, ray: tuple[Points, Points], count: int, is_any: bool
+) -> Any:
+    """`WallTable.first_hit` in `count` lanes. With `is_any`, a blocked ray gives 0."""
+    (start, delta), bins = ray, config.bins[city]
+    first_cell, count_x, count_y = bins[0], bins[1], bins[2]
+    i, ahead_x, to_first_x, pace_x = _set_off(start[0], delta[0], config.side_x, count_x)
+    j, ahead_y, to_first_y, pace_y = _set_off(start[1], delta[1], config.side_y, count_y)
+    step_x, step_y = where(delta[0] > 0, count_y, -count_y), where(delta[1] > 0, 1, -1)
+    clears_all_roofs = (config.tallest - start[2]) / absolute(delta[2])
+    home = cell = i * count_y + j
+    first, share = where(ramp() < count, 1, 0), broadcast(0)
+    steps_x = steps_y = share
+    is_going = (share < first) & (share < clears_all_roofs)
+    while bits_of(is_going):
+        top = gather(config.tops, 2 * first_cell + PASSING, where(is_going, 2 * cell, 0))
+        low = bits_of(is_going & (start[2] + share * delta[2] < top))
+        while low:
+            lane, low = trailing_zeros(low), low & (low - 1)
+            here = first_cell + int(lane_of(cell, lane))
+            hit = _crossing(config, here, point_in(start, lane), point_in(delta, lane))
+            hit = hit * f32(hit >= 1 or not is_any)
+            first = where(absolute(ramp() - lane) < 1, minimum(first, hit), first)
+        next_x = where(steps_x < ahead_x, to_first_x + steps_x * pace_x, 2)
+        next_y = where(steps_y < ahead_y, to_first_y + steps_y * pace_y, 2)
+        share, is_x = minimum(next_x, next_y), next_x < next_y
+        cell = cell + where(is_x, step_x, step_y)
+        steps_x, steps_y = steps_x + where(is_x, 1, 0), steps_y + where(is_x, 0, 1)
+        is_going = (share < first) & (share < clears_all_roofs)
+    top = gather(config.tops, 2 * first_cell + SOUTHWARD, 2 * home)
+    low = bits_of((start[2] < top) & (first > 0))
+    while low:
+        lane, low = trailing_zeros(low), low & (low - 1)
+        if _is_inside(config, first_cell + int(lane_of(home, lane)), point_in(start, lane)):
+            first = where(absolute(ramp() - lane) < 1, 0, first)
     return first

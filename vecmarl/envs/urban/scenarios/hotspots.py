@@ -23,7 +23,7 @@ class HotspotCoverage(CompiledScenario):
     w_energy: float = 0.1
     w_collision: float = 2.0
 
-    start_heights = (0.45, 0.6)
+    start_heights = (0.4, 0.55)
     n_features = 2
 
     def __post_init__(self) -> None:

@@ -1,0 +1,179 @@
+"""Map files, written by the real libraries in the forms that their publishers use."""
+
+import json
+import logging
+
+import geopandas
+import numpy as np
+import pyproj
+import pytest
+import shapely
+
+from vecmarl.envs.urban import City
+
+CENTRE = (-73.98, 40.75)
+
+
+def ring(east, north, side=20):
+    """A square about a place so many metres from CENTRE, along the globe's true axes."""
+    x, y = np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]) * side / 2 + [[east], [north]]
+    start = [np.full(5, part) for part in CENTRE]
+    places = pyproj.Geod(ellps="WGS84").fwd(*start, np.degrees(np.arctan2(x, y)), np.hypot(x, y))
+    return np.transpose(places[:2]).tolist()
+
+
+def frame(**columns):
+    count = len(next(iter(columns.values())))
+    shapes = [shapely.Polygon(ring(40 * k, 0)) for k in range(count)]
+    return geopandas.GeoDataFrame(columns, geometry=shapes, crs=4326)
+
+
+def roofs(city, count, y=0):
+    return city.heights_at(40.0 * np.arange(count), np.array([y]))[:, 0].tolist()
+
+
+def load(source, **options):
+    return City.from_footprints(source, **{"centre": CENTRE, "size": 2000, **options})
+
+
+def test_an_overpass_export_loads_with_one_line_that_counts_all(tmp_path, caplog):
+    bow = [ring(120, 0)[k] for k in (0, 2, 1, 3, 0)]
+    features = [
+        ("Polygon", [[[*point, 7] for point in ring(0, 0)]], {"height": "12 m"}),
+        (
+            "MultiPolygon",
+            [[ring(40, 0)], [ring(0, 60, 30), ring(0, 60, 10)]],
+            {"building:levels": "5"},
+        ),
+        ("Polygon", [ring(80, 0)[:-1]], {"height": "tall"}),
+        ("Polygon", [bow], {}),
+        ("LineString", ring(160, 0), {"height": "30"}),
+        ("Polygon", [ring(995, 0)], {}),
+        ("Polygon", [ring(1500, 0)], {}),
+        ("Point", CENTRE, {}),
+        ("LineString", ring(0, 0)[:2], {"building": None, "highway": "path"}),
+        ("Polygon", [ring(0, 0, 900)], {"building": None, "landuse": "grass"}),
+    ]
+    written = [
+        {
+            "type": "Feature",
+            "properties": {"building": "yes", **tags},
+            "geometry": {"type": kind, "coordinates": points},
+        }
+        for kind, points, tags in features
+    ]
+    written.append({"type": "Feature", "properties": {"building": "yes"}, "geometry": None})
+    (path := tmp_path / "export.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "features": written})
+    )
+    with caplog.at_level(logging.INFO, "vecmarl"):
+        city = load(path)
+    assert city.size == (2000, 2000, 200)
+    assert roofs(city, 5, y=3) == [12, 15, 9, 0, 30]
+    across = city.heights_at(np.array([0.0, 10, 112, 999.9]), np.array([0.0, 60]))
+    assert across[[0, 1, 2, 3], [1, 1, 0, 0]].tolist() == [0, 15, 9, 9]
+    (line,) = [record.message for record in caplog.records if record.name == "vecmarl"]
+    for part in (
+        "6 buildings of 11 shapes",
+        "1 with no shape; 2 points and lines; 1 areas that are not tagged as buildings; 1 outside",
+        "1 with invalid rings",
+        "1 of 'height' are mistakes, such as 'tall'",
+        "3 m a level for 1",
+        "9 m for 3 with no height",
+    ):
+        assert part in line
+
+
+@pytest.mark.parametrize(
+    ("suffix", "crs"),
+    [(".geojson", 4326), (".gpkg", 3857), (".shp", 32618), (".shp.zip", 2263), (".parquet", 4269)],
+)
+@pytest.mark.filterwarnings("ignore:.*(Column names|laundered)")
+def test_any_format_and_projection_gives_true_metres_and_true_north(suffix, crs, tmp_path):
+    table = frame(building=["yes"] * 2, height=["20", None], **{"building:levels": [None, "4"]})
+    table.loc[1, "geometry"] = shapely.Polygon(ring(-300, 900))
+    table, path = table.to_crs(crs), tmp_path / f"city{suffix}"
+    (table.to_parquet if suffix == ".parquet" else table.to_file)(path)
+    walls = load(str(path)).footprints.walls
+    for height, expected in ((20, [-10, -10, 10, 10]), (12, [-310, 890, -290, 910])):
+        corners = walls[walls[:, 4] == height, :2]
+        np.testing.assert_allclose([*corners.min(0), *corners.max(0)], expected, atol=0.02)
+
+
+def test_heights_as_people_write_them():
+    written = {"12": 12, "12,5": 12.5, " 7 M": 7, "100 ft": 30.48, "7'6\"": 2.286, "3;8": 8}
+    written |= {"10-14": 14, "0": 9, "-3": 9, "9999": 9, "": 9, None: 9, "~6": 6}
+    assert roofs(load(frame(Height=list(written))), 13) == pytest.approx(list(written.values()))
+
+
+def test_the_named_column_comes_first_then_height_then_levels():
+    table = frame(roof=[5, None, None, None], height=[6, 7, None, None], levels=[1, 1, 2.5, None])
+    assert roofs(load(table, height="ROOF", level_height=4, default_height=2), 4) == [5, 7, 10, 2]
+
+
+def test_tags_that_share_a_column_are_read():
+    tags = ['"height"=>"7\'6\\"","a"=>"b"', '"roof:height"=>"1","building:levels"=>"2"']
+    assert roofs(load(frame(building=["yes"] * 2, other_tags=tags)), 2) == pytest.approx([2.286, 6])
+    nested = [{"building": "yes", "height": "11"}, {"natural": "water"}]
+    assert roofs(load(frame(tags=nested)), 2) == [11, 0]
+
+
+def test_a_register_in_feet_is_known_by_its_column_or_its_projection_or_is_told(tmp_path, caplog):
+    table = frame(HEIGHTROOF=[100.0], top=[100.0])
+    table.rename_geometry("the_geom").to_csv(tmp_path / "register.csv")
+    for source, options in (
+        (tmp_path / "register.csv", {"height": "heightroof"}),
+        (table.to_crs(2263), {"height": "top"}),
+        (table, {"height": "top", "height_unit": "ft"}),
+    ):
+        assert roofs(load(source, **options), 1) == pytest.approx([30.48])
+    assert "height_unit='ft' for 'top'" in caplog.text
+    assert roofs(load(table.to_crs(2263), height="top", height_unit="m"), 1) == [100]
+    assert roofs(load(table), 1) == [9] and "such as 'HEIGHTROOF'" in caplog.text
+
+
+def test_by_default_the_city_holds_all_and_a_file_of_layers_gives_its_buildings(tmp_path):
+    path = tmp_path / "layers.gpkg"
+    frame(height=[250, 5]).to_file(path, layer="lakes")
+    frame(height=[250, 5, 5]).to_file(path, layer="parks")
+    with pytest.raises(ValueError, match="the layers lakes, parks"):
+        City.from_footprints(path)
+    frame(height=[250, 5]).to_file(path, layer="Buildings")
+    assert City.from_footprints(path).size == pytest.approx((80, 40, 270), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (None, {"centre": CENTRE[::-1]}, r"outside the city \(the map has longitudes -73.98"),
+        (None, {"centre": (0, 91)}, "latitude of centre"),
+        (None, {"centre": (-75, 40), "size": None}, "give centre"),
+        (None, {"size": 50_000}, "size must be in"),
+        (None, {"height": "top"}, "no column 'top' among height"),
+        (None, {"height_unit": "yards"}, "height_unit"),
+        (
+            lambda t: t.to_crs(2263).set_crs(4326, allow_override=True),
+            {},
+            "does not name their system",
+        ),
+        (
+            lambda t: t.set_geometry(t.representative_point()),
+            {},
+            "nothing is left. Dropped 1 points",
+        ),
+        (lambda t: t[:0], {}, "holds no shapes"),
+        (lambda t: [1, 2], {}, "a path or a GeoDataFrame"),
+    ],
+)
+def test_what_cannot_load_is_refused_with_the_cause(change, options, message):
+    table = frame(height=[9])
+    with pytest.raises((ValueError, TypeError), match=message):
+        load(change(table) if change else table, **options)
+
+
+def test_a_missing_or_foreign_file_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="nowhere.gpkg"):
+        load(tmp_path / "nowhere.gpkg")
+    (tmp_path / "cut.geojson").write_text(frame(height=[9]).to_json()[:150])
+    with pytest.raises(ValueError, match="cut.geojson cannot be read as a map"):
+        load(tmp_path / "cut.geojson")
