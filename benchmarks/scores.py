@@ -48,7 +48,9 @@ def scores(name: str) -> list[str]:
     found += [max(score(env, plan) for plan in plans), score(env, policies.for_scenario(name))]
     alone = [score(env, policies.nearest_hotspot)] if name.startswith("hotspot") else []
     least, most = found[0], found[-1]
-    return [f"{s:.1f} ({(s - least) / (most - least):.2f})" for s in found + alone]
+    return [f"{s:.1f} ({(s - least) / (most - least):.2f})" for s in found + alone] + [""] * (
+        not alone
+    )
 
 
 def main() -> None:

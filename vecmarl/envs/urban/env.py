@@ -41,6 +41,7 @@ class UrbanUAV(Simulator):
 
     Observation: float32 `self`, `others`, `lidar` and, in tasks about users, `users`, within -1..1.
     Action: `[v_h, phi, v_z]`: speed in m/s, heading in radians from +x towards +y, climb in m/s.
+        With `action_format="discrete"`, the number of one of `moves`.
     Ending: absorbing when any UAV collides or empties its battery; truncated at `max_steps`.
 
     Args:
