@@ -65,6 +65,13 @@ def listed(columns: Iterable[Any]) -> str:
     return f"{', '.join(map(str, columns))!s:.600}"
 
 
+def flat_table(table: Any) -> Any:
+    """With a named index as columns, and of several columns of one name the first."""
+    table = table.loc[:, ~table.columns.duplicated()]
+    named = [name for name in table.index.names if name is not None and name not in table.columns]
+    return (table.reset_index(named) if named else table).reset_index(drop=True)
+
+
 def local_file(source: Any, most_bytes: int, otherwise: str) -> Path:
     """Never an address, which the libraries would download."""
     if not isinstance(source, (str, os.PathLike)):
@@ -85,7 +92,7 @@ def check_place(name: str, longitude: Any, latitude: Any) -> tuple[float, float]
 
 
 def read_shapes(source: Any, account: Account) -> Any:
-    """A GeoDataFrame that has a coordinate system, and an index that counts its rows."""
+    """A GeoDataFrame that has a coordinate system, and a shape in every row."""
     geopandas = import_extra("geopandas", "geo")
     if isinstance(source, geopandas.GeoSeries):
         source = geopandas.GeoDataFrame(geometry=source)
@@ -93,7 +100,12 @@ def read_shapes(source: Any, account: Account) -> Any:
         source = _read(geopandas, local_file(source, _MAX_MAP_BYTES, "a GeoDataFrame"), account)
     if getattr(source, "active_geometry_name", None) is None or source.empty:
         raise ValueError(f"{account.name} holds no shapes")
-    west, south, east, north = np.nan_to_num(source.total_bounds)
+    source = flat_table(source)
+    source = account.drop(source, source.geometry.isna() | source.is_empty, "with no shape")
+    places = source.get_coordinates()
+    are_broken = source.index.isin(places.index[~np.isfinite(places).all(axis=1)])
+    source = account.drop(source, are_broken, "with a coordinate that is no number")
+    west, south, east, north = source.total_bounds
     are_degrees = max(-west, east) <= 180 and max(-south, north) <= 90
     if not are_degrees and (source.crs is None or source.crs.is_geographic):
         raise ValueError(
@@ -104,7 +116,7 @@ def read_shapes(source: Any, account: Account) -> Any:
     if source.crs is None:
         account.assume("longitude and latitude, as no coordinate system is named")
         source = source.set_crs(LONGITUDE_LATITUDE)
-    return source.reset_index(drop=True)
+    return source
 
 
 def _read(geopandas: Any, path: Path, account: Account) -> Any:

@@ -58,6 +58,7 @@ SAVED = {
         table.to_csv().replace("\n", ",,\r\n\r\n,,\r\n")
     ),
     "trips.parquet": lambda table, path: table.to_parquet(path),
+    "indexed.parquet": lambda table, path: table.set_index("tpep_pickup_datetime").to_parquet(path),
     "chicago.csv": lambda table, path: chicago(table).to_csv(path, index=False),
 }
 
@@ -97,11 +98,35 @@ def test_zone_ids_are_spread_over_their_shapes_whatever_the_order(tmp_path, capl
     with pytest.raises(ValueError, match=r"zone ids \(PULocationID\) and no coordinates"):
         from_trips(table)
     options = from_trips(table, BOUNDS, zones=tmp_path / "zones.shp")
-    assert "1 in a zone that has no shape" in caplog.text
+    assert "1 in a zone that has no shape, such as '264' in the zones' 'LocationID'" in caplog.text
     (day,) = options["schedules"]
     assert day[:, 2:6].min(0).tolist() == [0, 0, 11, 11]
     assert day[:, 2:6].max(0).tolist() == pytest.approx([22, 6, 22, 16], abs=1)
     assert_same_options(options, from_trips(table[::-1], BOUNDS, zones=tmp_path / "zones.shp"))
+    assert_same_options(options, from_trips(table, BOUNDS, zones=zones.set_index("LocationID")))
+
+
+@pytest.mark.parametrize(
+    ("dates", "told"),
+    [
+        (["2015-01-02", "13/01/2015"], "2015-01-02 to 2015-01-13"),
+        (["02.01.2015", "13.01.2015"], "2015-01-02 to 2015-01-13"),
+        (["01/02/2015", "01/13/2015", "31/31/2015"], "2015-01-02 to 2015-01-13"),
+        (["01/02/2015", "01/03/2015"], "such as 01/02/2015 are month first"),
+    ],
+)
+def test_dates_are_read_one_way_round(dates, told, caplog):
+    table = new_york(len(dates)).assign(tpep_pickup_datetime=[f"{date} 8:00" for date in dates])
+    with caplog.at_level(logging.INFO, "vecmarl"):
+        from_trips(table)
+    assert told in caplog.text
+
+
+def test_unclear_dates_and_fares_are_refused():
+    with pytest.raises(ValueError, match="both ways round"):
+        from_trips(new_york(2).assign(tpep_pickup_datetime=["1/13/2015 8:00", "13/1/2015 8:00"]))
+    with pytest.raises(ValueError, match="'12,500' may have a thousands separator"):
+        from_trips(new_york(2).assign(fare_amount=["950", "12,500"]))
 
 
 def test_other_columns_can_be_named():

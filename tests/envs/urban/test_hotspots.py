@@ -100,6 +100,7 @@ def test_crowds_keep_together_as_they_move_and_never_cross_a_wall():
     env = make(8, scenario="hotspot_coverage", city=city, hotspot_radius=8)
     _, first = env.reset_all()
     before = first["user_position"]
+    assert not env.scene().links.any()
     assert not support.verdicts(city.boxes, before, before)[1].any()
     for _ in range(40):
         obs, _, _, info = support.hover(env)

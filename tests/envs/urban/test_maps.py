@@ -74,7 +74,7 @@ def test_an_overpass_export_loads_with_one_line_that_counts_all(tmp_path, caplog
     assert across[[0, 1, 2, 3], [1, 1, 0, 0]].tolist() == [0, 15, 9, 9]
     (line,) = [record.message for record in caplog.records if record.name == "vecmarl"]
     for part in (
-        "6 buildings of 11 shapes",
+        "6 buildings, up to 30 m high",
         "1 with no shape; 2 points and lines; 1 areas that are not tagged as buildings; 1 outside",
         "1 with invalid rings",
         "1 of 'height' are mistakes, such as 'tall'",
@@ -103,7 +103,8 @@ def test_any_format_and_projection_gives_true_metres_and_true_north(suffix, crs,
 def test_heights_as_people_write_them():
     written = {"12": 12, "12,5": 12.5, " 7 M": 7, "100 ft": 30.48, "7'6\"": 2.286, "3;8": 8}
     written |= {"10-14": 14, "0": 9, "-3": 9, "9999": 9, "": 9, None: 9, "~6": 6}
-    assert roofs(load(frame(Height=list(written))), 13) == pytest.approx(list(written.values()))
+    written |= {"1,250 ft": 381, "['12', '15']": 15}
+    assert roofs(load(frame(Height=list(written))), 15) == pytest.approx(list(written.values()))
 
 
 def test_the_named_column_comes_first_then_height_then_levels():
@@ -115,7 +116,20 @@ def test_tags_that_share_a_column_are_read():
     tags = ['"height"=>"7\'6\\"","a"=>"b"', '"roof:height"=>"1","building:levels"=>"2"']
     assert roofs(load(frame(building=["yes"] * 2, other_tags=tags)), 2) == pytest.approx([2.286, 6])
     nested = [{"building": "yes", "height": "11"}, {"natural": "water"}]
-    assert roofs(load(frame(tags=nested)), 2) == [11, 0]
+    nested += [{"building": "yes", "height": 14}, {"building": "yes", "location": "underground"}]
+    assert roofs(load(frame(tags=nested, height=[None] * 4)), 4) == [11, 0, 14, 0]
+    with pytest.raises(ValueError, match="not tagged as buildings"):
+        load(frame(other_tags=['"leisure"=>"park"']))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_stray_and_broken_shapes_and_repeated_columns_spoil_nothing(caplog):
+    table = frame(height=[5] * 6)
+    broken = [shapely.Polygon([(0, 0), (1, np.nan), (1, 1)]), shapely.Point(np.inf, 0)]
+    table.loc[3:, "geometry"] = [shapely.box(0, 0, 0.001, 0.001), *broken]
+    table.insert(2, "height", 7, allow_duplicates=True)
+    assert City.from_footprints(table, size=300).footprints.walls[:, 4].tolist() == [5] * 12
+    assert "2 with a coordinate that is no number; 1 outside" in caplog.text
 
 
 def test_a_register_in_feet_is_known_by_its_column_or_its_projection_or_is_told(tmp_path, caplog):
@@ -128,6 +142,10 @@ def test_a_register_in_feet_is_known_by_its_column_or_its_projection_or_is_told(
     ):
         assert roofs(load(source, **options), 1) == pytest.approx([30.48])
     assert "height_unit='ft' for 'top'" in caplog.text
+    named = frame(BUILDING=["Town Hall"], HEIGHT=[100], top_m=[100]).to_crs(2263)
+    assert roofs(load(named), 1) + roofs(load(named, height="top_m"), 1) == pytest.approx(
+        [30.48, 100]
+    )
     assert roofs(load(table.to_crs(2263), height="top", height_unit="m"), 1) == [100]
     assert roofs(load(table), 1) == [9] and "such as 'HEIGHTROOF'" in caplog.text
 

@@ -99,6 +99,18 @@ def test_a_ray_through_a_corner_or_from_a_wall_does_not_slip_in(engine):
 
 
 @each_engine
+def test_a_steep_ray_from_just_beside_a_wall_is_not_drawn_back_under_its_roof(engine):
+    city = City.from_polygons([SQUARE, np.array(SQUARE) + 25], [10, 90], SIZE)
+    assert city.line_of_sight([10.0002, 5, 40], [10.0003, 5, 60], engine=engine)
+
+
+def test_a_city_that_the_first_release_pickled_still_serves():
+    old = City.__new__(City)
+    old.__setstate__({"grid": support.TOWER.grid, "_size": SIZE, "_boxes": None, "_atlas": None})
+    assert not old.line_of_sight([-50, 0, 1], [50, 0, 1])
+
+
+@each_engine
 def test_rings_run_either_way_may_be_closed_and_may_cross_themselves(engine):
     hole, bow = np.array(SQUARE) / 2, [[30, -10], [50, 10], [50, -10], [30, 10]]
     points = [[x, y, 1] for x, y in [(0, 0), (7, 0), (12, 0), (32, 0), (48, 0), (40, 8)]]

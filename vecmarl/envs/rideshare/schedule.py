@@ -75,12 +75,11 @@ def _from_frame(frame: Any, name: str) -> np.ndarray:
     """By its names, as a file is read. Seven columns of other names are taken in their order."""
     labels = list(frame.columns)
     header = [column_name(str(label)) for label in labels]
-    if len(labels) == len(SCHEDULE_COLUMNS):
-        lacks_env = set(SCHEDULE_COLUMNS) - set(header) == {"env"} and header[1] in SCHEDULE_COLUMNS
-        if not (lacks_env or set(header) == set(SCHEDULE_COLUMNS)):
-            return np.asarray(frame)
-    if set(SCHEDULE_COLUMNS) <= set(labels):
-        return np.asarray(frame[list(SCHEDULE_COLUMNS)])
+    unknown = [place for place, name in enumerate(header) if name not in SCHEDULE_COLUMNS]
+    # One other column is a note, unless it stands in for a needed one, or in env's place.
+    has_note = len(unknown) == 1 and unknown != [1] and "env" not in header
+    if len(labels) == len(SCHEDULE_COLUMNS) and unknown and not has_note:
+        return np.asarray(frame)
     places = [place for _, place in find_places(name, header)]
     everyone = np.full(len(frame), -1)
     return np.column_stack([everyone if i is None else frame[labels[i]] for i in places])

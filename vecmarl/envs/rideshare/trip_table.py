@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vecmarl.core.errors import check_choice, import_extra
-from vecmarl.envs.datafiles import Account, find_column, listed, local_file
+from vecmarl.envs.datafiles import Account, find_column, flat_table, listed, local_file
 
 pandas = import_extra("pandas", "geo")
 MAX_TRIPS, _MAX_BYTES = 30_000_000, 8 << 30
@@ -52,7 +52,8 @@ def read_trips(source: Any, columns: Any, has_zones: bool, account: Account) -> 
         return _choose(list(names), columns, has_zones, account)
 
     if isinstance(source, pandas.DataFrame):
-        table, chosen = source, choose(source.columns)
+        table = flat_table(source)
+        chosen = choose(table.columns)
     else:
         table, chosen = _read(local_file(source, _MAX_BYTES, "a data frame"), choose, account)
     _check_count(len(table), account)
@@ -67,7 +68,7 @@ def read_trips(source: Any, columns: Any, has_zones: bool, account: Account) -> 
             if role == "time"
             else values
             if role in ZONES
-            else _numbers(values)
+            else _numbers(values, role, account)
         )
         if read.isna().all() and values.notna().any():
             raise ValueError(
@@ -90,7 +91,7 @@ def _read(path: Path, choose: Any, account: Account) -> tuple[Any, dict[str, Any
             with import_extra("pyarrow.parquet", "geo").ParquetFile(path) as file:
                 _check_count(file.metadata.num_rows, account)
                 chosen = choose(file.schema_arrow.names)
-                return file.read(list(set(chosen.values()))).to_pandas(), chosen
+                return file.read(list(set(chosen.values()))).to_pandas(ignore_metadata=True), chosen
         form = {"encoding_errors": "replace", "index_col": False, "skipinitialspace": True}
         headers = {sep: pandas.read_csv(path, sep=sep, nrows=0, **form).columns for sep in ",;\t|"}
         sep = max(headers, key=lambda sep: len(headers[sep]))
@@ -115,6 +116,8 @@ def _choose(names: list[Any], given: Mapping[str, Any], has_zones: bool, account
             f"{account.name} has zone ids ({found[ZONES[0]]}) and no coordinates: give their "
             "shapes as zones=, such as the city's taxi_zones.shp"
         )
+    if has_zones and has_places and not has_ids:
+        account.assume("the trips' own coordinates, since they have no zone ids")
     roles = ("time", "fare", *(ZONES if has_zones and (has_ids or not has_places) else COORDINATES))
     if missing := [role for role in roles if found[role] is None]:
         raise ValueError(
@@ -133,11 +136,16 @@ def _each_distinct(values: Any, read: Any) -> Any:
     return results.reindex(codes).set_axis(values.index)
 
 
-def _numbers(values: Any) -> Any:
+def _numbers(values: Any, role: str, account: Account) -> Any:
     """Chicago's fares have a dollar sign, and some spreadsheets a decimal comma."""
 
     def read(text: Any) -> Any:
-        text = text.str.replace(r"[$€£\s]|,(?=\d{3}\.)|\.(?=\d{3},)", "", regex=True)
+        text = text.str.replace(r"[$€£\s]|,(?=\d{3}[.,])|\.(?=\d{3}[.,])", "", regex=True)
+        if role == "fare" and (unclear := text[text.str.fullmatch(r"[1-9]\d{0,2},\d{3}")]).size:
+            raise ValueError(
+                f"{account.name}: the fare {unclear.iloc[0]!r} may have a thousands separator or a "
+                "decimal comma. Pass a data frame, as from pandas.read_csv(path, thousands=',')"
+            )
         return pandas.to_numeric(
             text.str.replace(",", ".").str.replace("\u2212", "-"), errors="coerce"
         )
@@ -164,14 +172,26 @@ def _times(values: Any, account: Account) -> Any:
         clock = text.str.replace(r"^.*?(\d{1,2}:)", r"\1", regex=True)
         clock = clock.str.replace(r"\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", "", regex=True)
         midnight = pandas.Timestamp("2000-01-01")
-        return _each_distinct(day, _dates) + (
-            _each_distinct("2000-01-01 " + clock, _dates) - midnight
-        )
+        hours = _each_distinct("2000-01-01 " + clock, _parsed) - midnight
+        return _each_distinct(day, lambda days: _dates(days, account)) + hours
 
     return _each_distinct(values, read)
 
 
-def _dates(text: Any) -> Any:
-    """Where day and month could be either way round, the days differ only in their order."""
-    is_day_first = bool(text.str.match(r"(1[3-9]|[23]\d)[./-]").any())
+def _parsed(text: Any, is_day_first: bool = False) -> Any:
     return pandas.to_datetime(text, errors="coerce", format="mixed", dayfirst=is_day_first)
+
+
+def _dates(text: Any, account: Account) -> Any:
+    """Those that end in the year are all read one way round."""
+    dates, parts = _parsed(text), text.str.extract(r"^(\d\d?)[./-](\d\d?)[./-]").astype(float)
+    ends_in_year = parts[0].notna() & dates.notna()
+    first, second = (parts[place][ends_in_year] > 12 for place in (0, 1))
+    if first.any() and second.any():
+        one, other = (text[ends_in_year][flags].iloc[0] for flags in (first, second))
+        raise ValueError(f"{account.name} has dates both ways round, such as {one} and {other}")
+    if first.any():
+        return dates.mask(ends_in_year, _parsed(text, is_day_first=True))
+    if ends_in_year.any() and not second.any():
+        account.assume(f"that dates such as {text[ends_in_year].iloc[0]} are month first")
+    return dates

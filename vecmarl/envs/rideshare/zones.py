@@ -13,11 +13,17 @@ _PLACES = 64  # in each zone, among which its trips are spread
 
 def place_in_zones(trips: Any, zones: Any, account: Account) -> Any:
     """`trips` with `COORDINATES`, which do not depend on the order of its rows."""
-    names, places = _places_by_zone(zones)
+    (column, names, places), unknown = _places_by_zone(zones), []
     for role in ZONES:
         codes, distinct = trips[role].factorize()
+        unknown += [*_keys(distinct).difference(names)]
         trips = trips.assign(**{role: np.append(names.get_indexer(_keys(distinct)), -1)[codes]})
-    trips = account.drop(trips, (trips[list(ZONES)] < 0).any(axis=1), "in a zone that has no shape")
+    why = (
+        f"in a zone that has no shape, such as {unknown[0]!r:.30} in the zones' {column!r}"
+        if unknown
+        else "with no zone"
+    )
+    trips = account.drop(trips, (trips[list(ZONES)] < 0).any(axis=1), why)
     account.assume("places spread evenly over each zone")
     trips = trips.sort_values(list(trips.columns))
     picks = np.random.RandomState(0).randint(_PLACES, size=(2, len(trips)), dtype=np.uint8)
@@ -31,18 +37,21 @@ def _keys(ids: Any) -> Any:
     return text.str.replace(r"^0*(\d+)([.,]0*)?$", r"\1", regex=True)
 
 
-def _places_by_zone(zones: Any) -> tuple[Any, np.ndarray]:
-    """The zones' keys, and `[zone, _PLACES, (longitude, latitude)]`."""
+def _places_by_zone(zones: Any) -> tuple[Any, Any, np.ndarray]:
+    """The column of ids, their keys, and `[zone, _PLACES, (longitude, latitude)]`."""
     own = Account(zones, "zones")
     table = read_shapes(zones, own)
     if (column := find_column(table.columns, *_IDS)) is None:
         raise ValueError(
             f"{own.name} has no column of ids among {listed(table.columns)}: rename one to zone_id"
         )
-    table = own.drop(table, table.geometry.isna() | table.is_empty, "with no shape")
     shapes = table.geometry.force_2d().to_crs(LONGITUDE_LATITUDE).make_valid()
     by_key = {key: parts.union_all() for key, parts in shapes.groupby(_keys(table[column]))}
-    return pandas.Index(list(by_key)), np.array([_spread_over(shape) for shape in by_key.values()])
+    return (
+        column,
+        pandas.Index(list(by_key)),
+        np.array([_spread_over(shape) for shape in by_key.values()]),
+    )
 
 
 def _spread_over(shape: Any) -> np.ndarray:

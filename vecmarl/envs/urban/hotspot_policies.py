@@ -10,7 +10,7 @@ from vecmarl.envs.urban.kernels.admission import MOST_OFFERED, OFFERED
 from vecmarl.envs.urban.vectors import angle_of, dot, from_angle, length
 
 _SPEED, _SPEED_GAIN, _CLIMB_SPEED = 20.0, 300.0, 12.0  # m/s; the gain is for a side of the volume
-_LOWEST_LEVEL, _LEVEL_SPACING, _CLIMB_GAIN = 0.55, 0.02, 150.0  # in shares of the ceiling
+_LOWEST_LEVEL, _LEVEL_SPACING, _CLIMB_GAIN = 0.55, 0.02, 100.0  # in shares of the ceiling
 _TOO_NEAR = 0.55  # of the lidar's range
 _BEST_LOAD = 0.75
 

@@ -29,12 +29,13 @@ class Scene(NamedTuple):
     def of(cls, row: State, clock: int) -> "Scene":
         """Any scenario's `server` `[M]` gives the links, and its `goal` `[N, 3]` is drawn."""
         users, links, goals = (row[name].numpy() for name in ("users", "los", "position"))
-        if "server" in row and row["server"].shape == links.shape[1:] and clock:
+        has_spots = "hotspot_position" in row and row["hotspot_position"].shape[1:] == (2,)
+        # Before the first step nobody is served, and sight stands in where it is all that counts.
+        if "server" in row and row["server"].shape == links.shape[1:] and (clock or has_spots):
             links = np.arange(len(links))[:, None] == row["server"].numpy()
         has_goals = "goal" in row and row["goal"].shape == goals.shape
         goals = row["goal"].numpy() if has_goals else goals[:0]
         trails = np.roll(row["trail"].numpy(), TRAIL - 1 - clock % TRAIL, 0).swapaxes(0, 1)
-        has_spots = "hotspot_position" in row and row["hotspot_position"].shape[1:] == (2,)
         spots = row["hotspot_position"].numpy() if has_spots else users[:0, :2]
         battery = float(row["battery"].min())
         return cls(trails, users, links, goals, row["collided"].numpy(), clock, battery, spots)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 MAX_ENTRIES = 1 << 26
-_MARGIN = 0.01  # metres, or a millionth of the side: more than float32 can misplace a point
 
 
 class Crossings(NamedTuple):
@@ -33,7 +32,7 @@ def count_through(first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
 
 def cell_of(coordinate: Tensor, side: float, count: Tensor | int, outward: int = 0) -> Tensor:
     """Along one axis. With `outward` at -1 or 1, that of a point a margin further."""
-    moved = coordinate.double() + outward * max(_MARGIN, side * 1e-6)
+    moved = coordinate.double() + outward * _margin(side)
     return ((moved / side + 0.5) * count).floor().clamp(min=0).clamp(max=count - 1).long()
 
 
@@ -46,10 +45,15 @@ def cells_passed(segments: Tensor, sides: tuple[float, ...], shape: Tensor) -> C
         cell_of(x0.maximum(x1), sides[0], count_x, 1),
     )
     x0, y0, dx, dy = (part[segment] for part in (x0, y0, x1 - x0, y1 - y0))
-    width, margin = sides[0] / count_x[segment].double(), max(_MARGIN, sides[0] * 1e-6)
+    width, margin = sides[0] / count_x[segment].double(), _margin(sides[0])
     west = column * width - sides[0] / 2 - x0
     ends = torch.stack([west - margin, west + width + margin]) / dx
     low, high = ends.amin(0).nan_to_num(0).clamp(0, 1), ends.amax(0).nan_to_num(1).clamp(0, 1)
     south, north = (y0 + torch.stack([low, high]) * dy).aminmax(dim=0)
     rows = (cell_of(y, sides[1], count_y[segment], way) for y, way in ((south, -1), (north, 1)))
     return Crossings(segment, column, next(rows), next(rows), low)
+
+
+def _margin(side: float) -> float:
+    """More than float32 can misplace a point."""
+    return max(0.01, side * 1e-6)

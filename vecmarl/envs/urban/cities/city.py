@@ -215,6 +215,11 @@ class City:
             Kernel(rays.trace, config, row, target, is_fixed=True).run(city.numpy())
         return (clear | ~meets).reshape(shape)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Tables are built anew, since an earlier release may have pickled others."""
+        self.grid, self._size, self._boxes = state["grid"], state["_size"], state["_boxes"]
+        self.footprints = state.get("footprints")
+
     def __repr__(self) -> str:
         return f"City(size={self.size}, built_share={self.built_share:.3f})"
 

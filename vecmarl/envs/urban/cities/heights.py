@@ -14,6 +14,8 @@ _FOOT = 0.3048
 _TALLEST = 1000.0  # metres. Above it, a height is a mistake
 _LEVELS = ("building:levels", "building_l", "levels")  # a shapefile's names have ten letters
 _IN_FEET = re.compile(r".*(ft|feet)|heightroof?")  # the last is New York's
+_IN_METRES = re.compile(r".*([\W_]m\W?|met(er|re)s?\W?)", re.IGNORECASE)
+_TAG_VALUE = r"""(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([\d.]+))"""
 _LIKE_A_HEIGHT = re.compile(r"height|hgt|hauteur|h(oe|ö)he|altura|hoogte|stories|floors")
 _LENGTH = re.compile(
     r"[~≈]?\s*(?P<number>\d*[.,]?\d+)\s*"
@@ -32,76 +34,82 @@ class Heights:
 
     def of(self, table: Any, crs: Any, account: Account) -> np.ndarray:
         """In metres, from the first source that has a usable one. `crs` is the map's own."""
-        sources = [("height", tag(table, "height"), 1.0)]
-        if self._column is not None:
-            if (named := tag(table, self._column)) is None:
-                raise ValueError(
-                    f"{account.name} has no column {self._column!r} among {listed(table.columns)}"
-                )
-            sources = [(self._column, named, 1.0), *sources[plain(self._column) == "height" :]]
-        if sources[0][1] is not None:
-            sources[0] = (
-                *sources[0][:2],
-                self._metres_in_a_unit(sources[0][0], table, crs, account),
+        first = "height" if self._column is None else self._column
+        heights, values = np.full(len(table), np.nan), tag(table, first)
+        if values is not None:
+            _fill(
+                heights, first, values, self._metres_in_a_unit(first, table, crs, account), account
             )
-        sources.append((_LEVELS[0], tag(table, *_LEVELS), self._level_height))
-        heights = np.full(len(table), np.nan)
-        for name, values, unit in sources:
-            if values is not None:
-                found, wanted = _lengths(values, unit), np.isnan(heights)
-                is_usable = (found > 0) & (found <= _TALLEST)
-                if len(
-                    bad := values[wanted & ~is_usable]
-                    .dropna()
-                    .astype(str)
-                    .replace("", None)
-                    .dropna()
-                ):
-                    account.assume(
-                        f"that {len(bad):,} of {name!r} are mistakes, such as {bad.iloc[0][:20]!r}"
-                    )
-                heights[wanted & is_usable] = found[wanted & is_usable]
-                if name == _LEVELS[0] and (count := (wanted & is_usable).sum()):
-                    account.assume(f"{unit:g} m a level for {count:,} with levels and no height")
+        elif self._column is not None:
+            raise ValueError(
+                f"{account.name} has no column {first!r} among {listed(table.columns)}"
+            )
+        if plain(first) != "height":
+            _fill(heights, "height", tag(table, "height"), 1.0, account)
+        if count := _fill(heights, _LEVELS[0], tag(table, *_LEVELS), self._level_height, account):
+            account.assume(
+                f"{self._level_height:g} m a level for {count:,} with levels and no height"
+            )
         if count := np.isnan(heights).sum():
             likely = [repr(name) for name in table.columns if _LIKE_A_HEIGHT.search(plain(name))]
-            hint = f" (height= names a column, such as {listed(likely)})" if likely else ""
-            account.assume(
-                f"{self._default:g} m for {count:,} with no height"
-                + hint * int(count == len(table))
-            )
+            needs_hint = likely and values is None and count == len(table)
+            hint = f" (height= names a column, such as {listed(likely)})" if needs_hint else ""
+            account.assume(f"{self._default:g} m for {count:,} with no height{hint}")
         return np.nan_to_num(heights, nan=self._default)
 
     def _metres_in_a_unit(self, name: str, table: Any, crs: Any, account: Account) -> float:
         """OpenStreetMap's are metres, however the map was projected."""
-        unit, is_register = self._unit, tag(table, "building") is None
-        if unit is None:
-            is_map_in_feet = is_register and math.isclose(
-                crs.axis_info[0].unit_conversion_factor, _FOOT, rel_tol=1e-3
+        if (unit := self._unit) is None:
+            is_map_in_feet = abs(crs.axis_info[0].unit_conversion_factor - _FOOT) < 1e-3
+            says_metres = _IN_METRES.fullmatch(name) or (
+                plain(name) == "height" and _is_tagged(table)
             )
-            unit = "ft" if is_map_in_feet or _IN_FEET.fullmatch(plain(name)) else "m"
-            if unit == "ft" or plain(name) != "height":
+            is_feet = _IN_FEET.fullmatch(plain(name)) or (is_map_in_feet and not says_metres)
+            unit = "ft" if is_feet else "m"
+            if is_map_in_feet or plain(name) != "height":
                 account.assume(f"height_unit={unit!r} for {name!r}")
         return _FOOT if unit == "ft" else 1.0
 
 
 def tag(table: Any, *names: str) -> Any:
-    """A column, or else a tag among those that GDAL and Overpass keep in one; or `None`."""
-    if (column := find_column(table.columns, *names)) is not None:
-        return table[column]
-    if (column := find_column(table.columns, "other_tags", "tags")) is None:
-        return None
-    pattern = rf"""["']{re.escape(names[0])}["']\s*(?:=>|:)\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)')"""
-    quoted = table[column].astype(str).str.extract(pattern)
-    values = quoted[0].fillna(quoted[1]).str.replace("\\", "")
-    return values if values.notna().any() else None
+    """A column, filled up from the tags that GDAL and Overpass keep in one; or `None`."""
+    own, packed = (find_column(table.columns, *each) for each in (names, ("other_tags", "tags")))
+    values = None if own is None else table[own]
+    if packed is None:
+        return values
+    pattern = rf"""["']{re.escape(names[0])}["']\s*(?:=>|:)\s*{_TAG_VALUE}"""
+    found = table[packed].astype(str).str.extract(pattern).bfill(axis=1)[0].str.replace("\\", "")
+    if values is not None:
+        return values.astype(object).fillna(found)
+    return found if found.notna().any() or names[0] == "building" else None
+
+
+def _is_tagged(table: Any) -> bool:
+    """In OpenStreetMap's manner. A register may have a column of that name for something else."""
+    kinds = tag(table, "building")
+    return kinds is not None and bool(kinds.astype(str).str.fullmatch("[a-z_]+").any())
+
+
+def _fill(heights: np.ndarray, name: str, values: Any, unit: float, account: Account) -> int:
+    """Gives those that lack a height a usable one of `values`, and counts them."""
+    if values is None:
+        return 0
+    found, wanted = _lengths(values, unit), np.isnan(heights)
+    taken = wanted & (found > 0) & (found <= _TALLEST)
+    if bad := [text for text in values[wanted & ~taken].dropna().astype(str) if text]:
+        account.assume(f"that {len(bad):,} of {name!r} are mistakes, such as {bad[0][:20]!r}")
+    heights[taken] = found[taken]
+    return int(taken.sum())
 
 
 def _lengths(values: Any, unit: float) -> np.ndarray:
     """Of several values, as in "3;5", the greatest. NaN where there is none."""
 
     def read(text: str) -> float:
-        parts = [_LENGTH.fullmatch(part.strip()) for part in re.split(r";|(?<=\d)-", text.lower())]
+        if text.startswith("["):  # a list, as OSMnx makes of merged ways
+            text = re.sub(r"""[\[\]'"]""", "", text).replace(", ", ";")
+        text = re.sub(r"^([1-3]),(?=\d{3}\b)", r"\1", text.lower())  # thousands of feet
+        parts = [_LENGTH.fullmatch(part.strip()) for part in re.split(r";|(?<=\d)-", text)]
         return max(map(metres, parts)) if all(parts) else math.nan
 
     def metres(found: Any) -> float:

@@ -24,10 +24,14 @@ def read_map(source: Any, centre: Any, size: Any, heights: Heights) -> tuple[Any
             raise ValueError(f"centre must be (longitude, latitude), got {centre!r:.80}")
         centre = check_place("centre", *centre)
     table = read_shapes(source, account)
-    count, crs = len(table), table.crs
+    crs = table.crs
     table = _buildings(table.set_geometry(table.geometry.force_2d()), account)
-    west, south, east, north = table.geometry.to_crs(LONGITUDE_LATITUDE).total_bounds
-    centre = centre or ((west + east) / 2, (south + north) / 2)
+    corners = table.geometry.to_crs(LONGITUDE_LATITUDE).bounds.to_numpy().reshape(-1, 2)
+    (west, south), (east, north) = corners.min(0), corners.max(0)
+    # The middle of the bounds makes the smallest city, but one stray building would move it.
+    centre = centre or (
+        np.median(corners, 0) if sides else ((west + east) / 2, (south + north) / 2)
+    )
     extent = f"longitudes {west:.4f} to {east:.4f} and latitudes {south:.4f} to {north:.4f}"
     table = table.to_crs("+proj=aeqd +datum=WGS84 +lon_0={:.9f} +lat_0={:.9f}".format(*centre))
     if not sides:
@@ -48,7 +52,7 @@ def read_map(source: Any, centre: Any, size: Any, heights: Heights) -> tuple[Any
     polygons, owners = _polygons_in(table.geometry.to_numpy())
     x, y, z = [*sides, checks.ceiling_over(roofs.max())][:3]
     account.log(
-        f"{len(table):,} buildings of {count:,} shapes, up to {roofs.max():.0f} m high, in "
+        f"{len(table):,} buildings, up to {roofs.max():.0f} m high, in "
         f"{x:g} by {y:g} m about ({centre[0]:.6f}, {centre[1]:.6f})"
     )
     return polygons, roofs[owners], (x, y, z)
@@ -65,7 +69,6 @@ def _read_size(size: Any) -> list[float]:
 
 
 def _buildings(table: Any, account: Account) -> Any:
-    table = account.drop(table, table.geometry.isna() | table.is_empty, "with no shape")
     shapes, are_others = table.geometry.to_numpy().copy(), np.zeros(len(table), bool)
     tags = [t for name in ("building", "building:part") if (t := tag(table, name)) is not None]
     if tags:
@@ -77,7 +80,10 @@ def _buildings(table: Any, account: Account) -> Any:
         shapes[outlines] = [shapely.Polygon(line) for line in shapes[outlines]]
     are_flat = shapely.get_dimensions(shapes) < 2
     table = account.drop(table.set_geometry(shapes, crs=table.crs), are_flat, "points and lines")
-    return account.drop(table, are_others[~are_flat], "areas that are not tagged as buildings")
+    table = account.drop(table, are_others[~are_flat], "areas that are not tagged as buildings")
+    if (location := tag(table, "location")) is None:
+        return table
+    return account.drop(table, location.astype(str).isin(["underground"]), "underground")
 
 
 def _mended(shapes: Any, account: Account) -> Any:

@@ -105,9 +105,9 @@ class WallTable:
         x0, y0, x1, y1 = wall[X0] - x, wall[Y0] - y, wall[X1] - x, wall[Y1] - y
         left0, left1, squared = dx * y0 - dy * x0, dx * y1 - dy * x1, dx * dx + dy * dy
         along = ((dx * x0 + dy * y0) * left1 - (dx * x1 + dy * y1) * left0) / (left1 - left0)
-        share = along / squared
+        share = (along / squared).clamp(min=0)
         hits = ((left0 > 0) != (left1 > 0)) & (along > squared.sqrt() * -BEHIND)
-        share = torch.where(hits & (z + share * dz < wall[HEIGHT]), share.clamp(min=0), 1)
+        share = torch.where(hits & (z + share * dz < wall[HEIGHT]), share, 1)
         return start.new_ones(len(start)).scatter_reduce_(0, ray, share, "amin")
 
 

@@ -32,7 +32,7 @@ def derived(task: HotspotCoverage) -> dict[str, Any]:
 
 
 def spare(task: HotspotCoverage, config: Config) -> dict[str, Field]:
-    team, users, spots = config.n_uavs, config.n_users, task.n_hotspots
+    team, users, spots = config.n_uavs, config.n_users, task.n_hotspots or config.n_uavs
     return {
         "hotspot_position": Metric((spots, 2), *FINITE),
         "hotspot_velocity": State((spots, 2), *FINITE),

@@ -72,14 +72,14 @@ def _crossing(config: Shared, cell: int, start: Point, delta: Point) -> Any:
         x0, y0, x1, y1, height = _walls_from(config.walls, first, start)
         left0, left1 = y0 * dx - x0 * dy, y1 * dx - x1 * dy
         along = ((x0 * dx + y0 * dy) * left1 - (x1 * dx + y1 * dy) * left0) / (left1 - left0)
-        share = along / broadcast(squared)
+        share = where(along > 0, along / broadcast(squared), 0)
         hits = (bits_of(left0 > 0) ^ bits_of(left1 > 0)) & ((1 << min(WIDTH, stop - first)) - 1)
         hits &= bits_of(
             (along > np.sqrt(squared) * f32(-BEHIND)) & (share * dz + start[2] < height)
         )
         while hits:
             nearest, hits = min(nearest, lane_of(share, trailing_zeros(hits))), hits & (hits - 1)
-    return max(nearest, f32(0))
+    return nearest
 
 
 def _set_off(origin: Lanes, delta: Lanes, side: float, count: int) -> tuple[Lanes, ...]:

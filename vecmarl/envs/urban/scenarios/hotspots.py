@@ -11,7 +11,7 @@ from vecmarl.envs.urban.scenarios.base import CompiledScenario, check_settings
 class HotspotCoverage(CompiledScenario):
     """The team is paid the share of users whose SINR passes a threshold, as all UAVs interfere."""
 
-    n_hotspots: int = setting(3, 1, 64)
+    n_hotspots: int | None = setting(None, 1, 1024)
     hotspot_radius: float = setting(20.0, 0, 1e4)
     hotspot_speed: float = setting(1.5, 0, 1e3)
     ue_speed: float = setting(3.0, 0, 1e3)
