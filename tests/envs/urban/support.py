@@ -48,6 +48,16 @@ def hover(env, steps=1):
     return result
 
 
+def score(env, policy):
+    """The mean return of each row's first episode, and the last info."""
+    env.seed(0)
+    (obs, info), total = env.reset_all(), 0
+    for _ in range(env.info.horizon):
+        obs, reward, _, info = env.step_all(None, policy(obs, info))
+        total += reward.mean().item()
+    return total, info
+
+
 def scattered_city(seed, count=25, size=SIZE):
     """Boxes that share no edges, and overlap."""
     random = np.random.default_rng(seed)

@@ -5,19 +5,10 @@ import pytest
 import torch
 
 from tests.envs.urban import support
-from tests.envs.urban.support import FIELD, HOTSPOTS, act, make, placed
+from tests.envs.urban.support import FIELD, HOTSPOTS, act, make, placed, score
 from vecmarl.envs.urban import computing, energy, policies, radio, register_scenario, scenarios
 from vecmarl.envs.urban.scenarios import HotspotCoverage, Navigation
 from vecmarl.envs.urban.vectors import length
-
-
-def score(env, policy):
-    env.seed(0)
-    (obs, info), total = env.reset_all(), 0
-    for _ in range(env.info.horizon):
-        obs, reward, _, info = env.step_all(None, policy(obs, info))
-        total += reward.mean().item()
-    return total
 
 
 def blind(height, speed, share, obs, info):
@@ -33,13 +24,13 @@ def blind(height, speed, share, obs, info):
 @pytest.mark.parametrize("name", HOTSPOTS)
 def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observation(name):
     env = make(64, scenario=name, copy=False)
-    least = score(env, lambda *_: env.sample_actions())
-    most = score(env, lambda obs, _: policies.for_scenario(name)(obs, None))
+    least, _ = score(env, lambda *_: env.sample_actions())
+    most, _ = score(env, lambda obs, _: policies.for_scenario(name)(obs, None))
     assert most > least + 20
     shares = (1, 0.6)[: env.info.action_space.shape[0] - 2]
     for plan in itertools.product((50, 110, 150, 200), (0, 3), shares):
-        assert score(env, functools.partial(blind, *plan)) - least < 0.5 * (most - least)
-    alone = score(env, policies.nearest_hotspot)
+        assert score(env, functools.partial(blind, *plan))[0] - least < 0.5 * (most - least)
+    alone, _ = score(env, policies.nearest_hotspot)
     assert 0.3 < (alone - least) / (most - least) < 0.8
 
 

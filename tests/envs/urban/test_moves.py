@@ -3,8 +3,7 @@ from dataclasses import dataclass
 import pytest
 import torch
 
-from tests.envs.urban.support import HOTSPOTS, TASKS, make
-from tests.envs.urban.test_hotspots import score
+from tests.envs.urban.support import HOTSPOTS, TASKS, make, score
 from tests.helpers import assert_same
 from vecmarl.envs.urban.scenarios import Navigation
 
@@ -38,7 +37,7 @@ def test_the_moves_are_hovering_the_compass_up_and_down():
 @pytest.mark.parametrize("name", ["uav_navigation", "hotspot_offloading"])
 def test_the_baselines_lose_little_by_discrete_moves(name):
     envs = [make(32, scenario=name, action_format=form) for form in ("discrete", "continuous")]
-    discrete, continuous = (score(env, env.baselines()["scripted"]) for env in envs)
+    discrete, continuous = (score(env, env.baselines()["scripted"])[0] for env in envs)
     assert discrete > 0.75 * continuous
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.envs.urban import support
-from tests.envs.urban.support import ENGINES, FIELD, TASKS, act, hover, make, placed
+from tests.envs.urban.support import ENGINES, FIELD, TASKS, act, hover, make, placed, score
 from vecmarl.core.check_shapes import check_result, difference
 from vecmarl.envs.urban import computing, policies, radio, scenario_names, scenarios, vectors
 
@@ -14,16 +14,6 @@ ALIASES = {
     "uav_ue_los": "uav_navigation",
     "mec_offloading": "uavmec_offloading",
 }
-
-
-def play(env, policy):
-    """The mean return of each row's first episode, and the last info."""
-    env.seed(0)
-    (obs, info), total = env.reset_all(), 0
-    for _ in range(env.info.horizon):
-        obs, reward, _, info = env.step_all(None, policy(obs, info))
-        total += reward.mean().item()
-    return total, info
 
 
 def test_every_name_is_a_tested_task_or_an_alias_of_one():
@@ -37,13 +27,13 @@ def test_every_name_is_a_tested_task_or_an_alias_of_one():
 @pytest.mark.parametrize("name", TASKS)
 def test_the_scripted_policy_beats_hovering_which_beats_random_flight_and_a_crash(name):
     env = make(48, scenario=name)
-    scripted, info = play(env, policies.for_scenario(name))
-    hovering, _ = play(env, policies.hover)
-    wandering, _ = play(env, lambda obs, info: env.sample_actions())
-    crashing, _ = play(env, lambda obs, info: policies.hover(obs, info) - torch.tensor([0, 0, 12]))
+    scripted, info = score(env, policies.for_scenario(name))
+    hovering, _ = score(env, policies.hover)
+    wandering, _ = score(env, lambda obs, info: env.sample_actions())
+    crashing, _ = score(env, lambda obs, info: policies.hover(obs, info) - torch.tensor([0, 0, 12]))
     assert scripted > 1.1 * hovering + 1
     assert hovering > max(wandering, crashing)
-    climbing, _ = play(env, policies.climb)
+    climbing, _ = score(env, policies.climb)
     assert (climbing > 0.85 * scripted) == (name != "uav_lidar_navigation")
     assert info["truncated"].float().mean() > 0.95
     if name in EDGE:
