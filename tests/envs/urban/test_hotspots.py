@@ -6,23 +6,19 @@ import torch
 
 from tests.envs.urban import support
 from tests.envs.urban.support import FIELD, HOTSPOTS, act, make, placed, score
+from tests.helpers import ROOT
 from vecmarl.envs.urban import computing, energy, policies, radio, register_scenario, scenarios
 from vecmarl.envs.urban.scenarios import HotspotCoverage, Navigation
 from vecmarl.envs.urban.vectors import length
 
 
-def blind(height, speed, share, obs, info):
-    action = policies.hover(obs, info)
-    action[..., 0], action[..., 2], action[..., 3:] = (
-        speed,
-        height - info["position"][..., 2],
-        share,
-    )
-    return action
-
-
 @pytest.mark.parametrize("name", HOTSPOTS)
-def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observation(name):
+def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observation(
+    name, monkeypatch
+):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from scores import blind
+
     env = make(64, scenario=name, copy=False)
     least, _ = score(env, lambda *_: env.sample_actions())
     most, _ = score(env, lambda obs, _: policies.for_scenario(name)(obs, None))

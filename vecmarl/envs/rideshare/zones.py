@@ -16,8 +16,9 @@ def place_in_zones(trips: Any, zones: Any, account: Account) -> Any:
     (column, names, places), unknown = _places_by_zone(zones), []
     for role in ZONES:
         codes, distinct = trips[role].factorize()
-        unknown += [*_keys(distinct).difference(names)]
-        trips = trips.assign(**{role: np.append(names.get_indexer(_keys(distinct)), -1)[codes]})
+        keys = _keys(distinct)
+        unknown += [*keys.difference(names)]
+        trips = trips.assign(**{role: np.append(names.get_indexer(keys), -1)[codes]})
     why = (
         f"in a zone that has no shape, such as {unknown[0]!r:.30} in the zones' {column!r}"
         if unknown

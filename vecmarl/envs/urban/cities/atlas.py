@@ -26,10 +26,8 @@ class Atlas:
         grids = [city.grid for city in cities]
         axes = [past_the_borders(edges, 2 * edges[-1]) for grid in grids for edges in grid[:2]]
         walls = [city.walls_for_rays() for city in cities]
-        self.table, self.all_have_walls = (
-            WallTable(walls, cities[0].size, device),
-            None not in walls,
-        )
+        self.table = WallTable(walls, cities[0].size, device)
+        self.all_have_walls = None not in walls
         self.has_polygons = any(city.footprints is not None for city in cities)
         counts = np.array([len(edges) for edges in axes])
         cells = np.array([grid.heights.size for grid in grids])
