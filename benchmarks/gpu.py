@@ -49,9 +49,10 @@ def rates(name: str, engine: str, n_envs: int) -> list[Any]:
 if __name__ == "__main__":
     rows = [
         [name, engine, n_envs, *rates(name, engine, n_envs)]
-        for name in ("rideshare", "urban_uav")
+        for name in ("rideshare", "urban_uav", "battle")
         for engine, sizes in BATCHES.items()
         for n_envs in sizes
+        if (name, engine) != ("battle", "torch")
     ]
     header = ["simulator", "engine", "environments", "calls", "graph"]
     print_table(f"Env-steps/s on {torch.cuda.get_device_name()}", header, rows)

@@ -14,6 +14,11 @@ from vecmarl.envs.urban import City, scenarios
 DAYS = [[[0, -1, day, 0, 1, 1, 5], [1, 1, 2, 2, 3, 3, 9]] for day in range(3)]
 GIVEN = {"cities": [scattered_city(seed, 6) for seed in range(2)]}
 _SCENARIOS = {kind: name for name, kind in reversed(scenarios.BUILT_IN.items())}.values()
+_SIMULATORS = [
+    name
+    for name in registry.names()
+    if registry.is_simulator(name) and name not in scenarios.scenario_names()
+]
 
 # A simulator that is not named in these is tested with its defaults.
 _SMALL = {
@@ -75,7 +80,7 @@ class Case(NamedTuple):
 
 CASES = [
     Case(name, f"{name}-{label}", {**_SMALL.get(name, {}), **options})
-    for name in filter(registry.is_simulator, registry.names())
+    for name in _SIMULATORS
     for label, options in _VARIANTS.get(name, {"defaults": {}}).items()
 ]
 

@@ -12,8 +12,9 @@ from tests.helpers import ROOT
 
 MAY_IMPORT = {
     "core": set(),
-    "envs": {"core", "", *vecmarl.__all__} - {"Pool", "make", "register"},
+    "envs": {"core", "", *vecmarl.__all__} - {"Pool", "evaluate", "make", "register"},
     "wrappers": {"core"},
+    "rollouts": {"core"},
     "backends": {"core"},
     "pool": {"core", "backends"},
     "adapters": {"core", "wrappers"},

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from vecmarl.pool.pool import Pool as Pool
     from vecmarl.registry import make as make
     from vecmarl.registry import register as register
+    from vecmarl.rollouts import evaluate as evaluate
 
 __version__ = "0.1.0"
 
@@ -40,13 +41,14 @@ _HOMES = {
     "Simulator": "core.simulator",
     "VectorizedEnvironment": "core.environment",
     "check_env": "core.check",
+    "evaluate": "rollouts",
     "make": "registry",
     "register": "registry",
     "setting": "core.settings",
     **dict.fromkeys(("Action", "GlobalState", "Metric", "Observation"), "core.fields"),
     **dict.fromkeys(("Scratch", "State"), "core.fields"),
 }
-_SUBPACKAGES = ("adapters", "distributed", "envs", "wrappers")
+_SUBPACKAGES = ("adapters", "distributed", "envs", "rollouts", "wrappers")
 
 __all__ = list(_HOMES)
 

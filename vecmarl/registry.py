@@ -1,5 +1,6 @@
 """Environments by name. Factories are imported only when they are asked for."""
 
+import functools
 import pkgutil
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -40,23 +41,39 @@ def register(name: str, factory: Factory | str) -> None:
 def make(
     name: str, n_envs: int = 1, seed: int | None = None, **options: Any
 ) -> "VectorizedEnvironment":
-    """Builds `n_envs` of the named environment. `options` go to its factory.
+    """Builds `n_envs` of the named environment, or of an urban scenario.
 
-    Simulators take `device`, `engine`, `copy`, `validate` and `first_env` beside their own.
+    `help(type(env))` lists a simulator's own options. All simulators also take these:
+
+    Args:
+        seed: `None` takes one from the operating system.
+        device="cpu": where tensors live.
+        engine="auto": "fused" (compiled), "python" (for a debugger) or "torch" (tensor code).
+        copy=True: with `False`, results are views that are valid until the next call.
+        validate=True: `False` skips the checks on values, which cost a sync on a GPU.
+        first_env=0: the index of row 0, so that a batch can be part of a larger one.
+        discount=None: `env.info.gamma`, if not the simulator's own.
     """
     return find_factory(name)(n_envs=n_envs, seed=seed, **options)
 
 
 def names() -> list[str]:
-    return [*_BUILT_IN, *_registered]
+    from vecmarl.envs.urban import scenario_names
+
+    return list(dict.fromkeys([*_BUILT_IN, *_registered, *scenario_names()]))
 
 
 def find_factory(name: str) -> Factory:
-    factory = {**_BUILT_IN, **_registered}[check_choice("environment", name, names())]
+    factory = {**_BUILT_IN, **_registered}.get(name) if isinstance(name, str) else None
+    if factory is None:
+        scenario = check_choice("environment", name, names())
+        return functools.partial(find_factory("urban_uav"), scenario=scenario)
     return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
 
 
 def is_simulator(name: str) -> bool:
     from vecmarl.core.simulator import Simulator
 
-    return isinstance(factory := find_factory(name), type) and issubclass(factory, Simulator)
+    factory = find_factory(name)
+    is_scenario = name not in _BUILT_IN and name not in _registered
+    return is_scenario or (isinstance(factory, type) and issubclass(factory, Simulator))

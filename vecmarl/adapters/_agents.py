@@ -10,11 +10,10 @@ from torch import Tensor
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of
 from vecmarl.core.errors import check_choice
-from vecmarl.core.masks import select
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.reports import STRUCTURAL, Report
-from vecmarl.core.spaces import Leaf, is_grouped, layout
+from vecmarl.core.spaces import is_grouped
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
 
@@ -82,20 +81,3 @@ def unbatched_info(report: Report, mdp: MDPInfo, agent: str | None) -> Info:
 def warn_of_unbatched(library: str) -> None:
     message = f"{library} gets only tensors: read the rest of obs and info from env.unbatched"
     warnings.warn(message, stacklevel=3)
-
-
-def last_observations(mdp: MDPInfo, obs: Tree, info: Info, ended: Tensor) -> Tree:
-    """`obs`, with `final_obs` for the `[E, A]` agents that `ended` and went straight on."""
-
-    def last(leaf: Leaf, current: Tensor, final: Tensor) -> Tensor:
-        return select(ended[:, leaf.columns], final, current)
-
-    return map_leaves(last, layout(mdp.observation_space, mdp), obs, info["final_obs"])
-
-
-def endings(absorbing: Any, info: Info) -> tuple[Any, Any]:
-    """`[E, A]` flags of whose episode has ended, by termination and by truncation."""
-    nobody = info["agent_mask"] & False
-    own_cut = info.get("agent_truncated", nobody)
-    terminated = info.get("agent_absorbing", nobody) | (absorbing[:, None] & ~own_cut)
-    return terminated, (own_cut | info["truncated"][:, None]) & ~terminated

@@ -1,6 +1,5 @@
 """A multi-agent environment as one learner sees it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,16 +7,16 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import Seat, endings, last_observations
+from vecmarl.adapters._agents import Seat
 from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.endings import endings, last_observations
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of
 from vecmarl.core.errors import check_shape
 from vecmarl.core.masks import as_tensor
-from vecmarl.core.spaces import Leaf, bounds, layout
+from vecmarl.core.policies import Policy
+from vecmarl.core.spaces import Leaf, bounds, layout, space_of
 from vecmarl.core.trees import Tree, map_leaves
-
-Policy = Callable[[Tree, Info], Tree]
 
 
 class Learner:
@@ -39,7 +38,9 @@ class Learner:
 
     def space(self, space: spaces.Space) -> spaces.Space:
         seat = self.seat(space)
-        return _team_space(layout(space, self.env.info)) if seat is None else seat.space
+        if seat is None:
+            return space_of(map_leaves(_team_space, layout(space, self.env.info)))
+        return seat.space
 
     def reset(self, mask: Any, state: Any = None, **choices: Any) -> tuple[Tree, Info]:
         self._latest = self.env.reset_all(mask, state, **choices)
@@ -84,13 +85,8 @@ class Learner:
         return everyone
 
 
-def _team_space(node: Tree) -> spaces.Space:
+def _team_space(node: Leaf) -> spaces.Space:
     """The space of `[A, ...]` values."""
-    if isinstance(node, dict):
-        return spaces.Dict([(key, _team_space(part)) for key, part in node.items()])
-    if isinstance(node, tuple):
-        return spaces.Tuple([_team_space(part) for part in node])
-    assert isinstance(node, Leaf)
     low, high = (np.broadcast_to(bound, node.shape).copy() for bound in bounds(node.space))
     if isinstance(node.space, spaces.Box):
         return spaces.Box(low, high, dtype=node.space.dtype.type)  # type: ignore[union-attr]

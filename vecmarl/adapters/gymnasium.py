@@ -10,15 +10,17 @@ import torch
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from vecmarl.adapters._agents import last_observations, to_numpy, unbatched_info
+from vecmarl.adapters._agents import to_numpy, unbatched_info
 from vecmarl.adapters._infos import gathered, marked, objects
-from vecmarl.adapters._learner import Learner, Policy
+from vecmarl.adapters._learner import Learner
+from vecmarl.core.endings import last_observations
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, ledger_of, reporter_of
 from vecmarl.core.errors import EnvError, check_choice, check_integer, stated
 from vecmarl.core.masks import as_mask, as_seeds, select
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.options import check_options
+from vecmarl.core.policies import Policy
 from vecmarl.core.reports import EVENTS, Report, WholeOptions
 from vecmarl.core.trees import Tree, at, leaves, put_at
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecmarl.adapters._agents import Seat, as_reported, endings, split_metrics
+from vecmarl.adapters._agents import Seat, as_reported, split_metrics
 from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.endings import endings
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, reporter_of
 from vecmarl.core.errors import check_choice, import_extra

@@ -36,6 +36,7 @@ class Batch:
         chosen = {}
         if options is not None:
             chosen = check_options(options, ledger.declared, mask, self._gate.validates)
+        ledger.part_from_copies()
         if saved is None:
             ledger.begin(mask)
         else:

@@ -4,7 +4,7 @@ import functools
 import io
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.check_shapes import check_result, difference, require
 from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.errors import check_integer
 from vecmarl.core.masks import select
 from vecmarl.core.reports import EVENTS
 from vecmarl.core.trees import Tree, leaves, map_leaves
@@ -22,15 +23,35 @@ from vecmarl.core.trees import Tree, leaves, map_leaves
 Env = VectorizedEnvironment
 _ROWS = 4
 _SHORT = 6
+_RULES = {
+    1: "masked out means untouched",
+    2: "no automatic reset",
+    3: "reproducibility",
+    4: "results are the caller's",
+    5: "bad input changes nothing",
+    6: "snapshots",
+}
 
 
-def check_env(factory: Callable[..., Env], *, max_steps: int = 300) -> None:
+def check_env(
+    factory: Callable[..., Env], *, max_steps: int = 300, skip: int | Iterable[int] = ()
+) -> None:
     """Raises an `AssertionError` that names the first rule that the environment breaks.
 
     Args:
         factory: called as `factory(n_envs=, seed=)`, three times.
         max_steps: how long to wait for an ending, without which rule 2 is only partly tested.
+        skip: the numbers of rules to leave out. With 3 go all comparisons of two runs.
     """
+    listed = skip if isinstance(skip, Iterable) and not isinstance(skip, str) else [skip]
+    skipped = {check_integer("a rule to skip", number, 1, len(_RULES)) for number in listed}
+    repeats = 3 not in skipped
+
+    def check(number: int, test: Callable[..., None], *arguments: Any) -> None:
+        if number not in skipped:
+            with _rule(f"rule {number} ({_RULES[number]})"):
+                test(*arguments)
+
     with ExitStack() as stack:
         generators = _global_generators()
         env, twin, small = (
@@ -38,31 +59,23 @@ def check_env(factory: Callable[..., Env], *, max_steps: int = 300) -> None:
         )
         with _rule("the interface"):
             require(env.number == _ROWS, f"n_envs={_ROWS} gave number={env.number}")
-        with _rule("rule 2 (no automatic reset)"):
-            _never_reset(env)
+        check(2, _never_reset, env)
         with _rule("the interface"):
             same_start = difference(_copy(env.reset_all()), _copy(twin.reset_all()))
             check_result(env, *env.reset_all())
             obs, reward, absorbing, info = env.step_all(None, env.sample_actions())
             check_result(env, obs, info, reward, absorbing)
-        with _rule("rule 3 (reproducibility)"):
-            require(generators == _global_generators(), "a global random generator was used")
-        with _rule("rule 4 (results are the caller's)"):
-            _ownership(env)
-        with _rule("rule 1 (masked out means untouched)"):
-            _masked_rows_rest(env)
-        with _rule("rule 2 (no automatic reset)"):
-            _finished_rows_rest(env, max_steps)
-        with _rule("rule 3 (reproducibility)"):
-            require(not same_start, f"two environments with one seed differ in {same_start}")
-            _reproducible(env, twin, small)
-            require(generators == _global_generators(), "a global random generator was used")
-        with _rule("rule 1 (masked out means untouched)"):
-            _pauses_leave_no_trace(env, twin)
-        with _rule("rule 5 (bad input changes nothing)"):
-            _bad_input(env, twin)
-        with _rule("rule 6 (snapshots)"):
-            _snapshots(env, twin)
+        check(3, _generators_rest, generators)
+        check(4, _ownership, env)
+        check(1, _masked_rows_rest, env)
+        check(2, _finished_rows_rest, env, max_steps)
+        check(3, require, not same_start, f"two environments with one seed differ in {same_start}")
+        check(3, _reproducible, env, twin, small)
+        check(3, _generators_rest, generators)
+        if repeats:
+            check(1, _pauses_leave_no_trace, env, twin)
+        check(5, _bad_input, env, twin, repeats)
+        check(6, _snapshots, env, twin, repeats)
 
 
 @contextmanager
@@ -72,6 +85,10 @@ def _rule(name: str) -> Iterator[None]:
     except Exception as error:
         cause = error if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
         raise AssertionError(f"{name} is broken: {cause}") from error
+
+
+def _generators_rest(before: list[Any]) -> None:
+    require(before == _global_generators(), "a global random generator was used")
 
 
 def _global_generators() -> list[Any]:
@@ -244,8 +261,8 @@ def _reproducible(*envs: Env) -> None:
         require(bool(shifted), "seed 1 plays the episodes of seed 0, one row further on")
 
 
-def _bad_input(env: Env, twin: Env) -> None:
-    _restart(env)
+def _bad_input(env: Env, twin: Env, repeats: bool) -> None:
+    before = _restart(env)
     _restart(twin)
     action = _copy(twin.sample_actions())
     calls: dict[str, Callable[[], Any]] = {
@@ -259,8 +276,17 @@ def _bad_input(env: Env, twin: Env) -> None:
         calls["an action outside the space"] = lambda: env.step_all(None, spoiled)
     for what, call in calls.items():
         _refuses(call, what)
-    _same(env, _step(twin, None, action), _step(env, None, action), "a refused call moved a row")
+    if repeats:
+        _same(
+            env, _step(twin, None, action), _step(env, None, action), "a refused call moved a row"
+        )
+        _far_actions(env, twin)
+    else:
+        _same(env, before, _reset(env, _mask(env)), "a refused call moved a row")
+    _forbidden_actions(env)
 
+
+def _far_actions(env: Env, twin: Env) -> None:
     def far(leaf: ActionLeaf, tensor: Tensor) -> Tensor:
         bounded = leaf.continuous and bool(leaf.high.isfinite().all())
         return (leaf.high + leaf.high.abs() + 1).expand(leaf.shape) if bounded else tensor
@@ -268,7 +294,6 @@ def _bad_input(env: Env, twin: Env) -> None:
     action = map_leaves(far, env._gate.actions.tree, twin.sample_actions())
     clipped = map_leaves(ActionLeaf.clip, env._gate.actions.tree, action)
     _same(env, _step(twin, None, clipped), _step(env, None, action), "an action was not clipped")
-    _forbidden_actions(env)
 
 
 def _forbidden_actions(env: Env) -> None:
@@ -282,7 +307,7 @@ def _forbidden_actions(env: Env) -> None:
     _same(env, flags[acting], ~legal.all(-1)[acting], "invalid_action does not follow action_mask")
 
 
-def _snapshots(env: Env, twin: Env) -> None:
+def _snapshots(env: Env, twin: Env, repeats: bool) -> None:
     _restart(env)
     for _ in range(_SHORT):
         now = _step(env, _mask(env, 0, 1, 2), env.sample_actions())
@@ -304,7 +329,8 @@ def _snapshots(env: Env, twin: Env) -> None:
         restored = _reset(twin, state=_rows(snapshot, order))
         _same(env, _rows(_seen(now), order), restored, "restored rows look different")
         _same(env, _rows(snapshot, order), twin.snapshot(), "restoring changed the state")
-        _same(env, _rows(future, order), _play(twin)[0], "restored rows went on differently")
+        if repeats:
+            _same(env, _rows(future, order), _play(twin)[0], "restored rows went on differently")
     before, mask = _reset(twin), _mask(twin, 1)
     after = _reset(twin, mask, state=snapshot)
     _same(env, _rows(before, ~mask), _rows(after, ~mask), "a masked-out row was restored")

@@ -1,5 +1,6 @@
 """The masked interface."""
 
+import functools
 import weakref
 from collections.abc import Mapping
 from copy import deepcopy
@@ -18,6 +19,7 @@ from vecmarl.core.gate import Gate
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import Option
+from vecmarl.core.policies import Policy
 from vecmarl.core.reports import Reporter
 from vecmarl.core.snapshots import Format, Stamps
 from vecmarl.core.spaces import observation_bytes
@@ -78,6 +80,11 @@ class VectorizedEnvironment:
     def info(self) -> MDPInfo:
         return self._mdp_info
 
+    @functools.cached_property  # which, unlike a property, a subclass may assign
+    def config(self) -> dict[str, Any]:
+        """By name, the options that it was made with, defaults included."""
+        return {}
+
     @property
     def unwrapped(self) -> "VectorizedEnvironment":
         """The innermost environment."""
@@ -129,6 +136,10 @@ class VectorizedEnvironment:
         """Uniform legal actions for all rows, from a stream that episodes do not use."""
         return self._batch().engine.sample()
 
+    def baselines(self) -> dict[str, Policy]:
+        """Scripted `policy(obs, info)` by name."""
+        return {}
+
     def seed(self, seed: int | None) -> None:
         """Restarts the random streams: the next resets play episode 0."""
         self._ledger.seed(seed)
@@ -169,6 +180,11 @@ class VectorizedEnvironment:
         self._gate.close()
         self._made_batch = None
 
+    def __repr__(self) -> str:
+        shown = {"n_envs": getattr(self, "_n_envs", None), **self._summary()}
+        parts = [f"{name}={_short(value)}" for name, value in shown.items() if value is not None]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
     def __enter__(self: Self) -> Self:
         return self
 
@@ -206,6 +222,10 @@ class VectorizedEnvironment:
         return [type(self).__name__, self.info.horizon, self.info.agents]
 
     # What the package's own environments replace.
+
+    def _summary(self) -> dict[str, Any]:
+        """The few options that `repr` shows."""
+        return {}
 
     def _make_ledger(self, seed: int | None, first: int, options: Mapping[str, Option]) -> Ledger:
         return Ledger(self._n_envs, seed, first, self.info.horizon, options, self.info.device)
@@ -249,6 +269,11 @@ class VectorizedEnvironment:
     def _format(self) -> Format:
         self._made_format = self._made_format or self._make_format()
         return self._made_format
+
+
+def _short(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 48 and "\n" not in text else f"<{type(value).__name__}>"
 
 
 # What the rest of the package may know of an environment, beside its public members.

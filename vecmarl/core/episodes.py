@@ -1,5 +1,6 @@
 """Each row's clock, flags, options and place in its random stream."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys,
 RESET, STEP, OBSERVE = 0, 1, 2
 # The child of a row's key that `sample_actions` uses. Episodes count up from -1.
 SAMPLES = -2
+_NO_PROCESS = -1
 
 # `[E]` booleans. A ledger on the CPU takes arrays too.
 Flags = Tensor | np.ndarray
@@ -68,6 +70,8 @@ class Episode:
 class Ledger:
     """The book-keeping that all environments share. Tensors are only ever changed in place."""
 
+    _drawn_in: int | None = None  # the process that took a seed from the system, until a reset
+
     def __init__(
         self,
         n_envs: int,
@@ -90,7 +94,9 @@ class Ledger:
         self.seed(seed)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_views": None}  # a copied view would not follow its tensor
+        drawn_in = self._drawn_in and _NO_PROCESS
+        # A copied view would not follow its tensor.
+        return {**self.__dict__, "_views": None, "_drawn_in": drawn_in}
 
     @property
     def views(self) -> Rows:
@@ -142,6 +148,16 @@ class Ledger:
         rows.index.copy_(index)
         rows.episode.fill_(-1)
         rows.samples.zero_()
+        self._drawn_in = os.getpid() if seed is None else None
+
+    def part_from_copies(self) -> None:
+        """Nobody chose an unseeded environment's episodes, so a copy or fork draws its own."""
+        if self._drawn_in is None or torch.compiler.is_compiling() or self.rows.key.is_meta:
+            return
+        if (self.rows.episode >= 0).any():
+            self._drawn_in = None
+        elif self._drawn_in != os.getpid():
+            self.seed(None)
 
     def reseed(self, mask: Tensor, seeds: Tensor) -> None:
         """Puts the masked rows in episode 0 of the streams of `seeds`."""

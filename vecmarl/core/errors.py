@@ -58,14 +58,31 @@ class NotResetError(RuntimeError, ValueError):
     """The mask selects an environment that has no episode yet."""
 
 
+# What other libraries call the same thing.
+_SYNONYMS = (
+    ("n_drivers", "n_uavs", "allies", "n_agents", "num_agents", "agents"),
+    ("discount", "gamma", "discount_factor"),
+    ("max_steps", "episode_limit", "horizon", "max_cycles", "max_episode_steps", "time_limit"),
+    ("n_envs", "batch_size"),
+    ("map_name", "map"),
+)
+_ADVICE = {"render_mode": "none is needed, since render_all(record=True) returns frames"}
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
-    """A message for a misspelt name, with the nearest known one."""
-    known = sorted(known)
+    """A message for a wrong name, with the one that was meant if that is plain."""
+    known, given = sorted(known), str(name).lower()
     if not known:
         return f"unknown {kind} {name!r}: there are none"
     lowered = {each.lower(): each for each in known}
-    nearest = lowered[difflib.get_close_matches(str(name).lower(), lowered, n=1, cutoff=0.0)[0]]
-    return f"unknown {kind} {name!r}: did you mean {nearest!r}? Known: {', '.join(known)}"
+    meant = [given] if given in lowered else []
+    meant += [each for words in _SYNONYMS if given in words for each in words if each in lowered]
+    # One slip is a quarter of a short word.
+    meant += difflib.get_close_matches(given, lowered, 1, 0.8 if len(given) > 5 else 0.75)
+    hint = f": did you mean {lowered[meant[0]]!r}?" if meant else "."
+    if given in _ADVICE and kind == "option":
+        hint = f": {_ADVICE[given]}."
+    return f"unknown {kind} {name!r}{hint} Known: {', '.join(known)}"
 
 
 def check_keywords(given: Iterable[str], known: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ from vecmarl.core.fields import Metric
 from vecmarl.core.metrics import Metrics
 
 
-@dataclass(init=False)
+@dataclass(init=False, repr=False)
 class MDPInfo:
     """Spaces are those of one agent. Where groups differ in them, they are a `Dict` by group.
 
@@ -32,7 +32,7 @@ class MDPInfo:
     groups: dict[str, list[str]]
     state_space: spaces.Space | None
     shared_metrics: tuple[str, ...]
-    metrics: Metrics = field(compare=False, repr=False)
+    metrics: Metrics = field(compare=False)
 
     def __init__(
         self,
@@ -66,6 +66,31 @@ class MDPInfo:
         self.state_space = state_space
         self.shared_metrics = tuple(shared_metrics)
         self.metrics = Metrics({} if metrics is None else metrics, self)
+
+    def __repr__(self) -> str:
+        spaces = {"obs": self.observation_space, "action": self.action_space}
+        if self.state_space is not None:
+            spaces["state"] = self.state_space
+        team = ", ".join(f"{len(agents)} {group}" for group, agents in self.groups.items())
+        parts = [f"{name}={_brief(space)}" for name, space in spaces.items()]
+        parts += [f"horizon={self.horizon}", f"gamma={self.gamma}", f"device={self.device}"]
+        return f"MDPInfo(agents=[{team}], {', '.join(parts)})"
+
+
+def _brief(space: spaces.Space) -> str:
+    """Without the bounds, which may be thousands."""
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {_brief(part)}" for key, part in space.items()) + "}"
+    if isinstance(space, spaces.Tuple):
+        return f"({', '.join(map(_brief, space))})"
+    if isinstance(space, spaces.Box):
+        return f"{space.dtype}{list(space.shape)}"
+    return text if len(text := repr(space)) < 50 else f"{type(space).__name__}{space.shape}"
+
+
+def check_discount(discount: float | None) -> dict[str, float]:
+    """The keyword of `MDPInfo`, if one is given."""
+    return {} if discount is None else {"gamma": check_number("discount", discount, 0, 1)}
 
 
 def check_device(device: torch.device | str) -> torch.device:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import inspect
 import math
+import textwrap
 import typing
 from collections.abc import Mapping
 from copy import deepcopy
@@ -18,7 +20,7 @@ from vecmarl.core.errors import (
     check_number,
 )
 
-COMMON = ("n_envs", "seed", "device", "engine", "copy", "validate", "first_env")
+COMMON = ("n_envs", "seed", "device", "engine", "copy", "validate", "first_env", "discount")
 _hints = functools.lru_cache(256)(typing.get_type_hints)
 
 
@@ -80,6 +82,21 @@ def defaults(config: Any) -> dict[str, Any]:
         is_real = field.type in (float, "float") and type(value) is int
         found[field.name] = float(value) if is_real else value
     return found
+
+
+def listing(title: str, kind: type) -> str:
+    """For `help`: the keywords that make a `kind`, each with its default and what it may be."""
+    lines = []
+    fields = {f.name: f for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}
+    for name, keyword in inspect.signature(kind).parameters.items():
+        line = name if keyword.default is keyword.empty else f"{name}={keyword.default!r}"
+        if field := fields.get(name):
+            if typing.get_origin(field.type) is Literal:
+                line += f"  ({', '.join(map(repr, typing.get_args(field.type)))})"
+            elif math.isfinite(min(limits := field.metadata.get("range", (math.inf,)))):
+                line += "  ({:g} to {:g})".format(*limits)
+        lines.append(textwrap.fill(line, 92, initial_indent=" " * 4, subsequent_indent=" " * 8))
+    return "\n".join([f"{title}:", *lines, "\n"]) if lines else ""
 
 
 def values(config: Any) -> dict[str, Any]:

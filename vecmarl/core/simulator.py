@@ -1,7 +1,8 @@
 """`Simulator`: rules written once, for one environment, and everything else derived."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -11,22 +12,20 @@ import torch
 from vecmarl.core import settings
 from vecmarl.core.declaration import Declaration
 from vecmarl.core.driver import Rules
-from vecmarl.core.engine import Engine, HookEngine, Info, State
+from vecmarl.core.engine import Engine, HookEngine, State
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.episodes import Episode
-from vecmarl.core.errors import check_choice, check_integer
+from vecmarl.core.errors import check_choice, check_integer, stated
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation
 from vecmarl.core.kernels.kernel import Target
 from vecmarl.core.kernels.linker import survey
 from vecmarl.core.kernels.table import can_share
-from vecmarl.core.mdp_info import MDPInfo, check_device
+from vecmarl.core.mdp_info import MDPInfo, check_device, check_discount
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import Option
 from vecmarl.core.rule_engine import Program, RuleEngine
 from vecmarl.core.snapshots import Format, Stamps
-from vecmarl.core.trees import Tree
 
-Policy = Callable[[Tree, Info], Tree]
 # Beside the fields, results are held twice with `copy=True`: the caller's last and the next.
 _HELD_RESULTS, _TENSOR_CODE_COPIES = 2, 5
 _GRAIN_BYTES = 1 << 17
@@ -64,14 +63,16 @@ class Simulator(VectorizedEnvironment):
         Config: a dataclass of the options that `make` takes.
         version: that of its snapshots. When saved fields change, raise it and extend `migrate`.
         checks_bounds: whether compiled rules raise at a wrong index or a division by zero.
-        config: by name, the options that this one was made with, defaults included.
     """
 
     Config: ClassVar[type] = _NoOptions
     rules: Rules
-    config: dict[str, Any]
     version = 1
     checks_bounds = True
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.__doc__ = f"{inspect.cleandoc(cls.__doc__ or '')}\n\n{cls._help()}".lstrip()
 
     def __init__(
         self,
@@ -87,14 +88,20 @@ class Simulator(VectorizedEnvironment):
     ) -> None:
         device, first_env = check_device(device), check_integer("first_env", first_env, 0, 2**62)
         batch = range(first_env, first_env + check_integer("n_envs", n_envs, 1, 2**62))
+        # A simulator that has an option of this name keeps it.
+        discount = (
+            None if "discount" in self._own_options(options) else options.pop("discount", None)
+        )
+        gamma, given = check_discount(discount), {**options, **stated(discount=discount)}
         self._engine_name = choose_engine(engine, device, self._has_tensor_code(options))
         with torch.inference_mode(False):
             self._config = config = self._configure(options, batch, device)
             self._declaration = declaration = Declaration(self.fields(config))
         if not isinstance(getattr(self, "rules", None), Rules):
             raise TypeError(f"{type(self).__name__} needs rules = Rules(reset, step, observe)")
-        vars(self).setdefault("config", self._options())
-        info = MDPInfo(**{**declaration.described(), "device": device, **self.mdp(config)})
+        vars(self).setdefault("config", {**self._options(), **stated(discount=discount)})
+        self._given = {name: {**given, **self._options()}[name] for name in given}
+        info = MDPInfo(**{**declaration.described(), "device": device, **self.mdp(config), **gamma})
         if len(info.agents) != declaration.n_agents:
             raise ValueError(f"the action has {declaration.n_agents} agents, not {info.agents}")
         check_fits(len(batch), self._bytes_per_env(copy), device)
@@ -115,18 +122,20 @@ class Simulator(VectorizedEnvironment):
         """uint8 `[H, W, 3]`, from copies of one row's saved fields, options and `clock`."""
         raise NotImplementedError(f"{type(self).__name__} has no picture: define picture")
 
-    def baselines(self) -> dict[str, Policy]:
-        """Scripted `policy(obs, info)` by name, for `vecmarl demo`."""
-        return {}
-
     def migrate(self, version: int, state: State) -> State:
         """The saved fields `[E, ...]` of a snapshot of `version`, as the next version has them."""
         raise ValueError(f"{type(self).__name__} has no migration from version {version}")
 
-    def __repr__(self) -> str:
-        given = {"n_envs": self.number, "engine": self._engine_name, **self._options()}
-        parts = [f"{name}={value!r:.40}" for name, value in given.items() if value is not None]
-        return f"{type(self).__name__}({', '.join(parts)})"
+    @classmethod
+    def _help(cls) -> str:
+        own = settings.listing("Options", cls.Config)
+        return f"{own}Common options: {', '.join(settings.COMMON)}. See help(vecmarl.make)."
+
+    def _summary(self) -> dict[str, Any]:
+        return {"engine": self._engine_name, **self._given} if "_given" in vars(self) else {}
+
+    def _own_options(self, options: dict[str, Any]) -> list[str]:
+        return list(settings.defaults(self.Config))
 
     def _has_tensor_code(self, options: dict[str, Any]) -> bool:
         return type(self)._step is not VectorizedEnvironment._step

@@ -64,6 +64,13 @@ def layout(space: spaces.Space, info: MDPInfo) -> Tree:
     return descend(space, (), None)
 
 
+def space_of(tree: Tree) -> spaces.Space:
+    """Of spaces that are nested as a `layout` is."""
+    if isinstance(tree, dict):  # as pairs, which Gymnasium leaves in their order
+        return spaces.Dict([(key, space_of(part)) for key, part in tree.items()])
+    return spaces.Tuple(map(space_of, tree)) if isinstance(tree, tuple) else tree
+
+
 def bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
     """The least and greatest value of each entry, both included."""
     if isinstance(space, spaces.Box):

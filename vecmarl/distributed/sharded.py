@@ -65,10 +65,15 @@ class Sharded(VectorizedEnvironment):
         self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
         seed = secrets.randbits(64) if seed is None else seed
         factory = functools.partial(registry.find_factory(name), seed=seed, **options)
+        config = dict(options)
         if registry.is_simulator(name):
             # Mistakes show at once, and the schedule is held against the whole batch.
-            factory(n_envs=n_envs, first_env=first_env, device="meta", engine="auto")
+            config = factory(
+                n_envs=n_envs, first_env=first_env, device="meta", engine="auto"
+            ).config
             factory = functools.partial(factory, copy=False)
+        vars(self).setdefault("config", config)
+        self._shown = {"name": name, "n_shards": n_shards}
         edges = [n_envs * shard // n_shards for shard in range(n_shards + 1)]
         self._spans = [slice(*pair) for pair in zip(edges, edges[1:])]  # noqa: RUF007
         recipes = [
@@ -225,6 +230,9 @@ class Sharded(VectorizedEnvironment):
             span = self._spans[shard]
             raise failure(dict.fromkeys(range(span.start, span.stop), str(fault)))
         return built
+
+    def _summary(self) -> dict[str, Any]:
+        return vars(self).get("_shown", {})
 
     def _ready(self, env_mask: Any) -> Tensor:
         self._gate.check_open()

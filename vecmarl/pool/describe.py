@@ -1,6 +1,7 @@
 """From what the workers say about their environments to an `MDPInfo`."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from gymnasium import spaces
 
 from vecmarl.backends.spec import Space, Spec
 from vecmarl.core.mdp_info import MDPInfo
+from vecmarl.core.spaces import space_of
 from vecmarl.core.trees import Tree, map_leaves
 
 
@@ -62,11 +64,11 @@ def _narrowed(space: Space) -> Space:
         return Space.of(space.kind, space.shape, np.float32, *space.bounds)
 
 
-def _gymnasium_space(space: Tree) -> spaces.Space:
-    if isinstance(space, dict):  # as pairs, which Gymnasium leaves in their order
-        return spaces.Dict([(key, _gymnasium_space(part)) for key, part in space.items()])
-    if isinstance(space, tuple):
-        return spaces.Tuple(map(_gymnasium_space, space))
+def _gymnasium_space(tree: Tree) -> spaces.Space:
+    return space_of(map_leaves(_gymnasium_leaf, tree))
+
+
+def _gymnasium_leaf(space: Any) -> spaces.Space:
     low, high = space.bounds
     if space.kind == "Box":
         return spaces.Box(low, high, space.shape, space.dtype)

@@ -1,5 +1,6 @@
 """Environments of other libraries behind the masked interface, in workers or in this process."""
 
+import dataclasses
 import logging
 import os
 import pickle
@@ -25,9 +26,10 @@ from vecmarl.core.errors import (
     check_number,
     failure,
     report,
+    stated,
 )
 from vecmarl.core.masks import all_true, as_mask, as_seeds
-from vecmarl.core.mdp_info import check_device
+from vecmarl.core.mdp_info import check_device, check_discount
 from vecmarl.core.memory import check_fits
 from vecmarl.core.streams import row_keys
 from vecmarl.core.trees import Tree, map_leaves
@@ -40,7 +42,7 @@ from vecmarl.pool.describe import common_spec, mdp_info, to_device
 from vecmarl.pool.dispatch import Dispatch
 from vecmarl.pool.interpreter import Interpreter
 from vecmarl.pool.local import LocalCrew, copied
-from vecmarl.pool.recipes import recipes
+from vecmarl.pool.recipes import name_of, recipes
 from vecmarl.pool.reporter import PoolReporter
 
 _MAX_ENVS = 1 << 16
@@ -66,6 +68,7 @@ class Pool(VectorizedEnvironment):
         env_kwargs: keywords for `env_fn`.
         multi_agent: a Gymnasium environment's `Tuple` spaces hold one entry for each agent.
         reseed: with `False`, only a row's first reset, and one with `seeds=`, passes a seed.
+        discount: `info.gamma`, if not the environment's own or 0.99.
     """
 
     def __init__(
@@ -83,6 +86,7 @@ class Pool(VectorizedEnvironment):
         *,
         multi_agent: bool = False,
         reseed: bool = True,
+        discount: float | None = None,
     ) -> None:
         if os.name != "posix":
             raise NotImplementedError("a pool needs Linux or macOS. On Windows, use WSL")
@@ -91,6 +95,7 @@ class Pool(VectorizedEnvironment):
         timeout = check_number("timeout", timeout, 0.001)
         self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
         device, copy = check_device(device), check_flag("copy", copy)
+        gamma: Any = check_discount(discount)
         seed = secrets.randbits(64) if seed is None else seed
         keys = row_keys(seed, torch.arange(n_envs, device=_CPU)).tolist()
         self._first_seeds = [episode_seed(key, 0) for key in keys]
@@ -110,7 +115,8 @@ class Pool(VectorizedEnvironment):
             spec = common_spec(self._build())
             tables = Tables(spec, n_envs)
             check_fits(n_envs, 3 * tables.size // n_envs, _CPU)  # shared, shown and handed out
-            super().__init__(mdp_info(spec, device), n_envs, seed=seed, copy=copy)
+            info = mdp_info(dataclasses.replace(spec, **gamma), device)
+            super().__init__(info, n_envs, seed=seed, copy=copy)
             with torch.inference_mode(False):
                 self._host_actions = PoolActions(spec, n_envs)
                 memory = crew.share(spec, tables.size)
@@ -122,6 +128,11 @@ class Pool(VectorizedEnvironment):
         except BaseException:
             self._close_crew()
             raise
+        options: Any = {"env_fn": name_of(env_fn), "env_kwargs": dict(env_kwargs or {})}
+        options.update(n_workers=n_workers, timeout=timeout, on_failure=on_failure)
+        options.update(python=python and os.fspath(python), multi_agent=multi_agent, reseed=reseed)
+        vars(self).setdefault("config", {**options, **stated(discount=discount)})
+        self._shown = {"env_fn": options["env_fn"], "n_workers": n_workers}
         self._everyone = np.ones(n_envs, bool)
         self._all_active = torch.from_numpy(self._everyone)
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
@@ -254,6 +265,9 @@ class Pool(VectorizedEnvironment):
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
+
+    def _summary(self) -> dict[str, Any]:
+        return vars(self).get("_shown", {})
 
     def _make_ledger(self, seed: int | None, *_: Any) -> Ledger:
         # The book-keeping stays on the host, where the workers are.

@@ -41,3 +41,11 @@ def _checked(factory: Any, takes_code: bool) -> Any:
             f"'module:callable', got {factory!r:.80}"
         )
     return factory
+
+
+def name_of(env_fn: Any) -> str:
+    """For a log. Of a list, each distinct name."""
+    if isinstance(env_fn, (list, tuple)):
+        return ", ".join(dict.fromkeys(map(name_of, env_fn)))
+    named = getattr(env_fn, "func", env_fn)  # of a partial
+    return named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)

@@ -1,6 +1,7 @@
 """`Wrapper`: hooks that see whole batches, and the masks and snapshots around them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from vecmarl.core.errors import EnvError, check_shape, stated
 from vecmarl.core.fields import Field, Metric
 from vecmarl.core.masks import select
 from vecmarl.core.memo import Memo
+from vecmarl.core.policies import Policy
 from vecmarl.core.streams import streams_of
 from vecmarl.core.trees import Tree, leaves
 
@@ -31,6 +33,8 @@ class Wrapper(VectorizedEnvironment):
         observation_space, action_space: those of one agent, if hooks change them.
     """
 
+    _keeps_choices = False  # whether masks hold although the action space has changed
+
     def __init__(
         self,
         env: VectorizedEnvironment,
@@ -44,7 +48,7 @@ class Wrapper(VectorizedEnvironment):
         info = dataclasses.replace(env.info, **changes)
         super().__init__(info, env.number, copy=gate.copies, validate=gate.validates)
         self._gate.default_env = gate.default_env
-        self._keeps_actions = action_space is None
+        self._keeps_actions = action_space is None or self._keeps_choices
         info.metrics.hidden = () if self._keeps_actions else ("action_mask",)
         kind = self._hook_owner()
         self._hooks = {
@@ -90,6 +94,21 @@ class Wrapper(VectorizedEnvironment):
     def unbatched(self) -> list[dict[str, Any]]:
         return self.env.unbatched
 
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        """The innermost environment's."""
+        return self.env.config
+
+    def baselines(self) -> dict[str, Policy]:
+        """Those of `env`. Each reads what `env` shows now, whatever it is passed."""
+        inner = self.env.baselines()
+        if inner and not self._keeps_actions:
+            raise TypeError(
+                f"scripted policies cannot act through {type(self).__name__}, whose action "
+                "space they do not know: play them on env.unwrapped"
+            )
+        return {name: functools.partial(self._translated, each) for name, each in inner.items()}
+
     def reset_all(
         self,
         env_mask: Any = None,
@@ -109,6 +128,7 @@ class Wrapper(VectorizedEnvironment):
                 running = ~info["truncated"]  # a reset can fail
                 if isinstance(state, Mapping):
                     running &= self._ledger.rows.running.to(mask.device)
+                self._notice(mask, obs, info)
                 self._memo.begin(mask, self._hook("begin", obs, info), running)
             return self._shown(mask, obs, info)
 
@@ -133,7 +153,7 @@ class Wrapper(VectorizedEnvironment):
 
     def sample_actions(self) -> Tree:
         if self._keeps_actions:
-            return self.env.sample_actions()
+            return self._from_inner(self.env.sample_actions())
         streams = streams_of(self._ledger.sample_keys().to(self.info.device))
         self.env.sample_actions()  # which moves the stream on, wherever it is kept
         return self._gate.actions.sample(streams, None)
@@ -155,6 +175,9 @@ class Wrapper(VectorizedEnvironment):
     def close(self) -> None:
         super().close()
         self.env.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.env!r})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _ledger=ledger_of(state["env"]))  # which has copied its own
@@ -200,6 +223,7 @@ class Wrapper(VectorizedEnvironment):
             check_shape("the reward", reward, given.shape)
             reward = select(moved, reward.detach().float(), torch.zeros_like(given))
         if self._counts:
+            self._notice(moved, obs, info)
             self._memo.keep(moved, self._hook("advance", obs, given, info))
             self._memo.running &= ~(absorbing | info["truncated"])
         obs, info = self._shown(moved, obs, info)
@@ -214,11 +238,26 @@ class Wrapper(VectorizedEnvironment):
         # With state, a result may be part of it.
         owned = self._gate.hand_over if self._memo.state else lambda tree: tree
         if "final_obs" in info:
-            info["final_obs"] = owned(self._hook("observation", info["final_obs"]))
+            info["final_obs"] = owned(self._observed_final(info["final_obs"]))
         return owned(self._observed(changed, obs)), info
 
     def _observed(self, changed: Tensor, obs: Tree) -> Tree:
         return self._hook("observation", obs)
+
+    def _observed_final(self, final_obs: Tree) -> Tree:
+        return self._hook("observation", final_obs)
+
+    def _notice(self, changed: Tensor, obs: Tree, info: Info) -> None:
+        """Before `begin` and `advance`, for what depends on the mask."""
+
+    def _translated(self, policy: Policy, obs: Tree, info: Info) -> Tree:
+        if "observation" in self._hooks or "action" in self._hooks:
+            obs, info = self.env.reset_all(~self._gate.all_rows)
+        return self._from_inner(policy(obs, info))
+
+    def _from_inner(self, action: Tree) -> Tree:
+        """The inverse of the hook `action`."""
+        return action
 
     def _inner(self, call: Callable[[], Any]) -> Any:
         return call()

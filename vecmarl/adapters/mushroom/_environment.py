@@ -14,7 +14,7 @@ from vecmarl.adapters._agents import (
     to_numpy,
     warn_of_unbatched,
 )
-from vecmarl.adapters._learner import Learner, Policy
+from vecmarl.adapters._learner import Learner
 from vecmarl.adapters.mushroom._spaces import (
     IS_VECTORIZED,
     ActionCodec,
@@ -24,6 +24,7 @@ from vecmarl.adapters.mushroom._spaces import (
 )
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, reporter_of
+from vecmarl.core.policies import Policy
 from vecmarl.core.trees import Tree
 
 _Base: Any = (

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from vecmarl.adapters._agents import Seat, endings, split_metrics, to_numpy
+from vecmarl.adapters._agents import Seat, split_metrics, to_numpy
 from vecmarl.adapters.mushroom._spaces import ActionCodec, FlatObservations, mushroom_info
 from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.endings import endings
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of, reporter_of
 from vecmarl.core.trees import Tree, at, map_leaves
 

@@ -86,12 +86,18 @@ class _Team:
         options = getattr(getattr(env, "unwrapped", None), "config", {})
         if "continuing_episode" not in options or "allies" not in options:
             raise TypeError(f"a battle's policy is made from that battle, got {env!r:.80}")
-        self.config, self.rank = Config(**options), rank
+        self.config, self.rank = (
+            Config(**{n: v for n, v in options.items() if n != "discount"}),
+            rank,
+        )
 
     def __call__(self, obs: Tensor, info: dict[str, Any]) -> Tensor:
         obs, legal, config = torch.as_tensor(obs), torch.as_tensor(info["action_mask"]), self.config
-        if obs.shape[-2:] != (config.n_allies, config.obs_size):
-            raise ValueError(f"obs must be the battle's own, got shape {tuple(obs.shape)}")
+        if obs.shape[-2:] != (config.n_allies, config.obs_size) or "altered" in info:
+            raise ValueError(
+                f"obs must be the battle's own, got shape {tuple(obs.shape)}. Under a wrapper "
+                "that changes it, take the policy from env.baselines(), which translates"
+            )
         (enemies, allies), kinds = self._rows(obs), self._kinds(obs)[..., None]
         rows = torch.where(kinds[..., None] == units.MEDIVAC, allies, enemies)
         targets = legal[..., FIRST_TARGET:]

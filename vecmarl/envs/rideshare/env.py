@@ -12,8 +12,9 @@ from vecmarl.core.engine import Info, State
 from vecmarl.core.episodes import Episode
 from vecmarl.core.errors import check_integer
 from vecmarl.core.fields import Field
+from vecmarl.core.policies import Policy
 from vecmarl.core.rule_engine import RuleEngine
-from vecmarl.core.simulator import Policy, Simulator
+from vecmarl.core.simulator import Simulator
 from vecmarl.core.snapshots import Stamps
 from vecmarl.core.streams import draw_bits
 from vecmarl.envs.rideshare import fields, policies

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.engine import Info
+from vecmarl.core.policies import check_own_terms
 from vecmarl.envs.rideshare.columns import N_ACCEPTED, PAD, X, Y
 from vecmarl.envs.rideshare.tasks import as_pairs, driver_of, goal_of
 
@@ -28,6 +29,7 @@ def fifo(obs: dict[str, Tensor], info: Info) -> Tensor:
 
 def greedy(obs: dict[str, Tensor], info: Info) -> Tensor:
     """Serves its own passenger. With none, it accepts the nearest waiting one."""
+    check_own_terms(obs, info)
     idle = obs["self"][..., N_ACCEPTED:].sum(-1, keepdim=True) == 0
     legal = info["action_mask"][..., 1:] & (idle | (driver_of(obs["tasks"]) != PAD))
     return _cheapest(_distances(obs), legal, info)
@@ -35,6 +37,7 @@ def greedy(obs: dict[str, Tensor], info: Info) -> Tensor:
 
 def pooling(obs: dict[str, Tensor], info: Info) -> Tensor:
     """Works on the legal task whose goal is nearest."""
+    check_own_terms(obs, info)
     return _cheapest(_distances(obs), info["action_mask"][..., 1:], info)
 
 

@@ -51,6 +51,10 @@ def read_options(
     """Checks `options`, whose names are among `OPTIONS`. `None` stands for the default."""
     given = {name: value for name, value in options.items() if value is not None}
     cities = _read_cities(given.pop("city", None), given.pop("cities", None))
+    if isinstance(gamma := given.get("gamma"), (int, float)) and 0 <= gamma <= 1:
+        raise ValueError(
+            f"gamma is the buildings' height, in 8..50: did you mean discount={gamma}?"
+        )
     parameters = {
         name: check_number(name, given.pop(name), *limits)
         for name, limits in itu.RANGES.items()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,18 +16,26 @@ from vecmarl.core.episodes import Episode
 from vecmarl.core.errors import check_integer
 from vecmarl.core.fields import Field
 from vecmarl.core.options import default_options
+from vecmarl.core.policies import Policy
 from vecmarl.core.rule_engine import Program
-from vecmarl.core.simulator import Policy, Simulator
+from vecmarl.core.simulator import Simulator
 from vecmarl.core.snapshots import Stamps, fingerprint
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import fields, policies
 from vecmarl.envs.urban.cities.city import City
+from vecmarl.envs.urban.cities.itu import RANGES
 from vecmarl.envs.urban.config import OPTIONS, Config, read_options
 from vecmarl.envs.urban.engine import UrbanEngine
 from vecmarl.envs.urban.kernels.entry import twin_of
 from vecmarl.envs.urban.observation import Observer
 from vecmarl.envs.urban.rules import Rules
-from vecmarl.envs.urban.scenarios import Scenario, find_scenario, make_scenario, own_options
+from vecmarl.envs.urban.scenarios import (
+    BUILT_IN,
+    Scenario,
+    find_scenario,
+    make_scenario,
+    own_options,
+)
 from vecmarl.envs.urban.scenarios.base import CompiledScenario
 from vecmarl.envs.urban.scene import Scene
 
@@ -85,6 +94,17 @@ class UrbanUAV(Simulator):
     def _row(self, env: int) -> State:
         env = check_integer("env", env, 0, self.number - 1)
         return {name: tensor[env].cpu() for name, tensor in self._batch().engine.state.items()}
+
+    @classmethod
+    def _help(cls) -> str:
+        names = {kind: name for name, kind in reversed(BUILT_IN.items())}
+        own = (settings.listing(f"Options of {names[kind]!r}", kind) for kind in reversed(names))
+        cities = "Options of the city: city=None, cities=None, or to fix what is drawn: "
+        cities += ", ".join(f"{n}=None ({low:g} to {high:g})" for n, (low, high) in RANGES.items())
+        return "".join([*own, textwrap.fill(cities, 92), "\n\n", super()._help()])
+
+    def _own_options(self, options: dict[str, Any]) -> list[str]:
+        return own_options(options["scenario"])
 
     def _has_tensor_code(self, options: dict[str, Any]) -> bool:
         return not issubclass(find_scenario(options["scenario"]), CompiledScenario)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.engine import Info, State
+from vecmarl.core.policies import check_own_terms
 from vecmarl.envs.urban.kernels.admission import MOST_OFFERED, OFFERED
 from vecmarl.envs.urban.vectors import angle_of, dot, from_angle, length
 
@@ -17,6 +18,7 @@ _BEST_LOAD = 0.75
 
 def share_hotspots(obs: State, info: Info | None = None) -> Tensor:
     """Pairs UAVs with hotspots, the nearest pair first, and flies to its own."""
+    check_own_terms(obs, info)
     spots = obs["hotspots"][..., :2]
     team = torch.nn.functional.pad(obs["others"][..., :2], (0, 0, 1, 0))  # itself first
     distances = length(team[..., :, None, :] - spots[..., None, :, :])
@@ -34,6 +36,7 @@ def share_hotspots(obs: State, info: Info | None = None) -> Tensor:
 
 def nearest_hotspot(obs: State, info: Info | None = None) -> Tensor:
     """`share_hotspots` as if each UAV were alone."""
+    check_own_terms(obs, info)
     return _fly_to(obs, obs["hotspots"][..., 0, :2])
 
 

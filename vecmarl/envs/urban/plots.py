@@ -51,13 +51,13 @@ def plot_radio_map(city: City, uavs: Any, ax: Any = None, **link: Any) -> Figure
     return ax.figure
 
 
-def plot_3d(env: UrbanUAV, index: int = 0, ax: Any = None) -> Figure:
+def plot_3d(env: Any, index: int = 0, ax: Any = None) -> Figure:
     """One environment as it is now: buildings, UAVs, trails, users, links and goals.
 
     `ax` must have `projection="3d"`. UAVs and links are drawn over the buildings.
     """
-    if not isinstance(env, UrbanUAV):
-        raise TypeError(f"env must be an UrbanUAV, without wrappers, got {type(env).__name__}")
+    if not isinstance(env := getattr(env, "unwrapped", env), UrbanUAV):
+        raise TypeError(f"env must be an UrbanUAV, got {type(env).__name__}")
     city, scene = env.city(index), env.scene(index)
     if ax is None:
         ax = pyplot.figure(figsize=(8, 6), layout="constrained").add_subplot(projection="3d")

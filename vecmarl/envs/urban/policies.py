@@ -6,13 +6,13 @@ a UAV climbs to a flight level of its own, and crosses the city there. They suit
 
 import functools
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from vecmarl.core.engine import Info, State
 from vecmarl.core.errors import check_choice
+from vecmarl.core.policies import Policy, check_own_terms
 from vecmarl.envs.urban import scenarios
 from vecmarl.envs.urban.hotspot_policies import nearest_hotspot, share_hotspots
 from vecmarl.envs.urban.vectors import angle_of, at_height, dot, from_angle, length
@@ -29,7 +29,6 @@ __all__ = [
     "spread",
 ]
 
-Policy = Callable[[State, Info], Tensor]
 _LEVEL_SPACING = 3.0  # metres, more than the distance of contact
 _CRUISE_SPEED, _CLIMB_SPEED = 30.0, 12.0
 
@@ -56,6 +55,7 @@ def spread(obs: State, info: Info) -> Tensor:
 
 def seek_goal(obs: State, info: Info) -> Tensor:
     """Flies over the roofs, and comes straight down on the goal."""
+    check_own_terms(obs, info)
     offset = info["goal"] - info["position"]
     action = _fly_over(obs, info, offset[..., :2])
     above = (length(offset[..., :2]) < 0.05)[..., None]
@@ -82,6 +82,7 @@ def for_task(task: type[scenarios.Scenario]) -> Policy:
 
 def _upward(info: Info, speed: float) -> Tensor:
     """All work is admitted, where that is a choice."""
+    check_own_terms(None, info, is_dict=False)
     position, action = info["position"], [0.0, 0.0, speed, 1.0][: 3 + ("admitted_share" in info)]
     return position.new_tensor(action).repeat(*position.shape[:-1], 1)
 
@@ -97,6 +98,7 @@ def _nearest_move(policy: Policy, moves: Tensor, obs: State, info: Info) -> Tens
 
 def _circle_users(obs: State, info: Info, radius: float) -> Tensor:
     """`radius` is a share of the volume's sides."""
+    check_own_terms(obs, info)
     position = info["position"]
     count = position.shape[-2]
     turns = torch.arange(count, dtype=torch.float32, device=position.device) / count

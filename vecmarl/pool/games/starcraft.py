@@ -3,7 +3,7 @@
 from typing import Any
 
 from vecmarl.core.errors import check_integer, check_keywords, check_number
-from vecmarl.pool.games import POOL_OPTIONS
+from vecmarl.pool.games import POOL_OPTIONS, configured
 from vecmarl.pool.pool import Pool
 
 _LAUNCH_SECONDS = 360.0  # as in pysc2
@@ -53,4 +53,5 @@ def _games(
 
 def _battles(backend: str, n_envs: int, seed: int | None, options: dict[str, Any]) -> Pool:
     pool = {name: options.pop(name) for name in POOL_OPTIONS if name in options}
-    return Pool(f"vecmarl.backends.smac:{backend}", n_envs, seed=seed, env_kwargs=options, **pool)
+    env_fn = f"vecmarl.backends.smac:{backend}"
+    return configured(Pool(env_fn, n_envs, seed=seed, env_kwargs=options, **pool), options)

@@ -12,7 +12,7 @@ from vecmarl.core.errors import (
     check_keywords,
     check_number,
 )
-from vecmarl.pool.games import POOL_OPTIONS
+from vecmarl.pool.games import POOL_OPTIONS, configured
 from vecmarl.pool.pool import Pool
 
 _MAX_AGENTS = 10_000
@@ -45,7 +45,9 @@ def unity(
     **pool: Any,
 ) -> Pool:
     """One Unity player for each environment. `docs/unity.md` explains the options."""
-    check_keywords(pool, [*POOL_OPTIONS, *inspect.getfullargspec(unity).kwonlyargs])
+    given = dict(locals())
+    own = {name: given[name] for name in inspect.getfullargspec(unity).kwonlyargs}
+    check_keywords(pool, [*POOL_OPTIONS, *own])
     if file_name is not None and registered_name is not None:
         raise ValueError("give file_name or registered_name, not both")
     is_editor = file_name is None and registered_name is None
@@ -91,7 +93,8 @@ def unity(
         "timeout": _timeout(pool),
     }
     pool.setdefault("n_workers", n_envs)
-    return Pool("vecmarl.backends.unity.scene:Scene", n_envs, seed=seed, env_kwargs=scene, **pool)
+    env_fn = "vecmarl.backends.unity.scene:Scene"
+    return configured(Pool(env_fn, n_envs, seed=seed, env_kwargs=scene, **pool), own)
 
 
 def _timeout(pool: Mapping[str, Any]) -> float | None:

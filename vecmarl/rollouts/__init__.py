@@ -1,0 +1,8 @@
+"""The loops that every learner needs: collecting, estimating advantages and evaluating."""
+
+from vecmarl.rollouts.collector import Collector, Last, Rollout
+from vecmarl.rollouts.evaluation import evaluate
+from vecmarl.rollouts.gae import advantages
+from vecmarl.rollouts.results import Episodes
+
+__all__ = ["Collector", "Episodes", "Last", "Rollout", "advantages", "evaluate"]

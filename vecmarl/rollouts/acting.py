@@ -1,0 +1,29 @@
+"""Asking a policy for its action."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.policies import Policy
+from vecmarl.core.trees import Tree
+
+
+def check_policy(policy: Any) -> None:
+    if policy is not None and not callable(policy):
+        raise TypeError(f"policy must be a function of (obs, info), or None: got {policy!r:.80}")
+
+
+def act(
+    env: VectorizedEnvironment, policy: Policy | None, obs: Tree, info: Info
+) -> tuple[Tree, dict[str, Any]]:
+    """The action, and the extras of a policy that returns `(action, extras)`."""
+    if policy is None:
+        return env.sample_actions(), {}
+    answer, space = policy(obs, info), gate_of(env).actions.tree
+    if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)):
+        return answer, {}
+    # An action may itself be a pair that ends in a dict.
+    second = space[1] if isinstance(space, tuple) and len(space) == 2 else None
+    is_action = isinstance(second, dict) and second.keys() == answer[1].keys()
+    return (answer, {}) if is_action else (answer[0], dict(answer[1]))

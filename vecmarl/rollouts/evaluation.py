@@ -1,0 +1,82 @@
+"""`evaluate`: one episode for each seed."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.errors import EnvError, check_integer
+from vecmarl.core.masks import as_seeds
+from vecmarl.core.policies import Policy
+from vecmarl.rollouts.acting import act, check_policy
+from vecmarl.rollouts.results import Episodes, Tally
+
+MAX_SEEDS = 10_000_000
+_TRIES = 3
+
+
+@torch.no_grad()
+def evaluate(
+    env: VectorizedEnvironment,
+    policy: Policy | None,
+    seeds: Iterable[int],
+    *,
+    max_steps: int | None = None,
+) -> Episodes:
+    """Plays one episode for each seed, and returns them in that order.
+
+    A row takes the next seed when its episode ends, so the batch may have any size. An episode
+    that a pool's failure cuts short is played again.
+
+    Args:
+        policy: `policy(obs, info) -> action` on the whole batch, or `None` for random legal play.
+            `info["episode_start"]` flags the rows that have just been reset.
+        max_steps: ends an episode there, for an environment that might never end it.
+    """
+    everyone = gate_of(env).all_rows
+    check_policy(policy)
+    limit = 2**62 if max_steps is None else check_integer("max_steps", max_steps, 1)
+    wanted = _read_seeds(seeds, everyone.device)
+    waiting, failures = deque(range(len(wanted))), Counter[int]()
+    playing, places = ~everyone, torch.zeros_like(everyone, dtype=torch.int64)
+    tally, finished, starting = Tally(env), [], playing
+    free = list(range(env.number))
+    while waiting or len(free) < env.number:
+        if waiting and free:
+            rows, free = free[: len(waiting)], free[len(waiting) :]
+            places[rows] = places.new_tensor([waiting.popleft() for _ in rows])
+            starting = ~everyone
+            starting[rows] = True
+            playing = playing | starting
+            tally.clear(starting)
+            obs, info = env.reset_all(starting, seeds=wanted[places])
+        action, _ = act(env, policy, obs, {**info, "episode_start": starting})
+        obs, reward, absorbing, info = env.step_all(playing, action)
+        tally.count(reward)
+        starting = ~everyone
+        ended = playing & (absorbing | info["truncated"] | (tally.lengths >= limit))
+        if ended.any():
+            failed = ended & info.get("failed", False)
+            for row in failed.nonzero()[:, 0].tolist():
+                waiting.append(place := int(places[row]))
+                failures[place] += 1
+                if failures[place] == _TRIES:
+                    seed = int(wanted[place])
+                    raise EnvError(f"the episode of seed {seed} failed {_TRIES} times", [row])
+            whole = (ended & ~failed).nonzero()[:, 0]
+            tally.file(whole, info)
+            finished.append(places[whole])
+            playing = playing & ~ended
+            free += ended.nonzero()[:, 0].tolist()
+    return tally.take(info, torch.cat(finished).argsort())
+
+
+def _read_seeds(seeds: Any, device: torch.device) -> torch.Tensor:
+    if not isinstance(seeds, Iterable) or getattr(seeds, "ndim", 1) != 1:
+        raise TypeError(
+            f"seeds must be one for each episode, such as range(100): got {seeds!r:.80}"
+        )
+    listed: Any = seeds if hasattr(seeds, "__len__") else list(seeds)
+    return as_seeds(listed, check_integer("the number of seeds", len(listed), 1, MAX_SEEDS), device)

@@ -1,0 +1,82 @@
+"""The latest observations, side by side."""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from vecmarl.core import fields
+from vecmarl.core.engine import Info, State
+from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.errors import check_integer
+from vecmarl.core.masks import select
+from vecmarl.core.memory import check_fits
+from vecmarl.core.policies import MARK
+from vecmarl.core.spaces import Leaf, bounds, layout, observation_bytes, space_of, torch_dtype
+from vecmarl.core.trees import Tree, at, label, leaves, map_leaves
+from vecmarl.wrappers.base import Wrapper
+
+_COPIES = 4  # the state, the next one, and two results
+
+
+class FrameStack(Wrapper):
+    """Each part of an observation becomes `[E, A, n_frames, ...]`, the oldest frame first.
+
+    An episode begins with copies of its first frame, also where one agent begins again alone.
+    """
+
+    def __init__(self, env: VectorizedEnvironment, n_frames: int) -> None:
+        gate_of(env)
+        self.n_frames = check_integer("n_frames", n_frames, 1)
+        check_fits(env.number, _COPIES * n_frames * observation_bytes(env.info), env.info.device)
+        self._layout = layout(env.info.observation_space, env.info)
+        self._parts = {label("obs", path): leaf for path, leaf in leaves(self._layout)}
+        stacks = {
+            name: fields.State(self._shape(leaf), torch_dtype(leaf.space))
+            for name, leaf in self._parts.items()
+        }
+        space = space_of(map_leaves(self._space, self._layout))
+        super().__init__(env, {**stacks, **MARK}, observation_space=space)
+        self._final: State = {}  # only a pool has these, and so no snapshot needs them
+
+    def begin(self, obs: Tree, info: Info) -> State:
+        return {name: self._repeated(at(obs, leaf.path)) for name, leaf in self._parts.items()}
+
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
+        stacks = {name: self._pushed(name, obs) for name in self._parts}
+        if "final_obs" not in info:
+            return stacks
+        ended = info["agent_absorbing"] | info["agent_truncated"]
+        for name, leaf in self._parts.items():
+            own, final = ended[:, leaf.columns], self._pushed(name, info["final_obs"])
+            self._final[name] = select(own, final, self._final.get(name, final))
+            stacks[name] = select(own, self._repeated(at(obs, leaf.path)), stacks[name])
+        return stacks
+
+    def observation(self, obs: Tree) -> Tree:
+        return self._tree(self.state)
+
+    def _observed_final(self, final_obs: Tree) -> Tree:
+        return self._tree(self._final or self.state)
+
+    def _tree(self, stacks: State) -> Tree:
+        return map_leaves(lambda leaf: stacks[label("obs", leaf.path)], self._layout)
+
+    def _repeated(self, frame: Tensor) -> Tensor:
+        return frame[:, :, None].expand(*frame.shape[:2], self.n_frames, *frame.shape[2:])
+
+    def _pushed(self, name: str, obs: Tree) -> Tensor:
+        frame = at(obs, self._parts[name].path)
+        return torch.cat([self.state[name][:, :, 1:], frame[:, :, None]], 2)
+
+    def _shape(self, leaf: Leaf) -> tuple[int, ...]:
+        return len(leaf.agents), self.n_frames, *leaf.space.shape
+
+    def _space(self, leaf: Leaf) -> spaces.Space:
+        space, shape = leaf.space, self._shape(leaf)[1:]
+        low, high = (np.broadcast_to(bound, shape).copy() for bound in bounds(space))
+        if isinstance(space, spaces.Box):
+            return spaces.Box(low, high, dtype=np.dtype(space.dtype).type)
+        if isinstance(space, spaces.MultiBinary):
+            return spaces.MultiBinary(shape)
+        return spaces.MultiDiscrete(high - low + 1, space.dtype, start=low)
