@@ -1,50 +1,109 @@
-"""The rideshare notebook's PPO on a longer budget, over three training seeds, beside `pooling`.
+"""Random, blind, scripted and learned scores of every task, for docs/training.md.
 
-python benchmarks/learning.py [--updates N]
+python benchmarks/learning.py [TASK ...]
+
+The learner is `examples/mappo.py` with its defaults. Each run has one thread, and each core a run.
 """
 
 import argparse
-import json
+import itertools
+import os
+import re
+import subprocess
 import sys
-import time
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import print_machine, print_table
+import torch
 
-from vecmarl.envs.rideshare.policies import pooling
+import vecmarl
+from vecmarl.envs.urban import policies
 
-NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+MAPPO = Path(__file__).parent.parent / "examples" / "mappo.py"
+SEEDS = range(1000)  # as the learner's
+MAPS = ("3m", "2s3z")
+THRICE = ("rideshare", *MAPS, "hotspot_coverage", "hotspot_offloading")
+ONCE = ("uav_navigation", "coverage", "uav_mobile_ue", "uav_lidar_navigation")
+ONCE += ("uavmec_offloading", "uavmec_advanced_physics")
+HEIGHTS, SPEEDS, SHARES = (40, 70, 100, 130, 160, 200), (-10, -3, 0, 3, 10), (1.0, 0.7, 0.4)
 
 
-def notebook_definitions() -> dict[str, Any]:
-    """So that the figures are those of the very code that the notebook shows."""
-    sys.path.insert(0, str(NOTEBOOKS))
-    names: dict[str, Any] = {}
-    for cell in json.loads((NOTEBOOKS / "2_rideshare_ppo.ipynb").read_text("utf-8"))["cells"]:
-        if "definitions" in cell["metadata"].get("tags", []):
-            exec("".join(cell["source"]), names)
-    return names
+def blind(height: float, speed: float, share: float, obs: Any, info: Any) -> torch.Tensor:
+    action = policies.hover(obs, info)
+    action[..., 0], action[..., 3:] = speed, share
+    action[..., 2] = height - info["position"][..., 2]
+    return action
+
+
+def favourite(order: torch.Tensor, obs: Any, info: Any) -> torch.Tensor:
+    """The legal action that comes first in a fixed order."""
+    return (info["action_mask"] * order).argmax(-1)
+
+
+def blind_plans(env: Any) -> list[Any]:
+    space = env.info.action_space
+    if space.shape:
+        shares = SHARES if space.shape[0] > 3 else SHARES[:1]
+        return [partial(blind, *plan) for plan in itertools.product(HEIGHTS, SPEEDS, shares)]
+    rising, orders = torch.arange(1, space.n + 1), []
+    for first_action in range(min(space.n, 6)):  # in a battle, what to do with no target in range
+        for order in (rising, rising.flip(0)):
+            orders.append(order + space.n * (2 * (rising > 6) + (rising == first_action + 1)))
+    return [partial(favourite, order) for order in (rising, rising.flip(0), *orders)]
+
+
+def cell(task: str, mean_return: float, wins: float) -> str:
+    return f"{mean_return:.1f} ({wins:.0%})" if task in MAPS else f"{mean_return:.1f}"
+
+
+def references(task: str) -> list[str]:
+    name, options = ("battle", {"map_name": task}) if task in MAPS else (task, {})
+    env = vecmarl.make(name, len(SEEDS), copy=False, **options)
+
+    def score(policy: Any) -> tuple[float, float]:
+        result = vecmarl.evaluate(env, policy, SEEDS)
+        wins = result.metrics.get("battle_won", torch.zeros(1))
+        return float(result.returns.mean()), float(wins.float().mean())
+
+    scripted = env.baselines()
+    scripted = [scripted["scripted"]] if "scripted" in scripted else scripted.values()
+    return [cell(task, *max(map(score, each))) for each in ([None], blind_plans(env), scripted)]
+
+
+def learned(task: str, seed: int) -> tuple[str, int]:
+    """The score, and the seconds of training."""
+    name = ["battle", "-o", f"map_name={task}"] if task in MAPS else [task]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, MAPPO, *name, "--seed", str(seed), "--out", folder]
+        variables = {**os.environ, "OMP_NUM_THREADS": "1"}
+        run = subprocess.run(command, env=variables, check=True, capture_output=True, text=True)
+    found = dict(re.findall(r"^(Trained in|return|battle_won) +(\S+)", run.stdout, re.MULTILINE))
+    score = cell(task, float(found["return"]), float(found.get("battle_won", 0)))
+    print(f"{task}, seed {seed}: {score} in {found['Trained in']} s", flush=True)
+    return score, int(found["Trained in"])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--updates", type=int, default=200)
-    updates = parser.parse_args().updates
+    from harness import print_machine, print_table
+
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tasks", nargs="*", default=[*THRICE, *ONCE], metavar="TASK")
+    tasks = parser.parse_args().tasks
     print_machine()
-    notebook = notebook_definitions()
-    baseline = notebook["evaluate"](pooling)
-    rows: list[list[object]] = [["`pooling`", "-", float(baseline.mean()), "-"]]
-    for seed in (1, 2, 3):
-        start = time.perf_counter()
-        driver, _ = notebook["train"](updates, seed)
-        seconds = time.perf_counter() - start
-        returns = notebook["evaluate"](driver.act)
-        gain = returns - baseline
-        lead = f"{gain.mean():+.1f} ± {gain.std() / len(gain) ** 0.5:.1f}"
-        rows.append([f"PPO, seed {seed}", round(seconds), float(returns.mean()), lead])
-    title = f"Return per driver on {len(baseline):,} unseen episodes, after {updates} updates"
-    print_table(title, ["policy", "training (s)", "return", "lead over `pooling`"], rows)
+    with ThreadPoolExecutor(os.cpu_count()) as cores:
+        runs = {
+            task: [cores.submit(learned, task, seed) for seed in range(3 if task in THRICE else 1)]
+            for task in tasks
+        }
+    rows = []
+    for task, own in runs.items():
+        scores, seconds = zip(*[run.result() for run in own])
+        rows.append([f"`{task}`", *references(task), ", ".join(scores), max(seconds) / 60])
+    header = ["task", "random", "blind", "scripted", "learned, by seed", "minutes"]
+    print_table(f"An agent's mean return over {len(SEEDS):,} episodes", header, rows)
 
 
 if __name__ == "__main__":

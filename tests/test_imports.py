@@ -95,6 +95,7 @@ def test_importing_the_package_loads_nothing_heavy():
     [
         ("adapters.mushroom", "mushroom_rl", "mushroom"),
         ("adapters.pettingzoo", "pettingzoo", "pettingzoo"),
+        ("adapters.sb3", "stable_baselines3", "sb3"),
         ("adapters.torchrl", "torchrl", "torchrl"),
         ("distributed", "ray", "ray"),
     ],

@@ -4,9 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of
 from vecmarl.core.errors import check_choice
@@ -14,7 +16,7 @@ from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.reports import STRUCTURAL, Report
 from vecmarl.core.spaces import is_grouped
-from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.core.trees import Tree, at, leaves, map_leaves
 
 
 class Seat:
@@ -81,3 +83,41 @@ def unbatched_info(report: Report, mdp: MDPInfo, agent: str | None) -> Info:
 def warn_of_unbatched(library: str) -> None:
     message = f"{library} gets only tensors: read the rest of obs and info from env.unbatched"
     warnings.warn(message, stacklevel=3)
+
+
+def shared_space(info: MDPInfo, space: spaces.Space, advice: str) -> tuple[Any, list[Seat]]:
+    """The one space that all agents have, and their seats in its values."""
+    seats = [Seat(info, space, agent) for agent in info.agents]
+    if any(seat.space != seats[0].space for seat in seats):
+        raise ValueError(
+            "one shared policy needs agents with the same spaces, and the groups "
+            f"{list(info.groups)} differ. {advice}"
+        )
+    return seats[0].space, seats
+
+
+def in_team_order(seats: list[Seat], tree: Tree) -> Tree:
+    """`[E, A, ...]`, also of values that come by group."""
+    if seats[0].group is None:
+        return tree
+    return map_leaves(lambda *own: torch.stack(own, 1), *[seat.pick(tree) for seat in seats])
+
+
+def by_group(actions: Tree, team: Tree) -> Tree:
+    """The inverse of `in_team_order`, for a tree of `ActionLeaf`."""
+
+    def of_leaf(action: ActionLeaf) -> Any:
+        leaf = action.leaf
+        return (
+            at(team, leaf.path) if leaf.group is None else at(team, leaf.path[1:])[:, leaf.columns]
+        )
+
+    return map_leaves(of_leaf, actions)
+
+
+def legal_choices(leaf: ActionLeaf, info: Info) -> list[Tensor]:
+    """`[E, agents, choices]` for each whole number of an action. With no mask, all are legal."""
+    if (legal := leaf.legal_in(info.get("action_mask"))) is not None:
+        return list(legal.split(leaf.branches, -1))
+    counts = (leaf.high - leaf.low + 1).flatten().tolist()
+    return [leaf.low.new_ones(*leaf.shape[:2], count, dtype=torch.bool) for count in counts]

@@ -49,12 +49,12 @@ class Dispatch:
         self._run("reset", envs, arguments)
 
     def step(self, active: np.ndarray) -> None:
-        envs = active.nonzero()[0].tolist()
+        envs = self._count(active)
         self._run("step", envs, self._step_arguments(envs))
 
     def send(self, mask: np.ndarray, active: np.ndarray) -> None:
         self.sent.update(zip(mask.nonzero()[0].tolist(), active[mask].tolist()))
-        envs = active.nonzero()[0].tolist()
+        envs = self._count(active)
         self._crew.request("step", envs, self._step_arguments(envs), one_by_one=True)
 
     def receive(self, min_ready: int) -> np.ndarray:
@@ -95,6 +95,10 @@ class Dispatch:
                 _pop_all(self._crew.faults, envs)
         if self._crew.lost:
             self._fail_lost()
+
+    def _count(self, active: np.ndarray) -> list[int]:
+        self._ledger.views.clock[:] += active
+        return active.nonzero()[0].tolist()
 
     def _step_arguments(self, envs: list[int]) -> Any:
         return dict.fromkeys(envs, (True,)) if self.tells else None

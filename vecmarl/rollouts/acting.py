@@ -26,4 +26,5 @@ def act(
     # An action may itself be a pair that ends in a dict.
     second = space[1] if isinstance(space, tuple) and len(space) == 2 else None
     is_action = isinstance(second, dict) and second.keys() == answer[1].keys()
+    is_action = is_action and (isinstance(space[0], tuple) or not isinstance(answer[0], tuple))
     return (answer, {}) if is_action else (answer[0], dict(answer[1]))

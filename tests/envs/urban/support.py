@@ -49,13 +49,9 @@ def hover(env, steps=1):
 
 
 def score(env, policy):
-    """The mean return of each row's first episode, and the last info."""
-    env.seed(0)
-    (obs, info), total = env.reset_all(), 0
-    for _ in range(env.info.horizon):
-        obs, reward, _, info = env.step_all(None, policy(obs, info))
-        total += reward.mean().item()
-    return total, info
+    """The mean return, and the last metrics."""
+    result = vecmarl.evaluate(env, policy, range(env.number))
+    return result.returns.mean().item(), result.metrics
 
 
 def scattered_city(seed, count=25, size=SIZE):

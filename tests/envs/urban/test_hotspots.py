@@ -17,7 +17,7 @@ def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observat
     name, monkeypatch
 ):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    from scores import blind
+    from learning import blind
 
     env = make(64, scenario=name, copy=False)
     least, _ = score(env, lambda *_: env.sample_actions())

@@ -6,6 +6,14 @@ import_extra("mushroom_rl.core", "mushroom")
 
 from vecmarl.adapters.mushroom._core import VectorCore  # noqa: E402
 from vecmarl.adapters.mushroom._environment import to_mushroom  # noqa: E402
+from vecmarl.adapters.mushroom._masks import MaskedEpsGreedy, MaskedNetwork, WithMasks  # noqa: E402
 from vecmarl.adapters.mushroom._streams import shared_info  # noqa: E402
 
-__all__ = ["VectorCore", "shared_info", "to_mushroom"]
+__all__ = [
+    "MaskedEpsGreedy",
+    "MaskedNetwork",
+    "VectorCore",
+    "WithMasks",
+    "shared_info",
+    "to_mushroom",
+]

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from mushroom_rl.algorithms.value import AbstractDQN
 from mushroom_rl.core import Agent
 from tqdm import tqdm
 
+from vecmarl.adapters.mushroom._masks import MaskedEpsGreedy
 from vecmarl.adapters.mushroom._pacing import Quota, Turns
 from vecmarl.adapters.mushroom._spaces import IS_VECTORIZED, stacked
 from vecmarl.adapters.mushroom._streams import Samples, Streams, as_dataset, as_tuples
@@ -16,6 +18,7 @@ from vecmarl.core.errors import EnvError
 from vecmarl.core.trees import map_leaves
 
 _BARREN_EPISODES = 20
+_PLAIN_DRAWS = Agent.draw_action, AbstractDQN.draw_action
 
 
 class VectorCore:
@@ -161,7 +164,9 @@ class VectorCore:
 
     def _draw(self, states: np.ndarray) -> np.ndarray:
         agent, policy = self.agent, self.agent.policy
-        plain = type(agent).draw_action is Agent.draw_action and agent.phi is None
+        plain = type(agent).draw_action in _PLAIN_DRAWS and agent.phi is None
+        if plain and type(policy).draw_action is MaskedEpsGreedy.draw_action:
+            return policy.draw_actions(states)
         if plain and hasattr(policy, "draw_action_t"):
             device = "cuda" if getattr(policy, "use_cuda", False) else "cpu"
             with torch.no_grad():

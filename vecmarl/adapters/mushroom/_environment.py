@@ -21,6 +21,7 @@ from vecmarl.adapters.mushroom._spaces import (
     FlatObservations,
     mushroom_info,
     stacked,
+    warn_of_forbidden,
 )
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, reporter_of
@@ -117,7 +118,10 @@ class _Adapter(_Base):
         if cut.any():
             self._shortened = copy.copy(self._mdp_info)
             self._shortened.horizon = np.where(cut, 1, self._mdp_info.horizon)
-        return self._observation(mask, obs), reward.astype(float), absorbing, self._metrics(info)
+        metrics = self._metrics(info)
+        if "invalid_action" in metrics and metrics["invalid_action"][moving].any():
+            warn_of_forbidden()
+        return self._observation(mask, obs), reward.astype(float), absorbing, metrics
 
     def reset(self, state: Any = None) -> Any:
         return self._default_row(self._reset_rows(self._gate.default_mask(), state))

@@ -1,6 +1,7 @@
 """MushroomRL's flat spaces, and the way to and from them."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -37,6 +38,11 @@ def mushroom_info(info: MDPInfo, boxes: list[spaces.Space], actions: "ActionCode
     """The `MDPInfo` of a learner that sees all of `boxes`."""
     seen = _native_spaces().Box(*_joined_bounds(boxes))
     return mushroom_rl.core.MDPInfo(seen, actions.space, info.gamma, info.horizon, info.dt)
+
+
+def warn_of_forbidden() -> None:
+    advice = "WithMasks, MaskedNetwork and MaskedEpsGreedy keep it to the legal ones"
+    warnings.warn(f"the agent took a forbidden action, which is a no-op. {advice}", stacklevel=1)
 
 
 def stacked(states: Any) -> Any:

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from vecmarl.adapters._agents import Seat, split_metrics, to_numpy
-from vecmarl.adapters.mushroom._spaces import ActionCodec, FlatObservations, mushroom_info
-from vecmarl.core.actions import ActionLeaf
+from vecmarl.adapters._agents import by_group, in_team_order, shared_space, split_metrics, to_numpy
+from vecmarl.adapters.mushroom._spaces import (
+    ActionCodec,
+    FlatObservations,
+    mushroom_info,
+    warn_of_forbidden,
+)
 from vecmarl.core.endings import endings
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of, reporter_of
-from vecmarl.core.trees import Tree, at, map_leaves
+from vecmarl.core.trees import Tree
 
 FIELDS = ("state", "action", "reward", "next_state", "absorbing", "last")
 # Columns of equal length: the FIELDS, "trajectory", and metrics under ("info", name).
@@ -33,17 +37,9 @@ class Streams:
         self.gate = gate_of(env)
         self.env, self.preprocess, info = env, preprocess, env.info
         self.flat = FlatObservations(env)
-        self.seats, actors = (
-            [Seat(info, space, agent) for agent in info.agents]
-            for space in (self.flat.space, info.action_space)
-        )
-        for seats in (self.seats, actors):
-            if any(seat.space != seats[0].space for seat in seats):
-                raise ValueError(
-                    "one shared policy needs agents with the same spaces, and the groups "
-                    f"{list(info.groups)} differ. Train one agent with to_mushroom(env, agent=...)"
-                )
-        self.codec = ActionCodec(actors[0].space)
+        advice = "Train one agent with to_mushroom(env, agent=...)"
+        _, self.seats = shared_space(info, self.flat.space, advice)
+        self.codec = ActionCodec(shared_space(info, info.action_space, advice)[0])
         shape = (env.number, len(info.agents))
         self.acting, self.open = np.zeros((2, *shape), bool)
         self.trajectory, self.reward = np.zeros(shape, np.int64), np.zeros(shape)
@@ -76,7 +72,7 @@ class Streams:
             self.action[deciding] = draw(self.state[deciding]).reshape(-1, self.codec.size)
         self.reward[deciding] = 0
         self.open |= deciding
-        obs, *outcome, info = self.env.step_all(mask, self._decoded())
+        obs, *outcome, info = self.env.step_all(mask, self._decoded(deciding))
         seen = self._array(self.flat.of_latest(mask, obs))
         final = self._array(self.flat.of_any(info["final_obs"])) if "final_obs" in info else None
         shared, per_agent = split_metrics(info, self.env)
@@ -87,6 +83,8 @@ class Streams:
         terminated, truncated = endings(absorbing, {**flags, **per_agent})
         over = (absorbing | flags["truncated"])[:, None] & moving
 
+        if "invalid_action" in per_agent and per_agent["invalid_action"][deciding].any():
+            warn_of_forbidden()
         self.reward += reward
         self.open &= ~(shared.get("failed", over[:, 0] & False)[:, None] & moving)
         self.acting = np.where(moving, flags["agent_mask"] & ~over, self.acting)
@@ -123,9 +121,7 @@ class Streams:
 
     def _array(self, flat: Tree) -> np.ndarray:
         """`[E, A, D]`."""
-        if isinstance(flat, dict):
-            flat = torch.stack([seat.pick(flat) for seat in self.seats], 1)
-        return flat.cpu().numpy()
+        return in_team_order(self.seats, flat).cpu().numpy()
 
     def _see(self, seen: np.ndarray, which: np.ndarray) -> None:
         if self.state is None or which.any():
@@ -134,15 +130,10 @@ class Streams:
                 self.state = np.zeros((*which.shape, *states.shape[1:]), states.dtype)
             self.state[which] = states
 
-    def _decoded(self) -> Tree:
-        decoded = self.codec.decode(self.action, self.open.shape)
-
-        def of_leaf(leaf: ActionLeaf) -> np.ndarray:
-            if leaf.leaf.group is None:
-                return at(decoded, leaf.leaf.path)
-            return at(decoded, leaf.leaf.path[1:])[:, leaf.leaf.columns]
-
-        return map_leaves(of_leaf, self.gate.actions.tree)
+    def _decoded(self, deciding: np.ndarray) -> Tree:
+        """An absent agent's earlier action may be forbidden by now."""
+        action = np.where(deciding[..., None], self.action, 0)
+        return by_group(self.gate.actions.tree, self.codec.decode(action, deciding.shape))
 
 
 def as_tuples(samples: Samples) -> list[tuple[Any, ...]]:

@@ -54,8 +54,7 @@ class UrbanUAV(Simulator):
     Ending: absorbing when any UAV collides or empties its battery; truncated at `max_steps`.
 
     Args:
-        scenario: a name from `scenario_names()`, or a `Scenario` class or instance.
-        options: the shared ones, such as `n_uavs`, `n_users` and `city`, and the scenario's own.
+        scenario="uav_navigation": one of `scenario_names()`, or a `Scenario` class or instance.
     """
 
     Config = Config

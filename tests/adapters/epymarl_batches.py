@@ -1,0 +1,75 @@
+"""Run by test_smac.py: EPyMARL's episode runner over `to_smac`, beside the example's runner."""
+
+import sys
+from types import SimpleNamespace
+
+import epymarl_runner
+import torch
+
+import vecmarl
+from vecmarl.adapters.smac import to_smac
+
+epymarl_runner.install(sys.argv[1])
+import envs  # noqa: E402
+from components.transforms import OneHot  # noqa: E402
+from runners.episode_runner import EpisodeRunner  # noqa: E402
+
+OPTIONS = {"map_name": "3m", "episode_limit": 13}
+
+
+class FiveResults:
+    """EPyMARL's own wrapper of SMAC does the same."""
+
+    def __init__(self, row, **_):
+        self.smac = to_smac(vecmarl.make("battle", 1, 0, first_env=row, **OPTIONS))
+
+    def __getattr__(self, name):
+        return getattr(self.smac, name)
+
+    def step(self, actions):
+        reward, terminated, info = self.smac.step(actions)
+        return None, reward, terminated, False, info
+
+
+class Charge:
+    """A controller that takes the last legal attack, or walks east."""
+
+    action_selector = None
+
+    def init_hidden(self, batch_size):
+        pass
+
+    def select_actions(self, batch, t_ep, t_env, bs=slice(None), test_mode=False):
+        return (
+            batch["avail_actions"][bs, t_ep] * torch.tensor([1, 2, 3, 3, 4, 3, 5, 6, 7])
+        ).argmax(2)
+
+
+def run(kind, batch_size, **env_args):
+    fixed = {"env": "ours", "common_reward": True, "reward_scalarisation": "sum", "device": "cpu"}
+    fixed |= {"runner_log_interval": 1, "test_nepisode": 1, "render": False}
+    logged = {}
+    logger = SimpleNamespace(log_stat=lambda name, value, _: logged.update({name: value}))
+    runner = kind(SimpleNamespace(batch_size_run=batch_size, env_args=env_args, **fixed), logger)
+    sizes, own = runner.get_env_info(), {"group": "agents"}
+    scheme = {
+        "state": {"vshape": sizes["state_shape"]},
+        "obs": {"vshape": sizes["obs_shape"], **own},
+        "actions": {"vshape": (1,), "dtype": torch.long, **own},
+        "avail_actions": {"vshape": (9,), "dtype": torch.int, **own},
+        "terminated": {"vshape": (1,), "dtype": torch.uint8},
+        "reward": {"vshape": (1,)},
+    }
+    runner.setup(scheme, {"agents": 3}, {"actions": ("actions_onehot", [OneHot(9)])}, Charge())
+    return runner.run().data.transition_data, runner.t_env, logged
+
+
+envs.REGISTRY["ours"] = FiveResults
+ours, steps, logged = run(epymarl_runner.BatchRunner, 16, seed=0, map_name="3m", options=OPTIONS)
+theirs = [run(EpisodeRunner, 1, row=row) for row in range(16)]
+for name, values in ours.items():
+    torch.testing.assert_close(values, torch.cat([data[name] for data, *_ in theirs]), msg=name)
+assert steps == sum(count for _, count, _ in theirs) and 0 < ours["terminated"].sum() < 16
+for name in ("return_mean", "ep_length_mean", "battle_won_mean", "episode_limit_mean"):
+    assert abs(logged[name] - sum(each.get(name, 0) for *_, each in theirs) / 16) < 1e-4, name
+print("equal")

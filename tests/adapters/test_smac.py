@@ -1,0 +1,112 @@
+"""`to_smac`, and with `VECMARL_EPYMARL` set to a checkout, the real EPyMARL."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import vecmarl
+from tests.adapters.sources import cartpoles
+from tests.helpers import ROOT
+from vecmarl.adapters.smac import to_smac
+from vecmarl.wrappers import Flatten
+
+
+def play_as_smacs_readme(env, choose):
+    """Each step's `(obs, state, actions, reward, info)`."""
+    env_info, steps, terminated = env.get_env_info(), [], False
+    env.reset()
+    while not terminated:
+        obs, state, actions = env.get_obs(), env.get_state(), []
+        assert np.shape(obs) == (env_info["n_agents"], env_info["obs_shape"])
+        assert state.shape == (env_info["state_shape"],)
+        for agent in range(env_info["n_agents"]):
+            available = env.get_avail_agent_actions(agent)
+            assert len(available) == env_info["n_actions"]
+            actions.append(choose(np.nonzero(available)[0]))
+        reward, terminated, info = env.step(actions)
+        steps.append((obs, state, actions, reward, info))
+    return steps
+
+
+def test_the_loop_of_smacs_readme_plays_the_default_environment():
+    batch, twin = (vecmarl.make("battle", 3, 0, map_name="8m", copy=False) for _ in "ab")
+    for each in (batch, twin):
+        each.set_default_env(1)
+    env = to_smac(batch)
+    for _ in range(3):
+        obs, info = twin.reset()
+        for seen, state, actions, paid, told in play_as_smacs_readme(
+            env, np.random.default_rng(0).choice
+        ):
+            assert np.array_equal(seen, obs) and np.array_equal(state, info["global_state"])
+            obs, reward, absorbing, info = twin.step(actions)
+            assert paid == pytest.approx(float(reward[0])) and not info["invalid_action"].any()
+            assert told == {n: info[n] for n in ("battle_won", "dead_allies", "dead_enemies")}
+        assert absorbing
+    assert env.get_stats()["battles_game"] == 3 and env.get_stats()["win_rate"] == 0
+    assert batch.snapshot()["episode"].tolist() == [-1, 2, -1]
+
+
+def test_wins_and_time_limits_are_told_as_smac_tells_them():
+    env = to_smac(vecmarl.make("battle", seed=0, allies={"marine": 9}, enemies={"marine": 1}))
+    steps = play_as_smacs_readme(env, lambda legal: 4 if legal[-1] == 5 else legal[-1])
+    assert steps[-1][4]["battle_won"] is True and env.get_stats()["battles_won"] == 1
+    env = to_smac(Flatten(vecmarl.make("rideshare", max_steps=3)))
+    steps = play_as_smacs_readme(env, min)
+    assert [info.get("episode_limit") for *_, info in steps] == [None, None, True]
+    assert env.get_env_info()["episode_limit"] == 3 and env.get_stats()["timeouts"] == 1
+
+
+def test_a_pool_without_masks_or_a_state_serves_too():
+    env = to_smac(cartpoles(1, limit=5))
+    steps = play_as_smacs_readme(env, max)
+    assert np.array_equal(steps[2][0][0], steps[2][1]) and env.get_avail_actions() == [[1, 1]]
+    env.close()
+
+
+def test_what_it_cannot_take_is_named():
+    for name, cause in [("rideshare", "Flatten"), ("urban_uav", "one number")]:
+        with pytest.raises(ValueError, match=cause):
+            to_smac(vecmarl.make(name))
+    env = to_smac(vecmarl.make("battle"))
+    with pytest.raises(RuntimeError, match="reset first"):
+        env.get_obs()
+    with pytest.raises(ValueError, match=r"actions must have shape \(5,\)"):
+        env.step([1, 1])
+
+
+@pytest.fixture
+def epymarl(tmp_path):
+    """A copy, since it writes its results beside its source, and an interpreter that runs it."""
+    if "VECMARL_EPYMARL" not in os.environ:
+        pytest.skip("VECMARL_EPYMARL names no checkout")
+    shutil.copytree(Path(os.environ["VECMARL_EPYMARL"], "src"), tmp_path / "src")
+    return os.environ.get("VECMARL_EPYMARL_PYTHON", sys.executable)
+
+
+def test_the_runner_fills_a_batch_as_epymarls_own_does(epymarl, tmp_path):
+    command = [epymarl, "-m", "tests.adapters.epymarl_batches", tmp_path]
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / "examples")}
+    assert "equal" in subprocess.check_output(command, cwd=ROOT, env=variables, text=True)
+
+
+def test_epymarl_trains_qmix_on_a_whole_batch(epymarl, tmp_path):
+    command = [epymarl, ROOT / "examples" / "epymarl_runner.py", tmp_path, "--config=qmix"]
+    command += ["--env-config=sc2", "with", "env_args.map_name=3m", "batch_size_run=8", "seed=0"]
+    command += [
+        "t_max=200000",
+        "test_interval=30000",
+        "lr=0.002",
+        "target_update_interval_or_tau=400",
+    ]
+    subprocess.run(command, check=True, cwd=tmp_path)
+    (path,) = tmp_path.glob("results/sacred/qmix/3m/*/metrics.json")
+    logged = {name: each["values"] for name, each in json.loads(path.read_text()).items()}
+    assert logged["test_return_mean"][-1] > max(8, 2 * logged["return_mean"][0])
+    assert {"test_battle_won_mean", "ep_length_mean", "epsilon", "loss"} <= logged.keys()
