@@ -10,7 +10,7 @@ demo: .venv/.package
 
 # Idle OpenMP threads would spin on the core that the other test process needs.
 test: .venv/.dev .venv-numpy1/.ready .venv-unity028/.ready .venv-unity110/.ready
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 slow: .venv/.dev
 	$(BIN)/pytest -m slow --timeout 3000

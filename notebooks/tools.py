@@ -2,14 +2,34 @@
 
 import io
 import os
+import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from IPython import display
 from PIL import Image
 
+import vecmarl
+
+sys.path.append(str(Path(__file__).parent.parent / "examples"))
+import mappo as mappo
+
 # The tests set this, to run every cell on a small budget.
 QUICK = bool(os.environ.get("VECMARL_QUICK"))
+
+
+def film(env: Any, policy: Any, seed: int, n_steps: int | None = None) -> list[np.ndarray]:
+    """The frames of one episode."""
+    frames = []
+
+    def watched(obs: Any, info: Any) -> Any:
+        frames.append(env.render(record=True))
+        return policy(obs, info)
+
+    vecmarl.evaluate(env, watched, [seed], max_steps=n_steps)
+    return [*frames, env.render(record=True)]
 
 
 def animate(frames: Sequence[np.ndarray], width: int = 380, fps: float = 8) -> display.Image:

@@ -4,15 +4,14 @@ import argparse
 import ast
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import vecmarl
 from vecmarl import registry
 from vecmarl.core.errors import EnvError, check_number
 
-Policy = Callable[[Any, Any], Any]
 _DEMO_ENVS = 1024
 _STAGGER = 32
 
@@ -106,24 +105,20 @@ def _demo(parsed: argparse.Namespace) -> None:
     gif = parsed.gif or Path(f"{parsed.name}.gif")
     with Recorder(vecmarl.make(parsed.name, seed=0), gif) as filmed:
         with vecmarl.make(parsed.name, _DEMO_ENVS, copy=False) as env:
-            policies = {"random": lambda *_: env.sample_actions(), **cast(Any, env).baselines()}
+            policies = {"random": lambda *_: env.sample_actions(), **env.baselines()}
             scores = {name: _score(env, name, policy) for name, policy in policies.items()}
         print(f"\n{'policy':<12}{'return':>10}{'env-steps/s':>14}")
         for name, (mean, rate) in scores.items():
             print(f"{name:<12}{mean:>10.1f}{rate:>14,.0f}")
-        own = {"random": lambda *_: filmed.sample_actions(), **cast(Any, filmed.env).baselines()}
         best = max(scores, key=lambda name: scores[name][0])
-        policy, (obs, info), done = own[best], filmed.reset_all(), False
-        while not done:
-            obs, _, absorbing, info = filmed.step_all(None, policy(obs, info))
-            done = bool(absorbing | info["truncated"])
+        vecmarl.evaluate(filmed, filmed.baselines().get(best), [0])
     print(
         "\nReturns are per agent and episode. Rates count step_all and reset_all, not the policy."
     )
     print(f"Wrote {gif}: one episode of the {best} policy.")
 
 
-def _score(env: Any, name: str, policy: Policy) -> tuple[float, float]:
+def _score(env: Any, name: str, policy: Any) -> tuple[float, float]:
     """The mean return of each row's first episode, and env-steps/s. Rows set off at intervals."""
     import torch
     from tqdm import tqdm

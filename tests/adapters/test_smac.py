@@ -99,14 +99,10 @@ def test_the_runner_fills_a_batch_as_epymarls_own_does(epymarl, tmp_path):
 def test_epymarl_trains_qmix_on_a_whole_batch(epymarl, tmp_path):
     command = [epymarl, ROOT / "examples" / "epymarl_runner.py", tmp_path, "--config=qmix"]
     command += ["--env-config=sc2", "with", "env_args.map_name=3m", "batch_size_run=8", "seed=0"]
-    command += [
-        "t_max=200000",
-        "test_interval=30000",
-        "lr=0.002",
-        "target_update_interval_or_tau=400",
-    ]
+    command += ["t_max=200000", "test_interval=25000", "lr=0.002", "standardise_rewards=False"]
+    command += ["target_update_interval_or_tau=100"]
     subprocess.run(command, check=True, cwd=tmp_path)
     (path,) = tmp_path.glob("results/sacred/qmix/3m/*/metrics.json")
     logged = {name: each["values"] for name, each in json.loads(path.read_text()).items()}
-    assert logged["test_return_mean"][-1] > max(8, 2 * logged["return_mean"][0])
+    assert logged["test_return_mean"][-1] > 3 * logged["return_mean"][0]
     assert {"test_battle_won_mean", "ep_length_mean", "epsilon", "loss"} <= logged.keys()

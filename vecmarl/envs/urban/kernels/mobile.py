@@ -30,8 +30,8 @@ def derived(task: MobileUsers) -> dict[str, Any] | None:
 def spare(task: MobileUsers, config: Config) -> dict[str, Field]:
     pairs = ("mean_velocity", "waypoint", "hotspots", "hotspot_velocity")
     return {
-        **{f"task_{name}": Scratch((0, 2)) for name in pairs},
-        "task_user_speed": Scratch(0),
+        **{f"task_{name}": Scratch((0, 2), kept=True) for name in pairs},
+        "task_user_speed": Scratch(0, kept=True),  # like a State, so all models share one kernel
         "ends": Scratch((config.n_users, 3)),
         "clear": Scratch((3, config.n_users), bool),
     }
