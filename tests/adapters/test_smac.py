@@ -67,6 +67,8 @@ def test_a_pool_without_masks_or_a_state_serves_too():
     env = to_smac(cartpoles(1, limit=5))
     steps = play_as_smacs_readme(env, max)
     assert np.array_equal(steps[2][0][0], steps[2][1]) and env.get_avail_actions() == [[1, 1]]
+    assert np.array_equal(env.get_obs_agent(0), env.get_state())
+    assert (env.get_obs_size(), env.get_total_actions()) == (4, 2)
     env.close()
 
 

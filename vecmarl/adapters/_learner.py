@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
@@ -15,7 +14,7 @@ from vecmarl.core.environment import VectorizedEnvironment, gate_of
 from vecmarl.core.errors import check_shape
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import Policy
-from vecmarl.core.spaces import Leaf, bounds, layout, space_of
+from vecmarl.core.spaces import Leaf, layout, repeated, space_of
 from vecmarl.core.trees import Tree, map_leaves
 
 
@@ -85,11 +84,5 @@ class Learner:
         return everyone
 
 
-def _team_space(node: Leaf) -> spaces.Space:
-    """The space of `[A, ...]` values."""
-    low, high = (np.broadcast_to(bound, node.shape).copy() for bound in bounds(node.space))
-    if isinstance(node.space, spaces.Box):
-        return spaces.Box(low, high, dtype=node.space.dtype.type)  # type: ignore[union-attr]
-    if isinstance(node.space, spaces.MultiBinary):
-        return spaces.MultiBinary(node.shape)
-    return spaces.MultiDiscrete(high - low + 1, node.space.dtype, start=low)
+def _team_space(leaf: Leaf) -> spaces.Space:
+    return repeated(leaf.space, len(leaf.agents))

@@ -94,7 +94,7 @@ def listing(title: str, kind: type) -> str:
             if typing.get_origin(field.type) is Literal:
                 line += f"  ({', '.join(map(repr, typing.get_args(field.type)))})"
             elif math.isfinite(min(limits := field.metadata.get("range", (math.inf,)))):
-                line += "  ({:g} to {:g})".format(*limits)
+                line += "  ({:.10g} to {:.10g})".format(*limits)
         lines.append(textwrap.fill(line, 92, initial_indent=" " * 4, subsequent_indent=" " * 8))
     return "\n".join([f"{title}:", *lines, "\n"]) if lines else ""
 

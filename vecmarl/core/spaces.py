@@ -87,6 +87,17 @@ def bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
+def repeated(space: Any, count: int) -> spaces.Space:
+    """The space of `count` values side by side, on a new first axis."""
+    shape = (count, *space.shape)
+    low, high = (np.broadcast_to(bound, shape).copy() for bound in bounds(space))
+    if isinstance(space, spaces.Box):
+        return spaces.Box(low, high, dtype=np.dtype(space.dtype).type)
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiBinary(shape)
+    return spaces.MultiDiscrete(high - low + 1, space.dtype, start=low)
+
+
 def observation_bytes(info: MDPInfo) -> int:
     """Of one environment."""
     parts = leaves(layout(info.observation_space, info))

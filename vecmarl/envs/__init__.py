@@ -1,10 +1,5 @@
 """The native simulators, each loaded on first use."""
 
-from importlib import import_module
-from types import ModuleType
+from vecmarl.core.lazy import submodules
 
-
-def __getattr__(name: str) -> ModuleType:
-    if name in ("battle", "rideshare", "urban"):
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = submodules(__name__, "battle", "rideshare", "urban")

@@ -1,8 +1,6 @@
 """The latest observations, side by side."""
 
-import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core import fields
@@ -12,7 +10,7 @@ from vecmarl.core.errors import check_integer
 from vecmarl.core.masks import select
 from vecmarl.core.memory import check_fits
 from vecmarl.core.policies import MARK
-from vecmarl.core.spaces import Leaf, bounds, layout, observation_bytes, space_of, torch_dtype
+from vecmarl.core.spaces import layout, observation_bytes, repeated, space_of, torch_dtype
 from vecmarl.core.trees import Tree, at, label, leaves, map_leaves
 from vecmarl.wrappers.base import Wrapper
 
@@ -27,15 +25,17 @@ class FrameStack(Wrapper):
 
     def __init__(self, env: VectorizedEnvironment, n_frames: int) -> None:
         gate_of(env)
-        self.n_frames = check_integer("n_frames", n_frames, 1)
+        self.n_frames = n_frames = check_integer("n_frames", n_frames, 1)
         check_fits(env.number, _COPIES * n_frames * observation_bytes(env.info), env.info.device)
         self._layout = layout(env.info.observation_space, env.info)
         self._parts = {label("obs", path): leaf for path, leaf in leaves(self._layout)}
         stacks = {
-            name: fields.State(self._shape(leaf), torch_dtype(leaf.space))
+            name: fields.State(
+                (len(leaf.agents), n_frames, *leaf.space.shape), torch_dtype(leaf.space)
+            )
             for name, leaf in self._parts.items()
         }
-        space = space_of(map_leaves(self._space, self._layout))
+        space = space_of(map_leaves(lambda leaf: repeated(leaf.space, n_frames), self._layout))
         super().__init__(env, {**stacks, **MARK}, observation_space=space)
         self._final: State = {}  # only a pool has these, and so no snapshot needs them
 
@@ -68,15 +68,3 @@ class FrameStack(Wrapper):
     def _pushed(self, name: str, obs: Tree) -> Tensor:
         frame = at(obs, self._parts[name].path)
         return torch.cat([self.state[name][:, :, 1:], frame[:, :, None]], 2)
-
-    def _shape(self, leaf: Leaf) -> tuple[int, ...]:
-        return len(leaf.agents), self.n_frames, *leaf.space.shape
-
-    def _space(self, leaf: Leaf) -> spaces.Space:
-        space, shape = leaf.space, self._shape(leaf)[1:]
-        low, high = (np.broadcast_to(bound, shape).copy() for bound in bounds(space))
-        if isinstance(space, spaces.Box):
-            return spaces.Box(low, high, dtype=np.dtype(space.dtype).type)
-        if isinstance(space, spaces.MultiBinary):
-            return spaces.MultiBinary(shape)
-        return spaces.MultiDiscrete(high - low + 1, space.dtype, start=low)

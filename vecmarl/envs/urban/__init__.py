@@ -1,8 +1,6 @@
 """UAVs over a city, with exact geometry. The models and tasks follow UrbanMARL's."""
 
-from importlib import import_module
-from types import ModuleType
-
+from vecmarl.core.lazy import submodules
 from vecmarl.envs.urban import computing, energy, mobility, policies, radio
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.env import UrbanUAV
@@ -25,7 +23,4 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "plots":  # Matplotlib is slow to import
-        return import_module(f"{__name__}.plots")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = submodules(__name__, "plots")  # Matplotlib is slow to import

@@ -100,7 +100,7 @@ class UrbanUAV(Simulator):
         own = (settings.listing(f"Options of {names[kind]!r}", kind) for kind in reversed(names))
         cities = "Options of the city: city=None, cities=None, or to fix what is drawn: "
         cities += ", ".join(f"{n}=None ({low:g} to {high:g})" for n, (low, high) in RANGES.items())
-        return "".join([*own, textwrap.fill(cities, 92), "\n\n", super()._help()])
+        return "\n\n".join([super()._help(), textwrap.fill(cities, 92), "".join(own).rstrip()])
 
     def _own_options(self, options: dict[str, Any]) -> list[str]:
         return own_options(options["scenario"])
