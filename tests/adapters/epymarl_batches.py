@@ -14,7 +14,7 @@ import envs  # noqa: E402
 from components.transforms import OneHot  # noqa: E402
 from runners.episode_runner import EpisodeRunner  # noqa: E402
 
-OPTIONS = {"map_name": "3m", "episode_limit": 13}
+OPTIONS = {"map_name": "terran_5_vs_5", "episode_limit": 30}
 
 
 class FiveResults:
@@ -41,7 +41,7 @@ class Charge:
 
     def select_actions(self, batch, t_ep, t_env, bs=slice(None), test_mode=False):
         return (
-            batch["avail_actions"][bs, t_ep] * torch.tensor([1, 2, 3, 3, 4, 3, 5, 6, 7])
+            batch["avail_actions"][bs, t_ep] * torch.tensor([1, 2, 3, 3, 4, 3, 5, 6, 7, 8, 9])
         ).argmax(2)
 
 
@@ -56,11 +56,11 @@ def run(kind, batch_size, **env_args):
         "state": {"vshape": sizes["state_shape"]},
         "obs": {"vshape": sizes["obs_shape"], **own},
         "actions": {"vshape": (1,), "dtype": torch.long, **own},
-        "avail_actions": {"vshape": (9,), "dtype": torch.int, **own},
+        "avail_actions": {"vshape": (11,), "dtype": torch.int, **own},
         "terminated": {"vshape": (1,), "dtype": torch.uint8},
         "reward": {"vshape": (1,)},
     }
-    runner.setup(scheme, {"agents": 3}, {"actions": ("actions_onehot", [OneHot(9)])}, Charge())
+    runner.setup(scheme, {"agents": 5}, {"actions": ("actions_onehot", [OneHot(11)])}, Charge())
     return runner.run().data.transition_data, runner.t_env, logged
 
 

@@ -85,7 +85,7 @@ def test_without_masks_a_warning_names_them(kind):
 
 def test_dqn_beats_random_legal_play_on_3m_and_can_be_saved(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # MushroomRL pickles networks
-    env = WithMasks(vecmarl.make("battle", 16, 0, map_name="3m"))
+    env = WithMasks(vecmarl.make("battle", 16, 0, map_name="3m", discount=0.9))
     agent = masked_dqn(shared_info(env), 0.2, max_replay_size=20_000)
     VectorCore(agent, env).learn(n_steps=60_000, n_steps_per_fit=48, quiet=True)
     agent.save(tmp_path / "agent.msh")
