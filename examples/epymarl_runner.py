@@ -138,4 +138,6 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
         raise SystemExit(__doc__)
     sys.argv[:2] = [str(install(sys.argv[1]))]
+    if any(word.startswith(("env_args.name", "env_args.options")) for word in sys.argv):
+        sys.argv.append("--force")  # or Sacred refuses keys that no file of EPyMARL's has
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -232,7 +232,8 @@ class Team(nn.Module):
             Actor(n, act, width, self.points) for n, act in zip(sizes, acts)
         )
         everything = sum(n * len(agents) for n, agents in zip(sizes, self.groups.values()))
-        inputs = everything if info.state_space is None else spaces.flatdim(info.state_space)
+        self.has_state = isinstance(info.state_space, spaces.Box)
+        inputs = spaces.flatdim(info.state_space) if self.has_state else everything
         if self.points:
             inputs = len(info.agents) * (Errands.OWN + Errands.EACH)
         self.critic = mlp(inputs, width, len(info.agents))
@@ -255,7 +256,7 @@ class Team(nn.Module):
 
     def value(self, obs: Any, info: Any) -> Tensor:
         """On the critic's own scale."""
-        seen = [info["global_state"]] if "global_state" in info else self.by_group(obs)
+        seen = [info["global_state"]] if self.has_state else self.by_group(obs)
         if self.points:  # sums over tasks say more than their list does
             own, tasks = Pointer.split(obs)
             seen = [own, tasks.sum(2) / 4]
@@ -284,7 +285,8 @@ def estimate(team: Team, rollout: Rollout, sharing: Tensor, args: Any) -> dict[s
     (mean, deviation), last = team.moments, rollout.last
     values = team.value(samples["obs"], samples["info"]).view_as(rollout.reward) * deviation + mean
     last_values = team.value(last.obs, last.info) * deviation + mean
-    reward = rollout.reward @ sharing
+    shared = rollout.reward @ sharing
+    reward = shared if shared.any() else rollout.reward  # a zero-sum game has nothing to share
     found = advantages(rollout, values, last_values, args.gamma, args.lam, reward=reward)
     advantage, target = (part.flatten(0, 1) for part in found)
     valid = samples["valid"]

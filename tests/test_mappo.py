@@ -7,6 +7,7 @@ from PIL import Image
 
 import vecmarl
 from tests.adapters.sources import cartpoles
+from tests.adapters.test_mushroom_masks import Referee
 from tests.core.test_environment import Teams
 from tests.rollouts.toys import tic_tac_toe
 from vecmarl import registry
@@ -41,8 +42,12 @@ def test_it_learns_to_fight_and_leaves_a_curve_a_film_and_weights(tmp_path):
         *OWN,
     ],
 )
-def test_it_takes_any_spaces_keeps_to_masks_and_repeats(task, tmp_path):
+def test_it_takes_any_spaces_keeps_to_masks_and_repeats(task, tmp_path, monkeypatch):
+    make, made = vecmarl.make, []
+    monkeypatch.setattr(
+        vecmarl, "make", lambda *a, **k: made.append(Referee(make(*a, **k))) or made[-1]
+    )
     flags = f"{task} --steps 200 --n-envs 4 --n-steps 16 --episodes 6 --out {tmp_path}"
     first, second = (mappo.main(flags.split()) for _ in "ab")
     assert torch.equal(first.returns, second.returns) and first.returns.isfinite().all()
-    assert not first.metrics.get("invalid_action", torch.zeros(1)).any()
+    assert made[0].forbidden == 0

@@ -21,6 +21,10 @@ _BUILT_IN = {
     "smacv2": "vecmarl.pool.games.starcraft:smacv2",
     "smaclite": "vecmarl.pool.games.starcraft:smaclite",
 }
+# Only for `names`, which loads no simulator. `make` takes every name that `scenario=` does.
+_SCENARIOS = ["uav_navigation", "coverage", "uav_mobile_ue", "uav_lidar_navigation"]
+_SCENARIOS += ["uavmec_offloading", "uavmec_advanced_physics"]
+_SCENARIOS += ["hotspot_coverage", "hotspot_offloading"]
 _registered: dict[str, Factory | str] = {}
 
 
@@ -58,17 +62,23 @@ def make(
 
 
 def names() -> list[str]:
-    from vecmarl.envs.urban import scenario_names
-
-    return list(dict.fromkeys([*_BUILT_IN, *_registered, *scenario_names()]))
+    return list(dict.fromkeys([*_BUILT_IN, *_SCENARIOS, *_registered]))
 
 
 def find_factory(name: str) -> Factory:
     factory = {**_BUILT_IN, **_registered}.get(name) if isinstance(name, str) else None
     if factory is None:
-        scenario = check_choice("environment", name, names())
-        return functools.partial(find_factory("urban_uav"), scenario=scenario)
+        from vecmarl.envs.urban import scenario_names
+
+        check_choice("environment", name, {*names(), *scenario_names()})
+        return functools.partial(_of_scenario, name)
     return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+
+
+def _of_scenario(name: str, /, **options: Any) -> "VectorizedEnvironment":
+    if options.setdefault("scenario", name) != name:
+        raise ValueError(f"{name!r} is a scenario: leave out scenario={options['scenario']!r}")
+    return find_factory("urban_uav")(**options)
 
 
 def is_simulator(name: str) -> bool:

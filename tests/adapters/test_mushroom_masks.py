@@ -34,7 +34,7 @@ class Referee(Wrapper):
 
     def step_all(self, env_mask, action):
         results = super().step_all(env_mask, action)
-        flags = results[3]["invalid_action"][env_mask]
+        flags = results[3].get("invalid_action", torch.zeros(self.number))[env_mask]
         self.taken, self.forbidden = self.taken + flags.numel(), self.forbidden + int(flags.sum())
         return results
 

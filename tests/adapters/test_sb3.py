@@ -33,7 +33,9 @@ def test_entries_are_the_agents_of_a_plain_loop(source):
         assert_entries(vector.reset(), twin.reset_all()[0])
         for _ in range(26):
             action = twin.sample_actions()
-            seen, rewards, dones, infos = vector.step(action.flatten(0, 1).numpy())
+            from_zero = action.flatten(0, 1).numpy() - getattr(env.info.action_space, "start", 0)
+            assert all(map(vector.action_space.contains, from_zero))
+            seen, rewards, dones, infos = vector.step(from_zero)
             obs, reward, absorbing, info = twin.step_all(None, action)
             done = absorbing | info["truncated"]
             assert_entries((rewards, dones), (reward, done[:, None].expand_as(reward)))

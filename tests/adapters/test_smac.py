@@ -108,3 +108,13 @@ def test_epymarl_trains_qmix_on_a_whole_batch(epymarl, tmp_path):
     logged = {name: each["values"] for name, each in json.loads(path.read_text()).items()}
     assert logged["test_return_mean"][-1] > 3 * logged["return_mean"][0]
     assert {"test_battle_won_mean", "ep_length_mean", "epsilon", "loss"} <= logged.keys()
+
+
+def test_epymarl_takes_another_environment_and_its_options(epymarl, tmp_path):
+    command = [epymarl, ROOT / "examples" / "epymarl_runner.py", tmp_path, "--config=qmix"]
+    command += ["--env-config=sc2", "with", "env_args.name=rideshare", "batch_size_run=32"]
+    subprocess.run(
+        [*command, 'env_args.options={"max_steps":7}', "t_max=500"], check=True, cwd=tmp_path
+    )
+    (path,) = tmp_path.glob("results/sacred/qmix/*/*/metrics.json")
+    assert json.loads(path.read_text())["ep_length_mean"]["values"] == [7]

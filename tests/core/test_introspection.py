@@ -58,6 +58,40 @@ def test_a_pool_has_a_config_and_a_subclass_may_keep_its_own():
     assert env.config == "mine"
 
 
+def test_a_programs_own_config_and_baselines_are_not_shadowed():
+    class Mixin:
+        config = "mixed in"
+
+        def baselines(self):
+            return "mine"
+
+    class Mixed(Walk, Mixin):
+        pass
+
+    class Forwarding(Walk):
+        def __getattr__(self, name):
+            return getattr(Mixin(), name)
+
+    @dataclass
+    class Data(Walk):
+        config: str
+        size: int
+
+    for env in (Mixed(1), Forwarding(1), Flatten(Mixed(1)).env):
+        assert (env.config, env.baselines()) == ("mixed in", "mine")
+    assert Data("given", 1).config == "given" and Walk(1).baselines() == {}
+
+
+def test_a_subclass_inherits_its_docstring_and_may_have_no_config_yet():
+    class Abstract(vecmarl.Simulator):
+        Config = None
+
+    class Mine(urban.UrbanUAV):
+        pass
+
+    assert Mine.__doc__ == urban.UrbanUAV.__doc__ and "Common options" in Abstract.__doc__
+
+
 @pytest.mark.parametrize("name", SIMULATORS)
 def test_the_discount_is_set_and_is_no_part_of_a_snapshot(name):
     env, usual = vecmarl.make(name, discount=0.5), vecmarl.make(name)
@@ -81,6 +115,10 @@ def test_each_scenario_is_a_name_of_make_unless_a_program_has_taken_it(monkeypat
     for name in urban.scenarios.BUILT_IN:
         assert vecmarl.make(name, engine="python", n_uavs=2).config["scenario"] == name
     monkeypatch.setattr(registry, "_registered", {})
+    listed = {urban.scenarios.BUILT_IN.get(name) for name in registry.names()}
+    assert listed == {None, *urban.scenarios.BUILT_IN.values()}
+    with pytest.raises(ValueError, match="leave out scenario"):
+        vecmarl.make("coverage", scenario="uav_navigation")
     vecmarl.register("coverage", Walk)
     assert isinstance(vecmarl.make("coverage"), Walk)
 

@@ -38,7 +38,7 @@ def test_any_batch_gives_the_episodes_of_a_plain_loop(source):
 
 def test_it_prints_means_with_standard_errors():
     env = vecmarl.make("rideshare", 16)
-    result = vecmarl.evaluate(env, env.baselines()["pooling"], np.arange(50))
+    result = vecmarl.evaluate(env, env.baselines()["pooling"], set(range(50)))
     lines = dict(line.split(None, 1) for line in str(result).splitlines())
     mean, error = map(float, lines["return"].split("±"))
     by_episode = result.returns.mean(1).numpy()

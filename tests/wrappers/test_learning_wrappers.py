@@ -195,6 +195,16 @@ def test_baselines_play_under_wrappers_and_bare_policies_say_why_not(name, basel
             direct(env)(*env.reset_all())
 
 
+def test_baselines_see_past_a_wrapper_that_is_driven_by_hand():
+    class Blind(Wrapper):
+        def step_all(self, env_mask, action):
+            obs, *rest = super().step_all(env_mask, action)
+            return obs * 0, *rest
+
+    envs = vecmarl.make("battle"), Blind(vecmarl.make("battle"))
+    assert_same(*[vecmarl.evaluate(e, e.baselines()["focus_fire"], [0]).returns for e in envs])
+
+
 def test_baselines_refuse_an_action_space_that_they_do_not_know():
     with pytest.raises(TypeError, match="cannot act through Wrapper"):
         Wrapper(uavs(1), action_space=spaces.Discrete(2)).baselines()

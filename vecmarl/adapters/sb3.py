@@ -44,10 +44,17 @@ class _Agents(_VecEnv):
         acts, self._actors = shared_space(info, info.action_space, advice)
         nested = (spaces.Dict, spaces.Tuple)
         parts = seen.values() if isinstance(seen, spaces.Dict) else [seen]
-        if any(isinstance(part, nested) for part in parts):
-            raise ValueError("Stable-Baselines3 takes no nested observation: use Flatten(env)")
+        if any(isinstance(part, nested) or np.any(getattr(part, "start", 0)) for part in parts):
+            raise ValueError(
+                "Stable-Baselines3 takes no nested observation, nor choices that start elsewhere "
+                "than at 0: use Flatten(env)"
+            )
         if isinstance(acts, nested):
             raise ValueError(f"Stable-Baselines3 takes no action of several parts, as {acts} is")
+        self._start: Any = getattr(acts, "start", 0)  # SB3 counts choices from 0
+        if np.any(self._start):
+            is_one = isinstance(acts, spaces.Discrete)
+            acts = spaces.Discrete(acts.n) if is_one else spaces.MultiDiscrete(acts.nvec)
         self._team = (env.number, len(info.agents))
         self._info: Info = {}
         self._has_terminated = np.zeros(self._team, bool)
@@ -68,7 +75,8 @@ class _Agents(_VecEnv):
             raise ValueError(f"actions must have shape {(self.num_envs, *shape)}: {actions.shape}")
         if isinstance(self.action_space, spaces.MultiBinary):  # its policies draw them as floats
             actions = actions.astype(np.int64)
-        self._action = by_group(self._gate.actions.tree, actions.reshape(*self._team, *shape))
+        actions = actions.reshape(*self._team, *shape) + self._start
+        self._action = by_group(self._gate.actions.tree, actions)
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
         obs, reward, absorbing, info = self.env.step_all(None, self._action)

@@ -1,6 +1,5 @@
 """The masked interface."""
 
-import functools
 import weakref
 from collections.abc import Mapping
 from copy import deepcopy
@@ -15,11 +14,11 @@ from vecmarl.core.batch import Batch
 from vecmarl.core.engine import Engine, HookEngine, Info, State
 from vecmarl.core.episodes import Episode, Ledger
 from vecmarl.core.errors import check_integer
+from vecmarl.core.fallback import Fallback
 from vecmarl.core.gate import Gate
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import Option
-from vecmarl.core.policies import Policy
 from vecmarl.core.reports import Reporter
 from vecmarl.core.snapshots import Format, Stamps
 from vecmarl.core.spaces import observation_bytes
@@ -43,8 +42,14 @@ class VectorizedEnvironment:
         validate: `False` skips the checks on values, which cost a sync on a GPU.
         first_env: the index of row 0, so that a batch can be part of a larger one.
         options: what `reset_all(options=...)` accepts.
+
+    Attributes:
+        config: by name, the options that the innermost environment was made with, defaults too.
+        baselines: a method that gives scripted `policy(obs, info)` by name.
     """
 
+    config: Any = Fallback(lambda env: {} if env.unwrapped is env else env.unwrapped.config)
+    baselines: Any = Fallback(lambda env: dict)
     _resets_any_rows = False  # whether `_reset` may be given some of the rows alone
 
     def __init__(
@@ -79,11 +84,6 @@ class VectorizedEnvironment:
     @property
     def info(self) -> MDPInfo:
         return self._mdp_info
-
-    @functools.cached_property  # which, unlike a property, a subclass may assign
-    def config(self) -> dict[str, Any]:
-        """By name, the options that it was made with, defaults included."""
-        return {}
 
     @property
     def unwrapped(self) -> "VectorizedEnvironment":
@@ -136,10 +136,6 @@ class VectorizedEnvironment:
         """Uniform legal actions for all rows, from a stream that episodes do not use."""
         return self._batch().engine.sample()
 
-    def baselines(self) -> dict[str, Policy]:
-        """Scripted `policy(obs, info)` by name."""
-        return {}
-
     def seed(self, seed: int | None) -> None:
         """Restarts the random streams: the next resets play episode 0."""
         self._ledger.seed(seed)
@@ -181,7 +177,7 @@ class VectorizedEnvironment:
         self._made_batch = None
 
     def __repr__(self) -> str:
-        shown = {"n_envs": getattr(self, "_n_envs", None), **self._summary()}
+        shown = {"n_envs": getattr(self, "_n_envs", None), **self._repr_options()}
         parts = [f"{name}={_short(value)}" for name, value in shown.items() if value is not None]
         return f"{type(self).__name__}({', '.join(parts)})"
 
@@ -223,7 +219,7 @@ class VectorizedEnvironment:
 
     # What the package's own environments replace.
 
-    def _summary(self) -> dict[str, Any]:
+    def _repr_options(self) -> dict[str, Any]:
         """The few options that `repr` shows."""
         return {}
 

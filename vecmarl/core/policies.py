@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from vecmarl.core.fields import Metric
+from vecmarl.core.reports import ALTERED
 from vecmarl.core.trees import Tree
 
 Policy = Callable[[Tree, dict[str, Any]], Tree]
-# In `info` under a wrapper whose numbers look like a simulator's own and are not.
-ALTERED = "altered"
 MARK = {ALTERED: Metric((), bool, fill=True)}
 
 

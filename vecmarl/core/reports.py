@@ -12,7 +12,8 @@ OWN_ENDINGS = ("agent_absorbing", "agent_truncated")
 EVENTS = ("group_reward", *OWN_ENDINGS)  # of one step, like the reward: any later call clears them
 MASKS = ("truncated", "agent_mask", "action_mask")
 RESERVED = {*MASKS, *EVENTS, "invalid_action", "failed"}  # a hosted environment cannot set these
-STRUCTURAL = {*MASKS, "global_state", "final_obs"}  # each library has a place of its own for these
+ALTERED = "altered_by_wrapper"  # obs or actions look like the simulator's own, and are not
+STRUCTURAL = {*MASKS, ALTERED, "global_state", "final_obs"}  # no metrics: libraries place them
 
 
 class Verbatim(NamedTuple):

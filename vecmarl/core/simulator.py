@@ -23,6 +23,7 @@ from vecmarl.core.kernels.table import can_share
 from vecmarl.core.mdp_info import MDPInfo, check_device, check_discount
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import Option
+from vecmarl.core.policies import Policy
 from vecmarl.core.rule_engine import Program, RuleEngine
 from vecmarl.core.snapshots import Format, Stamps
 
@@ -69,10 +70,12 @@ class Simulator(VectorizedEnvironment):
     rules: Rules
     version = 1
     checks_bounds = True
+    _prose = ""  # its docstring, before the options were added
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        cls.__doc__ = f"{inspect.cleandoc(cls.__doc__ or '')}\n\n{cls._help()}".lstrip()
+        cls._prose = inspect.cleandoc(cls.__doc__ or cls._prose)
+        cls.__doc__ = f"{cls._prose}\n\n{cls._options_help()}".lstrip()
 
     def __init__(
         self,
@@ -122,16 +125,22 @@ class Simulator(VectorizedEnvironment):
         """uint8 `[H, W, 3]`, from copies of one row's saved fields, options and `clock`."""
         raise NotImplementedError(f"{type(self).__name__} has no picture: define picture")
 
+    def baselines(self) -> dict[str, Policy]:
+        """Scripted `policy(obs, info)` by name."""
+        return {}
+
     def migrate(self, version: int, state: State) -> State:
         """The saved fields `[E, ...]` of a snapshot of `version`, as the next version has them."""
         raise ValueError(f"{type(self).__name__} has no migration from version {version}")
 
     @classmethod
-    def _help(cls) -> str:
-        own = settings.listing("Options", cls.Config)
+    def _options_help(cls) -> str:
+        own = (
+            settings.listing("Options", cls.Config) if dataclasses.is_dataclass(cls.Config) else ""
+        )
         return f"{own}Common options: {', '.join(settings.COMMON)}. See help(vecmarl.make)."
 
-    def _summary(self) -> dict[str, Any]:
+    def _repr_options(self) -> dict[str, Any]:
         return {"engine": self._engine_name, **self._given} if "_given" in vars(self) else {}
 
     def _own_options(self, options: dict[str, Any]) -> list[str]:

@@ -231,7 +231,7 @@ class Sharded(VectorizedEnvironment):
             raise failure(dict.fromkeys(range(span.start, span.stop), str(fault)))
         return built
 
-    def _summary(self) -> dict[str, Any]:
+    def _repr_options(self) -> dict[str, Any]:
         return vars(self).get("_shown", {})
 
     def _ready(self, env_mask: Any) -> Tensor:

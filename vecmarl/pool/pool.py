@@ -266,7 +266,7 @@ class Pool(VectorizedEnvironment):
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
 
-    def _summary(self) -> dict[str, Any]:
+    def _repr_options(self) -> dict[str, Any]:
         return vars(self).get("_shown", {})
 
     def _make_ledger(self, seed: int | None, *_: Any) -> Ledger:

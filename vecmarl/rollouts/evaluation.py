@@ -78,5 +78,5 @@ def _read_seeds(seeds: Any, device: torch.device) -> torch.Tensor:
         raise TypeError(
             f"seeds must be one for each episode, such as range(100): got {seeds!r:.80}"
         )
-    listed: Any = seeds if hasattr(seeds, "__len__") else list(seeds)
+    listed: Any = seeds if hasattr(seeds, "__getitem__") else list(seeds)
     return as_seeds(listed, check_integer("the number of seeds", len(listed), 1, MAX_SEEDS), device)

@@ -9,11 +9,10 @@ from torch import Tensor
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.metrics import metric_name
-from vecmarl.core.policies import ALTERED
 from vecmarl.core.reports import EVENTS, STRUCTURAL
 from vecmarl.core.trees import leaves
 
-_NO_METRICS = {*STRUCTURAL, *EVENTS, ALTERED, "failed"}
+_NO_METRICS = {*STRUCTURAL, *EVENTS, "failed"}
 
 
 @dataclass(frozen=True, eq=False)

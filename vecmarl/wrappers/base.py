@@ -94,11 +94,6 @@ class Wrapper(VectorizedEnvironment):
     def unbatched(self) -> list[dict[str, Any]]:
         return self.env.unbatched
 
-    @functools.cached_property
-    def config(self) -> dict[str, Any]:
-        """The innermost environment's."""
-        return self.env.config
-
     def baselines(self) -> dict[str, Policy]:
         """Those of `env`. Each reads what `env` shows now, whatever it is passed."""
         inner = self.env.baselines()
@@ -192,8 +187,10 @@ class Wrapper(VectorizedEnvironment):
         """A subclass of one of ours that drives it by hand may use a hook's name for any end."""
         kind = type(self)
         ours = next(each for each in kind.__mro__ if each.__module__.startswith("vecmarl."))
-        is_by_hand = (kind.step_all, kind.reset_all) != (Wrapper.step_all, Wrapper.reset_all)
-        return ours if is_by_hand and ours is not Wrapper else kind
+        return ours if self._is_driven_by_hand() and ours is not Wrapper else kind
+
+    def _is_driven_by_hand(self) -> bool:
+        return (type(self).step_all, type(self).reset_all) != (Wrapper.step_all, Wrapper.reset_all)
 
     def _hook(self, name: str, *arguments: Any) -> Any:
         result = self._hooks[name](self, *arguments) if name in self._hooks else {}
@@ -251,8 +248,10 @@ class Wrapper(VectorizedEnvironment):
         """Before `begin` and `advance`, for what depends on the mask."""
 
     def _translated(self, policy: Policy, obs: Tree, info: Info) -> Tree:
-        if "observation" in self._hooks or "action" in self._hooks:
+        if self._hooks.keys() & {"observation", "action"} or self._is_driven_by_hand():
+            starts = stated(episode_start=info.get("episode_start"))
             obs, info = self.env.reset_all(~self._gate.all_rows)
+            info = {**info, **starts}
         return self._from_inner(policy(obs, info))
 
     def _from_inner(self, action: Tree) -> Tree:

@@ -93,7 +93,7 @@ class _Team:
 
     def __call__(self, obs: Tensor, info: dict[str, Any]) -> Tensor:
         obs, legal, config = torch.as_tensor(obs), torch.as_tensor(info["action_mask"]), self.config
-        if obs.shape[-2:] != (config.n_allies, config.obs_size) or "altered" in info:
+        if obs.shape[-2:] != (config.n_allies, config.obs_size) or "altered_by_wrapper" in info:
             raise ValueError(
                 f"obs must be the battle's own, got shape {tuple(obs.shape)}. Under a wrapper "
                 "that changes it, take the policy from env.baselines(), which translates"

@@ -95,12 +95,14 @@ class UrbanUAV(Simulator):
         return {name: tensor[env].cpu() for name, tensor in self._batch().engine.state.items()}
 
     @classmethod
-    def _help(cls) -> str:
+    def _options_help(cls) -> str:
         names = {kind: name for name, kind in reversed(BUILT_IN.items())}
         own = (settings.listing(f"Options of {names[kind]!r}", kind) for kind in reversed(names))
         cities = "Options of the city: city=None, cities=None, or to fix what is drawn: "
         cities += ", ".join(f"{n}=None ({low:g} to {high:g})" for n, (low, high) in RANGES.items())
-        return "\n\n".join([super()._help(), textwrap.fill(cities, 92), "".join(own).rstrip()])
+        return "\n\n".join(
+            [super()._options_help(), textwrap.fill(cities, 92), "".join(own).rstrip()]
+        )
 
     def _own_options(self, options: dict[str, Any]) -> list[str]:
         return own_options(options["scenario"])
