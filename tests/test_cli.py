@@ -18,15 +18,8 @@ def own_registry(monkeypatch):
 
 def test_the_module_lists_the_environments():
     output = subprocess.check_output([sys.executable, "-m", "vecmarl", "list"], text=True)
-    assert output.split() == [
-        "rideshare",
-        "urban_uav",
-        "battle",
-        "unity",
-        "smac",
-        "smacv2",
-        "smaclite",
-    ]
+    assert output.split() == registry.names()
+    assert {"rideshare", "battle", "smac", "hotspot_coverage"} < set(output.split())
 
 
 @pytest.mark.parametrize("factory", [Walk, "tests.walk:Walk"])

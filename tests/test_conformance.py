@@ -150,7 +150,7 @@ def test_tensor_code_never_reads_a_value_on_the_host(case, engine):
     assert all(part.is_meta and len(part) == 4 for _, part in leaves(results))
 
 
-@sweep("torch", quick=("standard", "uav_navigation"))
+@sweep("torch", quick=("standard",))
 def test_a_turn_of_tensor_code_compiles_to_one_graph(case, engine):
     eager, traced = (case.make(3, engine=engine, validate=False, max_steps=2) for _ in "ab")
     eager.reset_all()

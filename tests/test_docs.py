@@ -2,16 +2,21 @@
 
 import importlib
 import re
+import runpy
 import subprocess
 import sys
 
 import pytest
+from matplotlib import pyplot
 
 from tests.helpers import ROOT
+from vecmarl import registry
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their examples need a game.
 NOT_RUN = ("unity.md", "smac.md")
+# One shows a fresh start, and the other starts Ray. For the rest, importing would take longest.
+RUN_ALONE = ("README.md", "scaling.md")
 
 
 def examples(page):
@@ -25,8 +30,13 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "examples"))
     (tmp_path / "page.py").write_text("\n".join(examples(page)))
-    run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
+    monkeypatch.chdir(tmp_path)
+    if page.name in RUN_ALONE:
+        subprocess.run([sys.executable, "page.py"], check=True)
+    else:
+        monkeypatch.setattr(registry, "_registered", dict(registry._registered))
+        runpy.run_path("page.py", run_name="__main__")
+        pyplot.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -93,7 +93,7 @@ def test_torchrl_has_masks_and_metrics_from_the_start(make):
 
 def test_mistakes_are_named(make, tmp_path, monkeypatch):
     with pytest.raises(vecmarl.EnvError, match="did you mean 'replay_dir'"):
-        make(1, replay_folder="x")
+        make(1, replays_dir="x")
     with pytest.raises(vecmarl.EnvError, match="continuing_episode must be True or False"):
         make(1, continuing_episode="no")
     with pytest.raises(ValueError, match="launch_timeout must be in"):

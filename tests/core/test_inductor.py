@@ -10,8 +10,11 @@ import vecmarl
 from tests.helpers import assert_close, assert_same, turn
 from tests.walk import Walk
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
-SLOW = [pytest.mark.slow, pytest.mark.timeout(3000)]
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler"),
+    pytest.mark.slow,
+    pytest.mark.timeout(3000),
+]
 
 
 def test_streams_equal_eager():
@@ -22,9 +25,7 @@ def test_streams_equal_eager():
     assert_same(compiled(vecmarl.RandomStreams(0, 8)), draw(vecmarl.RandomStreams(0, 8)))
 
 
-@pytest.mark.parametrize(
-    "name", ["walk", *(pytest.param(name, marks=SLOW) for name in ("rideshare", "urban_uav"))]
-)
+@pytest.mark.parametrize("name", ["walk", "rideshare", "urban_uav"])
 def test_a_turn_equals_eager(name):
     make = functools.partial(vecmarl.make, name, engine="torch", max_steps=4)
     eager, traced = ((Walk if name == "walk" else make)(8, 0, validate=False) for _ in "ab")

@@ -8,8 +8,8 @@ from tests.helpers import ROOT
 from tests.simulators import CASES
 
 pytest.importorskip("numba_cuda")
-FIRST_OF_EACH = [*{case.name: case.label for case in reversed(CASES)}.values(), "everything"]
-OTHERS = [*(case.label for case in CASES if case.label not in FIRST_OF_EACH), "hooks"]
+QUICK = ["predator_prey-defaults", "everything"]
+OTHERS = [*(case.label for case in CASES if case.label not in QUICK), "hooks"]
 
 
 def check(verb, labels, **variables):
@@ -18,7 +18,7 @@ def check(verb, labels, **variables):
     return subprocess.check_output(command, cwd=ROOT, env=variables, text=True)
 
 
-@pytest.mark.parametrize("labels", [FIRST_OF_EACH, pytest.param(OTHERS, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("labels", [QUICK, pytest.param(OTHERS, marks=pytest.mark.slow)])
 def test_ptxas_accepts_the_kernels_and_their_simulated_launches_equal_the_cpu(labels):
     output = check("simulate", labels, NUMBA_ENABLE_CUDASIM="1")
     assert output.count("is equal") == len(labels) <= output.count("accepted for sm_90")

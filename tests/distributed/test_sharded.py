@@ -118,6 +118,7 @@ def test_kernels_are_compiled_while_starting_and_no_trace_is_left(local_ray):
         assert not env.rollout(first_policy, 1)["failed"].any()
 
 
+@pytest.mark.slow
 def test_check_env_passes_on_a_users_own_name(local_ray, monkeypatch):
     monkeypatch.setattr(registry, "_registered", {"walk": Walk})
     vecmarl.check_env(functools.partial(Sharded, "walk", n_shards=2))
@@ -134,6 +135,7 @@ def test_it_equals_the_unsharded_environment_exactly(pair):
     assert (env.render_all(mask, record=True) == native.render_all(mask, record=True)).all()
 
 
+@pytest.mark.slow  # each starts actors of its own
 @pytest.mark.parametrize(
     "case", {case.name: case for case in CASES}.values(), ids=lambda case: case.label
 )
