@@ -47,6 +47,11 @@ def test_it_prints_means_with_standard_errors():
     assert (lines["50"], lines["length"]) == ("episodes", "100") and "±" in lines["delivered"]
 
 
+def test_rounding_is_not_printed_as_an_error():
+    returns = torch.tensor([[20.0], [19.999998]])
+    assert "±" not in str(vecmarl.rollouts.Episodes(returns, torch.ones(2), {}))
+
+
 def test_a_policy_is_told_which_rows_have_just_started():
     env, seen = vecmarl.make("rideshare", 2, max_steps=3), []
 

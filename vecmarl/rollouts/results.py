@@ -45,7 +45,7 @@ def _mean_and_error(values: Tensor) -> str:
     by_episode = values.cpu().double().reshape(len(values), -1).mean(1)
     error = float(by_episode.std()) / math.sqrt(len(values)) if len(values) > 1 else 0.0
     mean = float(by_episode.mean())
-    if not 1e-9 * abs(mean) < error < math.inf:
+    if not 1e-6 * abs(mean) < error < math.inf:  # less is float32's rounding
         return f"{mean:,.6g}"
     decimals = max(0, 1 - math.floor(math.log10(error)))
     return f"{mean:,.{decimals}f} ± {error:,.{decimals}f}"
