@@ -18,8 +18,14 @@ def own_registry(monkeypatch):
 
 def test_the_module_lists_the_environments():
     output = subprocess.check_output([sys.executable, "-m", "vecmarl", "list"], text=True)
-    assert output.split() == registry.names()
-    assert {"rideshare", "battle", "smac", "hotspot_coverage"} < set(output.split())
+    simulators, games = (
+        ["rideshare", "urban_uav", "battle"],
+        ["unity", "smac", "smacv2", "smaclite"],
+    )
+    scenarios = ["uav_navigation", "coverage", "uav_mobile_ue", "uav_lidar_navigation"]
+    scenarios += ["uavmec_offloading", "uavmec_advanced_physics"]
+    scenarios += ["hotspot_coverage", "hotspot_offloading"]
+    assert output.split() == [*simulators, *games, *scenarios]
 
 
 @pytest.mark.parametrize("factory", [Walk, "tests.walk:Walk"])

@@ -49,9 +49,9 @@ def hover(env, steps=1):
 
 
 def score(env, policy):
-    """The mean return, and the last metrics."""
+    """The mean return, and the last info."""
     result = vecmarl.evaluate(env, policy, range(env.number))
-    return result.returns.mean().item(), result.metrics
+    return result.returns.mean().item(), env.reset_all([False] * env.number)[1]
 
 
 def scattered_city(seed, count=25, size=SIZE):

@@ -35,6 +35,7 @@ def test_the_scripted_policy_beats_hovering_which_beats_random_flight_and_a_cras
     assert hovering > max(wandering, crashing)
     climbing, _ = score(env, policies.climb)
     assert (climbing > 0.85 * scripted) == (name != "uav_lidar_navigation")
+    assert info["truncated"].float().mean() > 0.95
     assert info["collided"].any(1).float().mean() < 0.05 and info["battery"].min() > 0
     if name in EDGE:
         assert info["completed_tasks"].sum() > info["dropped_tasks"].sum()
