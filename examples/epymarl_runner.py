@@ -72,12 +72,11 @@ class BatchRunner:
 
         self.mac.init_hidden(batch_size=self.batch_size)
         obs, info = env.reset_all()
+        anything = obs.new_ones(*obs.shape[:2], self.env_info["n_actions"])
         shown = running = torch.ones_like(info["truncated"])
         for step in range(steps):
             # A row that has just ended still stores its last state, and an action for it.
-            legal = info.get(
-                "action_mask", obs.new_ones(*obs.shape[:2], self.env_info["n_actions"])
-            )
+            legal = info.get("action_mask", anything)
             state = info.get("global_state", obs).flatten(1)
             store(step, shown, True, obs=obs, state=state, avail_actions=legal)
             rows = shown.nonzero()[:, 0].to(batch.device)

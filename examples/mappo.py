@@ -320,7 +320,8 @@ def train(env: Any, team: Team, args: Any) -> list[tuple[int, float]]:
     """Returns the learning curve: env-steps, and the mean return while exploring."""
     agents, device = env.info.agents, env.info.device
     teams = [[agent] for agent in agents] if args.selfish else env.info.groups.values()
-    sharing = [[sum((a in t and b in t) / len(t) for t in teams) for a in agents] for b in agents]
+    shares = [[sum((a in t and b in t) / len(t) for t in teams) for a in agents] for b in agents]
+    sharing = torch.tensor(shares, device=device)
     optimizer = torch.optim.Adam(team.parameters(), eps=1e-5, fused=True)
     # Rows set off at different times, so that a rollout holds all parts of an episode.
     env.reset_all()
@@ -333,7 +334,7 @@ def train(env: Any, team: Team, args: Any) -> list[tuple[int, float]]:
     with tqdm(total=n_updates * size, unit=" steps", unit_scale=True, mininterval=1) as bar:
         for number in range(n_updates):
             rollout = collector.collect(team.act)
-            samples = estimate(team, rollout, torch.tensor(sharing, device=device), args)
+            samples = estimate(team, rollout, sharing, args)
             update(team, optimizer, samples, 1 - number / n_updates, args)
             if rollout.episodes:
                 curve.append(((number + 1) * size, float(rollout.episodes.returns.mean())))

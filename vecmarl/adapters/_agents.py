@@ -115,9 +115,13 @@ def by_group(actions: Tree, team: Tree) -> Tree:
     return map_leaves(of_leaf, actions)
 
 
+def choice_counts(leaf: ActionLeaf) -> list[int]:
+    """For each whole number of an action. Unlike `branches`, also where it can have no mask."""
+    return (leaf.high - leaf.low + 1).flatten().tolist()
+
+
 def legal_choices(leaf: ActionLeaf, info: Info) -> list[Tensor]:
     """`[E, agents, choices]` for each whole number of an action. With no mask, all are legal."""
     if (legal := leaf.legal_in(info.get("action_mask"))) is not None:
         return list(legal.split(leaf.branches, -1))
-    counts = (leaf.high - leaf.low + 1).flatten().tolist()
-    return [leaf.low.new_ones(*leaf.shape[:2], count, dtype=torch.bool) for count in counts]
+    return [leaf.low.new_ones(*leaf.shape[:2], n, dtype=torch.bool) for n in choice_counts(leaf)]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vecmarl.adapters._agents import Seat
 from vecmarl.core.actions import ActionLeaf
-from vecmarl.core.endings import endings, last_observations
+from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of
 from vecmarl.core.errors import check_shape
@@ -57,8 +57,7 @@ class Learner:
                 values[:, column] for values in (reward, *endings(absorbing, info))
             )
         if "final_obs" in info:  # the learner's last step must not show the next episode
-            ended = info["agent_absorbing"] | info["agent_truncated"]
-            ended = ended & (terminated | truncated)[:, None]
+            ended = own_endings(info) & (terminated | truncated)[:, None]
             obs = last_observations(self.env.info, obs, info, ended)
         return obs, reward, terminated, truncated, info
 

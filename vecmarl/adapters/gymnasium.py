@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from vecmarl.adapters._agents import to_numpy, unbatched_info
 from vecmarl.adapters._infos import gathered, marked, objects
 from vecmarl.adapters._learner import Learner
-from vecmarl.core.endings import last_observations
+from vecmarl.core.endings import last_observations, own_endings
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, ledger_of, reporter_of
 from vecmarl.core.errors import EnvError, check_choice, check_integer, stated
@@ -246,7 +246,7 @@ class _Vector(VectorEnv):
         if hidden.any():
             finals = {"final_info": self._infos(info, reports, hidden), "_final_info": hidden}
         if "final_obs" in info:  # agents end, and go straight on
-            done = info["agent_absorbing"] | info["agent_truncated"]
+            done = own_endings(info)
             obs = last_observations(self._env.info, obs, info, done)
             own = done.any(1) if self._seat is None else done[:, self._seat.column]
             hidden = hidden | (own.cpu().numpy() & moving)

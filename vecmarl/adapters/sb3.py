@@ -13,11 +13,12 @@ from vecmarl.adapters._agents import (
     legal_choices,
     shared_space,
     split_metrics,
+    to_numpy,
 )
-from vecmarl.core.endings import endings, last_observations
+from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of
-from vecmarl.core.errors import import_extra
+from vecmarl.core.errors import import_extra, stated
 from vecmarl.core.trees import Tree, map_leaves
 
 __all__ = ["to_sb3"]
@@ -64,7 +65,7 @@ class _Agents(_VecEnv):
         options = self._options[0]
         if any(each != options for each in self._options):
             raise ValueError("options must be one dict, whose values may have one for each row")
-        obs, self._info = self.env.reset_all(**({"options": options} if options else {}))
+        obs, self._info = self.env.reset_all(**stated(options=options or None))
         self._reset_options()
         self._has_terminated = np.zeros(self._team, bool)
         return self._entries(obs)
@@ -87,8 +88,7 @@ class _Agents(_VecEnv):
         ended, last = over[:, None].expand(self._team), obs
         if "final_obs" in info:  # agents begin again alone. Elsewhere one that has left waits.
             ended = terminated | truncated
-            own = info["agent_absorbing"] | info["agent_truncated"]
-            last = last_observations(self.env.info, obs, info, own)
+            last = last_observations(self.env.info, obs, info, own_endings(info))
         dones = ended.cpu().numpy().flatten()
         if dones.any():
             finals, is_cut = self._entries(last), ~self._has_terminated.flatten()
@@ -146,11 +146,8 @@ class _Agents(_VecEnv):
             raise ValueError("all entries are one environment, so indices cannot choose among them")
 
     def _entries(self, obs: Tree) -> Tree:
-        def entries(values: torch.Tensor) -> np.ndarray:
-            array = values.flatten(0, 1).cpu().numpy()
-            return array if self._gate.copies else array.copy()
-
-        return map_leaves(entries, in_team_order(self._seats, obs))
+        team = in_team_order(self._seats, obs)
+        return to_numpy(self.env, map_leaves(lambda values: values.flatten(0, 1), team))
 
     def _infos(self, info: Info) -> list[Info]:
         """Each entry's metrics that are single numbers."""

@@ -58,7 +58,7 @@ class _Smac:
         """`(reward, terminated, info)`. An episode that is cut has `info["episode_limit"]`."""
         gate, row = self._gate, self._gate.default_env
         check_shape("actions", chosen := as_tensor("actions", actions).flatten(), (self.n_agents,))
-        action = by_group(gate.actions.tree, chosen.expand(self.env.number, -1))
+        action = by_group(gate.actions.tree, gate.to_batch("actions", chosen))
         obs, reward, absorbing, info = self.env.step_all(gate.default_mask(), action)
         self._see(obs, info)
         shared, _ = split_metrics(info, self.env)

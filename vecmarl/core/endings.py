@@ -11,6 +11,11 @@ from vecmarl.core.spaces import Leaf, layout
 from vecmarl.core.trees import Tree, map_leaves
 
 
+def own_endings(info: Info) -> Tensor:
+    """`[E, A]` flags of the agents for whom `info["final_obs"]` holds a last observation."""
+    return info["agent_absorbing"] | info["agent_truncated"]
+
+
 def last_observations(mdp: MDPInfo, obs: Tree, info: Info, ended: Tensor) -> Tree:
     """`obs`, with `final_obs` for the `[E, A]` agents that `ended` and went straight on."""
 

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Mapping
 from copy import deepcopy
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,6 +51,7 @@ class VectorizedEnvironment:
 
     config: Any = Fallback(lambda env: {} if env.unwrapped is env else env.unwrapped.config)
     baselines: Any = Fallback(lambda env: dict)
+    _repr_options: Mapping[str, Any] = MappingProxyType({})  # the few that `repr` shows
     _resets_any_rows = False  # whether `_reset` may be given some of the rows alone
 
     def __init__(
@@ -177,7 +179,7 @@ class VectorizedEnvironment:
         self._made_batch = None
 
     def __repr__(self) -> str:
-        shown = {"n_envs": getattr(self, "_n_envs", None), **self._repr_options()}
+        shown = {"n_envs": getattr(self, "_n_envs", None), **self._repr_options}
         parts = [f"{name}={_short(value)}" for name, value in shown.items() if value is not None]
         return f"{type(self).__name__}({', '.join(parts)})"
 
@@ -218,10 +220,6 @@ class VectorizedEnvironment:
         return [type(self).__name__, self.info.horizon, self.info.agents]
 
     # What the package's own environments replace.
-
-    def _repr_options(self) -> dict[str, Any]:
-        """The few options that `repr` shows."""
-        return {}
 
     def _make_ledger(self, seed: int | None, first: int, options: Mapping[str, Option]) -> Ledger:
         return Ledger(self._n_envs, seed, first, self.info.horizon, options, self.info.device)

@@ -102,8 +102,10 @@ class Simulator(VectorizedEnvironment):
             self._declaration = declaration = Declaration(self.fields(config))
         if not isinstance(getattr(self, "rules", None), Rules):
             raise TypeError(f"{type(self).__name__} needs rules = Rules(reset, step, observe)")
-        vars(self).setdefault("config", {**self._options(), **stated(discount=discount)})
-        self._given = {name: {**given, **self._options()}[name] for name in given}
+        chosen = {**self._options(), **stated(discount=discount)}
+        vars(self).setdefault("config", chosen)
+        shown = {name: chosen.get(name, value) for name, value in given.items()}
+        self._repr_options = {"engine": self._engine_name, **shown}
         info = MDPInfo(**{**declaration.described(), "device": device, **self.mdp(config), **gamma})
         if len(info.agents) != declaration.n_agents:
             raise ValueError(f"the action has {declaration.n_agents} agents, not {info.agents}")
@@ -139,9 +141,6 @@ class Simulator(VectorizedEnvironment):
             settings.listing("Options", cls.Config) if dataclasses.is_dataclass(cls.Config) else ""
         )
         return f"{own}Common options: {', '.join(settings.COMMON)}. See help(vecmarl.make)."
-
-    def _repr_options(self) -> dict[str, Any]:
-        return {"engine": self._engine_name, **self._given} if "_given" in vars(self) else {}
 
     def _own_options(self, options: dict[str, Any]) -> list[str]:
         return list(settings.defaults(self.Config))

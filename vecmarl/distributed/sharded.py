@@ -73,7 +73,7 @@ class Sharded(VectorizedEnvironment):
             ).config
             factory = functools.partial(factory, copy=False)
         vars(self).setdefault("config", config)
-        self._shown = {"name": name, "n_shards": n_shards}
+        self._repr_options = {"name": name, "n_shards": n_shards}
         edges = [n_envs * shard // n_shards for shard in range(n_shards + 1)]
         self._spans = [slice(*pair) for pair in zip(edges, edges[1:])]  # noqa: RUF007
         recipes = [
@@ -230,9 +230,6 @@ class Sharded(VectorizedEnvironment):
             span = self._spans[shard]
             raise failure(dict.fromkeys(range(span.start, span.stop), str(fault)))
         return built
-
-    def _repr_options(self) -> dict[str, Any]:
-        return vars(self).get("_shown", {})
 
     def _ready(self, env_mask: Any) -> Tensor:
         self._gate.check_open()

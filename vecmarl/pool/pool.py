@@ -132,7 +132,7 @@ class Pool(VectorizedEnvironment):
         options.update(n_workers=n_workers, timeout=timeout, on_failure=on_failure)
         options.update(python=python and os.fspath(python), multi_agent=multi_agent, reseed=reseed)
         vars(self).setdefault("config", {**options, **stated(discount=discount)})
-        self._shown = {"env_fn": options["env_fn"], "n_workers": n_workers}
+        self._repr_options = {"env_fn": options["env_fn"], "n_workers": n_workers}
         self._everyone = np.ones(n_envs, bool)
         self._all_active = torch.from_numpy(self._everyone)
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
@@ -265,9 +265,6 @@ class Pool(VectorizedEnvironment):
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
-
-    def _repr_options(self) -> dict[str, Any]:
-        return vars(self).get("_shown", {})
 
     def _make_ledger(self, seed: int | None, *_: Any) -> Ledger:
         # The book-keeping stays on the host, where the workers are.

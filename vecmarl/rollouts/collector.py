@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecmarl.core.endings import endings, last_observations
+from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of
 from vecmarl.core.errors import check_integer
@@ -115,10 +115,9 @@ class Collector:
             failed = done & info.get("failed", False)
             buffers.put(step, reward=reward, terminated=terminated, truncated=truncated)
             buffers.put(step, failed=failed)
-            ended = terminated | truncated
-            rows = (ended.any(1) | (step == self.n_steps - 1)).nonzero()[:, 0]
+            rows = ((terminated | truncated).any(1) | (step == self.n_steps - 1)).nonzero()[:, 0]
             if len(rows):
-                lasts.append(self._last(step, rows, obs, info, ended))
+                lasts.append(self._last(step, rows, obs, info))
             self._starting = done
             if len(rows) and done.any():
                 tally.file((done & self._is_whole & ~failed).nonzero()[:, 0], info)
@@ -158,10 +157,9 @@ class Collector:
             raise ValueError(f"a policy must add the same extras each step: {first}, then {shapes}")
         return extras
 
-    def _last(self, step: int, rows: Tensor, obs: Tree, info: Info, ended: Tensor) -> Tree:
+    def _last(self, step: int, rows: Tensor, obs: Tree, info: Info) -> Tree:
         if "final_obs" in info:
-            own = ended & (info["agent_absorbing"] | info["agent_truncated"])
-            obs = last_observations(self.env.info, obs, info, own)
+            obs = last_observations(self.env.info, obs, info, own_endings(info))
         picked = map_leaves(lambda values: values[rows], (obs, _seen(info)))
         return torch.full_like(rows, step), rows, *picked
 

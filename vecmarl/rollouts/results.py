@@ -1,7 +1,7 @@
 """Finished episodes, and the tally that finds them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ class Episodes:
     returns: Tensor
     lengths: Tensor
     metrics: dict[str, Tensor]
-    _printed: tuple[str, ...] = field(default=())
+    _printed: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core import fields
+from vecmarl.core.endings import own_endings
 from vecmarl.core.engine import Info, State
 from vecmarl.core.environment import VectorizedEnvironment, gate_of
 from vecmarl.core.errors import check_integer
@@ -46,7 +47,7 @@ class FrameStack(Wrapper):
         stacks = {name: self._pushed(name, obs) for name in self._parts}
         if "final_obs" not in info:
             return stacks
-        ended = info["agent_absorbing"] | info["agent_truncated"]
+        ended = own_endings(info)
         for name, leaf in self._parts.items():
             own, final = ended[:, leaf.columns], self._pushed(name, info["final_obs"])
             self._final[name] = select(own, final, self._final.get(name, final))

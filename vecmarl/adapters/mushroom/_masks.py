@@ -9,7 +9,7 @@ from gymnasium import spaces
 from mushroom_rl.policy import EpsGreedy
 from torch import Tensor
 
-from vecmarl.adapters._agents import legal_choices
+from vecmarl.adapters._agents import choice_counts, legal_choices
 from vecmarl.adapters.mushroom._spaces import FlatObservations
 from vecmarl.core import fields
 from vecmarl.core.engine import Info, State
@@ -40,7 +40,7 @@ class WithMasks(Wrapper):
             )
         kept, boxes = {}, []
         for group, own in self._actions.items():
-            counts = [n for leaf in own for n in (leaf.high - leaf.low + 1).flatten().tolist()]
+            counts = [n for leaf in own for n in choice_counts(leaf)]
             count = check_integer("the number of actions", math.prod(counts), 1, _MAX_FLAGS)
             kept[f"legal{group}"] = fields.State((len(teams[group]), count), bool)
             box = seen[group] if self._is_grouped else seen

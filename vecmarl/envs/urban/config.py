@@ -52,8 +52,9 @@ def read_options(
     given = {name: value for name, value in options.items() if value is not None}
     cities = _read_cities(given.pop("city", None), given.pop("cities", None))
     if isinstance(gamma := given.get("gamma"), (int, float)) and 0 <= gamma <= 1:
+        low, high = itu.RANGES["gamma"]
         raise ValueError(
-            f"gamma is the buildings' height, in 8..50: did you mean discount={gamma}?"
+            f"gamma is the buildings' height, in {low:g}..{high:g}: did you mean discount={gamma}?"
         )
     parameters = {
         name: check_number(name, given.pop(name), *limits)
