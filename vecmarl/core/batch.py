@@ -20,8 +20,7 @@ class Batch:
     def __init__(self, engine: Engine, gate: Gate, n_agents: int) -> None:
         self.engine, self._ledger, self._gate = engine, engine.ledger, gate
         self._all_agents = gate.all_rows.new_ones(len(gate.all_rows), n_agents)
-        self._outlets: dict[tuple[bool, bool], Outlet] = {}
-        self._mask = gate.all_rows.clone()  # so that a call on a GPU allocates nothing
+        self._outlets: dict[bool, Outlet] = {}
 
     def info(self) -> Info:
         truncated = self._ledger.rows.truncated
@@ -30,19 +29,18 @@ class Batch:
     def reset(
         self, env_mask: Any, saved: Saved | None, seeds: Any, options: Mapping[str, Any] | None
     ) -> tuple[Tree, Info]:
-        engine, ledger, mask = self.engine, self._ledger, self._gate.mask(env_mask, self._mask)
+        engine, ledger = self.engine, self._ledger
+        mask = self._gate.mask(env_mask, engine.reads_mask_first and saved is None)
         if seeds is not None:
             seeds = as_seeds(seeds, len(mask), mask.device)
         chosen = {}
         if options is not None:
             chosen = check_options(options, ledger.declared, mask, self._gate.validates)
         ledger.part_from_copies()
-        if saved is None:
-            ledger.begin(mask)
-        else:
+        if saved is not None:
             self._restore(mask, *saved)
         if seeds is not None:
-            ledger.reseed(mask, seeds)
+            ledger.reseed(mask, seeds, episode=-1 if saved is None else 0)
         for name, values in chosen.items():
             assign(ledger.options[name], mask, values)
         ledger.calls += 1
@@ -53,23 +51,20 @@ class Batch:
         return self._results(None)
 
     def step(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
-        engine, gate = self.engine, self._gate
-        active = self._ledger.active(gate.mask(env_mask, self._mask), gate.validates)
-        action = gate.actions.check(action, active, gate.validates)
+        engine = self.engine
+        active, action = engine.admit(self._gate.mask(env_mask, engine.reads_mask_first), action)
         self._ledger.calls += 1
         return self._results(engine.step(active, action))
 
     def _results(self, reward: Tensor | None) -> Any:
         engine, gate = self.engine, self._gate
-        is_lent = gate.lends_obs and engine.stays_put
-        if (kind := (reward is None, is_lent)) not in self._outlets:
+        if (kind := reward is None) not in self._outlets:
             paid = () if reward is None else (reward, self._ledger.rows.absorbing)
             results = (engine.obs, *paid, self.info())
             if not engine.stays_put:
                 return gate.hand_over(results)
-            self._outlets[kind] = gate.outlet(results[is_lent:], engine.is_compiled)
-        results = self._outlets[kind].results()
-        return (engine.obs, *results) if is_lent else results
+            self._outlets[kind] = gate.outlet(results, engine.is_compiled)
+        return self._outlets[kind].results(engine.fresh)
 
     def _restore(self, mask: Tensor, snapshot: Any, form: snapshots.Format) -> None:
         books, live = self._ledger.tensors(), self.engine.state

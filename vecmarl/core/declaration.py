@@ -1,7 +1,8 @@
 """All that follows from a `Simulator`'s fields: spaces, `info`, buffers, bounds and memory."""
 
+import keyword
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Scratch
+from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Result, Scratch
 from vecmarl.core.memory import zeros
 from vecmarl.core.options import Option
 from vecmarl.core.trees import Tree
@@ -63,6 +64,8 @@ class Declaration:
             raise TypeError(
                 f"field {name!r} must be a State, Observation or the like: {field!r:.80}"
             )
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise ValueError(f"a field's name must be one that Python allows, got {name!r}")
         is_taken = name in (*self.fields, *_GIVEN) or name.startswith("_")
         if is_taken or (isinstance(field, Metric) and name in _SAID_BY_THE_BASE):
             raise ValueError(f"the name {name!r} is taken: call that field something else")
@@ -84,6 +87,10 @@ class Declaration:
     @property
     def saved(self) -> dict[str, Any]:
         return {name: field for name, field in self.of(Field).items() if field.saved}
+
+    @property
+    def unkept(self) -> dict[str, Result]:
+        return {name: field for name, field in self.of(Result).items() if not field.kept}
 
     @property
     def options(self) -> dict[str, Option]:
@@ -120,15 +127,14 @@ class Declaration:
             info["global_state"] = self.tree(GlobalState, values)
         return info
 
-    def allocate(self, n_envs: int, device: torch.device) -> dict[str, Tensor]:
-        """All but the options, which are the ledger's."""
+    def allocate(self, n_envs: int, device: torch.device, unkept: Container[str]) -> dict[str, Tensor]:
+        """All but the options, which are the ledger's. The rows of the `unkept` share one memory."""
         tensors = {}
         for name, field in self.fields.items():
             if name not in self.of(Choice):
                 shape = field.shape if field.when else [0] * len(field.shape)
-                tensors[name] = zeros((n_envs, *shape), field.dtype, device)
-                if field.fill:
-                    tensors[name].fill_(field.fill)
+                tensor = zeros((1 if name in unkept else n_envs, *shape), field.dtype, device)
+                tensors[name] = (tensor.fill_(field.fill) if field.fill else tensor).expand(n_envs, *shape)
         return tensors
 
     def bytes_per_env(self, role: type[Field] = Field) -> int:

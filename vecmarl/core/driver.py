@@ -1,20 +1,22 @@
 """The function that a kernel runs for each row: the book-keeping around a simulator's rules."""
 
 import dataclasses
-import keyword
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from vecmarl.core import episodes
 from vecmarl.core.declaration import Declaration
-from vecmarl.core.fields import Action
+from vecmarl.core.fields import Action, Field
 from vecmarl.core.kernels.kernel import Random, Row, Rule, Shared
+from vecmarl.core.kernels.lanes import copy_values, fill_values
 from vecmarl.core.kernels.linker import written
-from vecmarl.core.kernels.random import DRAWS, PURPOSE, derive, to_integer, to_uniform
+from vecmarl.core.kernels.random import DRAWS, PURPOSE
 
-# What a launch does, in this order. TICK counts the step.
-RESET, REDRAW, RESTORE, STEP, TICK, OBSERVE = (1 << bit for bit in range(6))
+# What a launch does, in this order. BLANK fills new tensors for the results that are not kept,
+# OPEN counts an episode, and TICK a step.
+BLANK, OPEN, RESET, REDRAW, RESTORE, STEP, TICK, OBSERVE = (1 << bit for bit in range(8))
 
 
 def nothing(config: Shared, row: Row, random: Random) -> None:
@@ -41,39 +43,43 @@ class Rules:
 
 def driver(rules: Rules, declaration: Declaration) -> Rule:
     reset, step, observe, restore, redraw = vars(rules).values()
-    saved = declaration.saved.items()
-    clear = written(
-        (), *[_clearing(name, field) for name, field in saved if field.fill is not None]
-    )
+    clear, blank = _filling(declaration.saved), _filling(declaration.unkept)
     tame = written(
-        (_clip, _police),
-        "row.invalid_action[:] = False" if declaration.masks else "pass",
-        *[_taming(name, field) for name, field in declaration.of(Action).items() if field.clip],
+        (copy_values, fill_values, _clip, _police),
+        "fill_values(row.invalid_action, False)" if declaration.masks else "pass",
+        *[_taming(name, field) for name, field in declaration.of(Action).items()],
     )
 
     def drive(config: Shared, row: Row, random: Random) -> None:
         verbs = config._verbs
+        if verbs & BLANK:
+            blank(config, row, random)
+        if verbs & STEP:
+            fill_values(row.reward, 0)
+        if not row._chosen or (verbs & STEP and not row._running):
+            verbs = OBSERVE if verbs & BLANK else 0
+        if verbs & OPEN:
+            row._episode += 1
+            row._clock, row._running, row.absorbing, row._truncated = 0, True, False, False
         if verbs & RESET:
-            _open(row, episodes.RESET)
+            _open_stream(row, episodes.RESET)
             clear(config, row, random)
             _no_result(reset(config, row, random))
         if verbs & REDRAW:
-            _open(row, episodes.RESET)
+            _open_stream(row, episodes.RESET)
             redraw(config, row, random)
         if verbs & RESTORE:
             restore(config, row, random)
         if verbs & STEP:
-            _open(row, episodes.STEP)
+            _open_stream(row, episodes.STEP)
             tame(config, row, random)
-            for agent in range(len(row.reward)):
-                row.reward[agent] = 0
             _no_result(step(config, row, random))
         if verbs & TICK:
             row._clock += 1
             row._truncated = row._clock >= config._horizon and not row.absorbing
             row._running = not (row.absorbing or row._truncated)
         if verbs & OBSERVE:
-            _open(row, episodes.OBSERVE)
+            _open_stream(row, episodes.OBSERVE)
             _no_result(observe(config, row, random))
 
     return drive
@@ -84,24 +90,27 @@ def _no_result(result: Any) -> None:
         raise TypeError("a rule returns nothing: it writes into row, as in row.reward[0] = 1")
 
 
-def _open(row: Row, purpose: int) -> None:
+def _open_stream(row: Row, purpose: int) -> None:
     row._stream[PURPOSE], row._stream[DRAWS] = purpose, 0
 
 
-def _clearing(name: str, field: Any) -> str:
-    if not name.isidentifier() or keyword.iskeyword(name):
-        raise ValueError(f"a field's name must be one that Python allows, got {name!r}")
-    return f"row.{name}{'[:]' if field.shape else ''} = {np.asarray(field.fill).item()!r}"
+def _filling(fields: Mapping[str, Field]) -> Rule:
+    lines = []
+    for name, field in fields.items():
+        if field.fill is not None:
+            fill = repr(np.asarray(field.fill).item())
+            lines.append(f"fill_values(row.{name}, {fill})" if field.shape else f"row.{name} = {fill}")
+    return written((fill_values,), *lines)
 
 
 def _taming(name: str, field: Action) -> str:
     action, bounds = f"row._parts_{name}", f"config._low_{name}, config._high_{name}"
-    line = f"_clip({action}, {bounds})"
-    return (
-        f"{line}; _police({action}, {bounds}, row.{field.mask}, row.invalid_action)"
-        if field.mask
-        else line
-    )
+    calls = [f"copy_values(row.{name}, row._given_{name}, row.{name}.size)"]
+    if field.clip:
+        calls.append(f"_clip({action}, {bounds})")
+    if field.clip and field.mask:
+        calls.append(f"_police({action}, {bounds}, row.{field.mask}, row.invalid_action)")
+    return "; ".join(calls)
 
 
 def _clip(action: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
@@ -128,32 +137,17 @@ def _police(
             first += high[part] - low[part] + 1
 
 
-def _next_sample_key(row: Row) -> Any:
-    row._samples += 1
-    return derive(derive(derive(row._key, episodes.SAMPLES), row._samples - 1), 0)
+def inspector(declaration: Declaration) -> Rule:
+    """Raises where a step's input would be refused. The host then finds the words for it."""
+    line = "_inspect(row, row._given_{0}, config._low_{0}, config._high_{0}, {1})"
+    actions = declaration.of(Action).items()
+    return written((_inspect,), *[line.format(n, f.dtype.is_floating_point) for n, f in actions])
 
 
-def sample_legal(config: Shared, row: Row, random: Random) -> None:
-    """`actions.sample_legal`."""
-    key = _next_sample_key(row)
-    for agent in range(len(row.legal)):
-        allowed, count = row.legal[agent], 0
-        for choice in range(len(allowed)):
-            count += allowed[choice]
-        left, choice = to_integer(derive(key, agent), count), 0
-        for is_allowed in allowed[:-1]:  # with no branch, which would be mispredicted
-            left -= is_allowed
-            choice += left >= 0
-        row.sample[agent, 0] = config.low + choice
-
-
-def sample_range(config: Shared, row: Row, random: Random) -> None:
-    """`ActionLeaf.sample`, where nothing is forbidden and the bounds are near."""
-    key, (n_agents, size) = _next_sample_key(row), row.sample.shape
-    for agent in range(n_agents):
-        for part in range(size):
-            bits, low, high = derive(key, agent * size + part), config.low[part], config.high[part]
-            if config.is_continuous:
-                row.sample[agent, part] = min(to_uniform(bits, low, high), high)
-            else:
-                row.sample[agent, part] = low + to_integer(bits, np.int64(high - low) + 1)
+def _inspect(row: Row, action: np.ndarray, low: np.ndarray, high: np.ndarray, is_real: bool) -> None:
+    is_bad = not (row._running or row.absorbing or row._truncated)
+    for place in range(action.size if row._running else 0):
+        value, part = action.flat[place], place % len(low)
+        is_bad |= value != value if is_real else not low[part] <= value <= high[part]
+    if is_bad:
+        raise ValueError

@@ -1,12 +1,11 @@
 """Engines hold an environment's state and move its masked rows. This one runs the hooks."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from vecmarl.core.actions import Actions
 from vecmarl.core.episodes import OBSERVE, RESET, STEP, Ledger
 from vecmarl.core.errors import check_shape
 from vecmarl.core.gate import Gate
@@ -23,7 +22,7 @@ Info = dict[str, Tree]
 class Engine(ABC):
     """Every row has a state, `obs` and `info` from the start: a placeholder until its first reset.
 
-    Arguments arrive checked, and the ledger is up to date except for `step`'s own tick.
+    Arguments arrive checked. The engine itself opens episodes and counts steps in the ledger.
     """
 
     state: State
@@ -31,14 +30,21 @@ class Engine(ABC):
     info: Info
     stays_put = False  # whether every call gives its results in the same tensors
     is_compiled = False  # whether numba is at hand
+    reads_mask_first = False  # before it changes any flag, of which the mask may be a view
 
-    def __init__(self, ledger: Ledger, actions: Actions) -> None:
-        self.ledger = ledger
-        self.actions = actions
+    def __init__(self, ledger: Ledger, gate: Gate) -> None:
+        self.ledger, self.gate, self.actions = ledger, gate, gate.actions
+        # By the tensor of `obs` or `info` that they stand for, results written for the caller.
+        self.fresh: dict[Tensor, Tensor] = {}
+
+    def admit(self, mask: Tensor, action: Any) -> tuple[Tensor, Tree]:
+        """The arguments of `step`, unless they are refused."""
+        active = self.ledger.active(mask, self.gate.validates)
+        return active, self.actions.check(action, active, self.gate.validates)
 
     @abstractmethod
     def reset(self, mask: Tensor) -> None:
-        """Starts the episodes that the ledger has just opened."""
+        """Starts the next episode of the masked rows."""
 
     @abstractmethod
     def step(self, active: Tensor, action: Tree) -> Tensor:
@@ -62,7 +68,7 @@ class HookEngine(Engine):
         gate: Gate,
         clips: bool | None = None,
     ) -> None:
-        super().__init__(ledger, gate.actions)
+        super().__init__(ledger, gate)
         self.env = env
         first = env._reset(self.ledger.episode(RESET))
         for name, tensor in first.items():
@@ -92,6 +98,7 @@ class HookEngine(Engine):
     def reset(self, mask: Tensor) -> None:
         if _none(mask):
             return
+        self.ledger.begin(mask)
         if self.env._resets_any_rows and on_host(mask):
             rows = mask.nonzero()[:, 0]
             for name, tensor in self.env._reset(self.ledger.episode(RESET, rows)).items():

@@ -70,7 +70,7 @@ class Episode:
 class Ledger:
     """The book-keeping that all environments share. Tensors are only ever changed in place."""
 
-    _drawn_in: int | None = None  # the process that took a seed from the system, until a reset
+    _drawn_in: int | None = None  # the process that took a seed from the system
 
     def __init__(
         self,
@@ -84,7 +84,6 @@ class Ledger:
         counters = [torch.zeros(n_envs, dtype=torch.int64, device=device) for _ in range(5)]
         flags = [torch.zeros(n_envs, dtype=torch.bool, device=device) for _ in range(3)]
         self.rows = Rows(*counters, *flags)
-        self._active = flags[0].clone()
         self.declared = dict(declared)
         self.options = default_options(declared, n_envs, device)
         self.calls = 0  # that a `Batch` has passed to its engine
@@ -152,17 +151,17 @@ class Ledger:
 
     def part_from_copies(self) -> None:
         """Nobody chose an unseeded environment's episodes, so a copy or fork draws its own."""
-        if self._drawn_in is None or torch.compiler.is_compiling() or self.rows.key.is_meta:
+        if self._drawn_in is None or torch.compiler.is_compiling() or self._drawn_in == os.getpid():
             return
-        if (self.rows.episode >= 0).any():
+        if self.rows.key.is_meta or (self.rows.episode >= 0).any():
             self._drawn_in = None
-        elif self._drawn_in != os.getpid():
+        else:
             self.seed(None)
 
-    def reseed(self, mask: Tensor, seeds: Tensor) -> None:
-        """Puts the masked rows in episode 0 of the streams of `seeds`."""
+    def reseed(self, mask: Tensor, seeds: Tensor, episode: int = 0) -> None:
+        """Puts the masked rows in that episode of the streams of `seeds`."""
         assign(self.rows.key, mask, keys_of_seeds(seeds))
-        self.rows.episode.masked_fill_(mask, 0)
+        self.rows.episode.masked_fill_(mask, episode)
         self.rows.samples.masked_fill_(mask, 0)
 
     def begin(self, mask: Flags) -> None:
@@ -178,7 +177,7 @@ class Ledger:
                 values[chosen] = 0
 
     def active(self, mask: Flags, validate: bool) -> Tensor:
-        """The masked rows that are in an episode, until the next call."""
+        """The masked rows that are in an episode."""
         rows, chosen = self.views, _cheap(mask)
         if isinstance(chosen, np.ndarray) and all_true(rows.running):
             return torch.as_tensor(mask)
@@ -192,7 +191,7 @@ class Ledger:
                 )
         if isinstance(chosen, np.ndarray):
             return torch.from_numpy(chosen & rows.running)
-        return self._active.copy_(chosen).logical_and_(rows.running)
+        return chosen & rows.running
 
     def tick(self, active: Flags, terminal: Flags) -> None:
         """Counts a step of the active rows."""

@@ -89,11 +89,23 @@ class Metric(Field):
     saved: bool = True  # type: ignore[misc]
 
 
-class Observation(Field):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Field):
+    """What `observe` writes.
+
+    Args:
+        kept: with `False`, `observe` may write straight into the tensor that is returned, which
+            saves a copy. It then finds the `fill` there, and not what it wrote before.
+    """
+
+    kept: bool = True
+
+
+class Observation(Result):
     """What the agents see, by agent on the first axis. Several make a `Dict` space."""
 
 
-class GlobalState(Field):
+class GlobalState(Result):
     """`info["global_state"]`, for a central critic."""
 
     def _space(self) -> spaces.Space:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vecmarl.core.actions import Actions
 from vecmarl.core.errors import check_flag
-from vecmarl.core.masks import as_mask, as_tensor, on_host
+from vecmarl.core.masks import as_mask, as_tensor
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.memory import Outlet, Recycler, copy_of
 from vecmarl.core.trees import Tree, map_leaves
@@ -20,7 +20,6 @@ class Gate:
         self.actions = Actions(info, n_envs)
         self.all_rows = as_mask(None, n_envs, info.device)
         self.n_envs, self._device, self.default_env = n_envs, info.device, 0
-        self.lends_obs = False  # while a wrapper that only reads it is calling
         self.is_closed = False
         self.recycler = Recycler()
 
@@ -32,12 +31,12 @@ class Gate:
         self.is_closed = True
         self.recycler.release()
 
-    def mask(self, env_mask: Any, out: Tensor | None = None) -> Tensor:
+    def mask(self, env_mask: Any, may_share: bool = False) -> Tensor:
+        """Unless it `may_share`, a copy: with `copy=False` it may be a flag that the call changes."""
         if env_mask is None:
             return self.all_rows
-        # A copy: with copy=False the mask may be a flag that this very call changes.
         mask = as_mask(env_mask, self.n_envs, self._device)
-        return copy_of(mask) if out is None or on_host(mask) else out.copy_(mask)
+        return mask.contiguous() if may_share else copy_of(mask)
 
     def default_mask(self) -> Tensor:
         return torch.arange(len(self.all_rows), device=self.all_rows.device) == self.default_env

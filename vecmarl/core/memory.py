@@ -5,9 +5,10 @@ import math
 import sys
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -128,7 +129,8 @@ class Recycler:
 
     def _lend(self, size: int) -> np.ndarray:
         lent = self._lent.setdefault(size, deque(maxlen=_SPARES))
-        for position, (memory, loan) in enumerate(lent):  # noqa: B007
+        for position in reversed(range(len(lent))):  # the latest is likeliest to be in a cache
+            memory, loan = lent[position]
             if loan() is None:
                 del lent[position]
                 break
@@ -161,10 +163,11 @@ class Outlet:
     def __reduce__(self) -> tuple[Any, ...]:
         return Outlet, (self._tree, self._copy, self._recycler, self._is_compiled)
 
-    def results(self) -> Tree:
+    def results(self, fresh: Mapping[Tensor, Tensor] = MappingProxyType({})) -> Tree:
+        """`fresh` has those that are the caller's already, by the tensors that they stand for."""
         if not self._is_plain or torch.compiler.is_compiling():
             return self._recycler.hand_over(self._tree, self._copy)
-        parts = self._copies() if self._copy else self._aliases()
+        parts = self._copies(fresh) if self._copy else self._aliases()
         return map_leaves(functools.partial(next, iter(parts)), self._tree)
 
     def _aliases(self) -> list[Tensor]:
@@ -173,18 +176,20 @@ class Outlet:
             self._addresses = [*map(Tensor.data_ptr, self._views)]
         return self._views
 
-    def _copies(self) -> list[Tensor]:
+    def _copies(self, fresh: Mapping[Tensor, Tensor]) -> list[Tensor]:
         self._sources = self._sources or [tensor.numpy() for tensor in self._tensors]
         copies, plan = [], list[int]()
         for tensor, source in zip(self._tensors, self._sources):
-            if (target := self._recycler.room_for(source)) is None:
+            if fresh and tensor in fresh:
+                copies.append(fresh[tensor])
+            elif (target := self._recycler.room_for(source)) is None:
                 copies.append(torch.from_numpy(source.copy()))
-                continue
-            copies.append(copy := torch.from_numpy(target))
-            if self._is_compiled:
-                plan += copy.data_ptr(), tensor.data_ptr(), source.nbytes // len(source)
             else:
-                np.copyto(target, source)
+                copies.append(copy := torch.from_numpy(target))
+                if self._is_compiled:
+                    plan += copy.data_ptr(), tensor.data_ptr(), source.nbytes // len(source)
+                else:
+                    np.copyto(target, source)
         if plan:
             from vecmarl.core.kernels.copier import copy_rows
 

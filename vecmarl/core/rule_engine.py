@@ -1,6 +1,8 @@
 """The engine that runs a `Simulator`'s rules, on the rows that move and no others."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +10,20 @@ import torch
 from torch import Tensor
 
 from vecmarl.core import driver
-from vecmarl.core.actions import Actions
 from vecmarl.core.declaration import Choice, Declaration
-from vecmarl.core.driver import OBSERVE, REDRAW, RESET, RESTORE, STEP, TICK
+from vecmarl.core.driver import BLANK, OBSERVE, OPEN, REDRAW, RESET, RESTORE, STEP, TICK
 from vecmarl.core.engine import Engine
 from vecmarl.core.episodes import Ledger
 from vecmarl.core.fields import Action, Observation, Scratch
+from vecmarl.core.gate import Gate
 from vecmarl.core.kernels.kernel import Chosen, Kernel, Rule, Target
 from vecmarl.core.kernels.table import Column, Owner
 from vecmarl.core.masks import all_true
-from vecmarl.core.memory import copy_of, zeros
-from vecmarl.core.trees import Tree, at
+from vecmarl.core.memory import zeros
+from vecmarl.core.sampler import sampler
+from vecmarl.core.trees import Tree, at, map_leaves
+
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 class Program(NamedTuple):
@@ -31,44 +36,57 @@ class Program(NamedTuple):
 
 
 class RuleEngine(Engine):
-    """Kernels write `state`, `obs` and `info` in place."""
+    """Kernels write `state`, `obs` and `info` in place, or on a CPU the results that are `fresh`.
+
+    On a GPU a call is one launch, which reads the caller's own mask and actions.
+    """
 
     stays_put = True
+    varying: tuple[str, ...] = ()  # the numbers of `config` that a subclass gives to `launch`
 
-    def __init__(self, program: Program, ledger: Ledger, actions: Actions) -> None:
-        super().__init__(ledger, actions)
-        self.program, declaration, n_envs = program, program.declaration, len(ledger.rows.key)
+    def __init__(self, program: Program, ledger: Ledger, gate: Gate) -> None:
+        super().__init__(ledger, gate)
+        self.program, declaration, n_envs = program, program.declaration, gate.n_envs
         device, self.is_on_host = ledger.rows.key.device, program.target.kind != "cuda"
-        self.is_compiled = program.target.is_compiled
-        self.tensors = tensors = declaration.allocate(n_envs, device)
+        self.is_compiled, self.reads_mask_first = program.target.is_compiled, not self.is_on_host
+        self._unkept = declaration.unkept if self.is_on_host and gate.copies else {}
+        self.tensors = tensors = declaration.allocate(n_envs, device, self._unkept)
         self.reward = zeros((n_envs, declaration.n_agents), torch.float32, device)
-        tensors.update(reward=self.reward, _stream=zeros((n_envs, 3), torch.int64, device))
+        tensors.update(reward=self.reward)
         self.state = {field.key: tensors[name] for name, field in declaration.saved.items()}
         self.obs, self.info = declaration.tree(Observation, tensors), declaration.info(tensors)
-        self._leaves = dict(zip(declaration.of(Action), actions.leaves))
-        self._kernels: dict[Rule | None, Kernel] = {}
-        self._samples: dict[Rule, Tensor] = {}
-        self._everyone: Chosen = (
-            np.arange(n_envs) if self.is_on_host else torch.ones_like(ledger.rows.running)
-        )
-        self.reset_rows(self._everyone)
+        self._leaves = dict(zip(declaration.of(Action), self.actions.leaves))
+        self._kernels: dict[Rule | str, Kernel] = {}
+        self._samples: dict[str, Tensor] = {}
+        self._everyone: Chosen = np.arange(n_envs) if self.is_on_host else gate.all_rows
+        self._given: dict[str, Tensor] = {}  # the call's own tensors, until a kernel has them
+        self._more = 0  # verbs for each launch of the call
+        self._move(self.reset_rows, gate.all_rows)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kernels": {}}  # they hold addresses
 
+    def admit(self, mask: Tensor, action: Any) -> tuple[Tensor, Tree]:
+        """On a GPU the kernel itself leaves finished rows out, and another looks for bad input."""
+        if not self.reads_mask_first:
+            return super().admit(mask, action)
+        action = self.actions.check(action, mask, validate=False)
+        if self.gate.validates:
+            if "inspect" not in self._kernels:
+                self._kernels["inspect"] = self._kernel(driver.inspector(self.program.declaration))
+            try:
+                self._kernels["inspect"].run(mask, **self._actions_given(action))
+            except ValueError:
+                return super().admit(mask, action)
+        return mask, action
+
     def reset(self, mask: Tensor) -> None:
-        self._move(self.reset_rows, mask)
+        self._move(self.reset_rows, mask, OPEN)
 
     def step(self, active: Tensor, action: Tree) -> Tensor:
-        if self.is_on_host:  # numpy starts faster, and on no threads
-            if not all_true(active.numpy()):
-                self.reward.numpy().fill(0)
-            for name, leaf in self._leaves.items():
-                np.copyto(self.tensors[name].numpy(), at(action, leaf.leaf.path).numpy())
-        else:
-            self.reward.zero_()
-            for name, leaf in self._leaves.items():
-                self.tensors[name].copy_(at(action, leaf.leaf.path))
+        if self.is_on_host and not all_true(active.numpy()):  # no kernel may visit the others
+            self.reward.numpy().fill(0)
+        self._given = self._actions_given(action)
         self._move(self.step_rows, active)
         return self.reward
 
@@ -85,10 +103,13 @@ class RuleEngine(Engine):
         self.launch(rows, REDRAW * redraw | RESTORE | OBSERVE)
 
     def launch(self, rows: Chosen, verbs: int, **values: Any) -> None:
-        if None not in self._kernels:
+        if "drive" not in self._kernels:
             drive = driver.driver(self.program.rules, self.program.declaration)
-            self._kernels[None] = self._kernel(drive, {}, {}, self.program.target.grain)
-        self._kernels[None].run(rows, _verbs=verbs, **values)
+            self._kernels["drive"] = self._kernel(drive, grain=self.program.target.grain)
+        verbs, self._more = verbs | self._more, 0
+        if verbs & BLANK or (verbs & STEP and not self.is_on_host):  # all have something to write
+            rows = self._everyone
+        self._kernels["drive"].run(rows, _verbs=verbs, **self._given, **values)
         if verbs & OBSERVE and not self.is_compiled:
             self._check_bounds(rows)
 
@@ -99,36 +120,42 @@ class RuleEngine(Engine):
             self._kernels[rule] = self._kernel(rule, shared, columns)
         self._kernels[rule].run(rows, **own, **shared)
 
-    def sample(self) -> Tree:
-        leaf, legal = self.actions.leaves[0], self.info.get("action_mask")
-        is_plain = leaf.leaf.path == () and leaf.is_narrow and leaf.dtype != torch.float64
-        if not (is_plain and self.is_compiled and (legal is None or len(leaf.shape) == 2)):
+    def sample(self, rule: Rule | None = None) -> Tree:
+        """`rule` fills each `row._sample_NAME`, where a simulator has its own way."""
+        leaves = self._leaves
+        if rule is None and not (self.is_compiled and all(a.is_narrow for a in leaves.values())):
             return super().sample()
-        if legal is not None:
-            return self.sample_legal(legal, leaf.surely_inside[0])
-        bounds = {"low": leaf.low.ravel(), "high": leaf.high.ravel()}
-        sample = self._draw(driver.sample_range, leaf.dtype, leaf.low.numel(), {}, bounds)
-        return sample.view(leaf.shape)
+        samples = self._samples or {
+            f"_sample_{name}": torch.empty(leaf.shape, dtype=leaf.dtype, device=leaf.device)
+            for name, leaf in leaves.items()
+        }
+        if not (self.is_on_host or self.gate.copies):
+            self._samples = samples
+        if "sample" not in self._kernels:
+            self._kernels["sample"] = self._sampling_kernel(rule, samples)
+        self._kernels["sample"].run(self._everyone, **samples)
+        return map_leaves(functools.partial(next, iter(samples.values())), self.actions.tree)
 
-    def sample_legal(self, legal: Tensor, low: int = 0) -> Tensor:
-        return self._draw(driver.sample_legal, torch.int64, 1, {"legal": legal}, {"low": low})[
-            ..., 0
-        ]
+    def _sampling_kernel(self, rule: Rule | None, samples: Mapping[str, Tensor]) -> Kernel:
+        own, kinds = {name: Column(tensor) for name, tensor in samples.items()}, {}
+        for name, leaf in self._leaves.items():
+            kinds[name] = "real" if leaf.continuous else "whole"
+            if (legal := leaf.legal_in(self.info.get("action_mask"))) is not None:
+                kinds[name], own[f"_legal_{name}"] = "legal", Column(legal, is_writable=False)
+        grain = 4 * self.program.target.grain
+        return self._kernel(rule or sampler(kinds), {}, own, grain, samples)
 
-    def _draw(self, rule: Rule, dtype: torch.dtype, size: int, own: Any, shared: Any) -> Tensor:
-        """Through a buffer that stays put, for a captured graph's sake."""
-        if rule not in self._kernels:
-            with torch.inference_mode(False):
-                sample = self.reward.new_zeros((*self.reward.shape, size), dtype=dtype)
-            columns = {name: Column(tensor) for name, tensor in {**own, "sample": sample}.items()}
-            shared = {**shared, "is_continuous": dtype.is_floating_point}
-            self._kernels[rule] = self._kernel(rule, shared, columns, 4 * self.program.target.grain)
-            self._samples[rule] = sample
-        self._kernels[rule].run(self._everyone)
-        return copy_of(self._samples[rule])
+    def _actions_given(self, action: Tree) -> dict[str, Tensor]:
+        leaves = self._leaves.items()
+        return {f"_given_{name}": at(action, leaf.leaf.path).contiguous() for name, leaf in leaves}
 
     def _kernel(
-        self, rule: Rule, shared: Mapping[str, Any], own: Mapping[str, Column], grain: int = 2**62
+        self,
+        rule: Rule,
+        shared: Mapping[str, Any] = _NONE,
+        own: Mapping[str, Column] = _NONE,
+        grain: int = 2**62,
+        varying: Iterable[str] = (),
     ) -> Kernel:
         program, books = self.program, self.ledger.rows
         config = {**program.shared, "_verbs": 0, "_horizon": self.ledger.horizon}
@@ -136,6 +163,9 @@ class RuleEngine(Engine):
         row.update({f"_{name}": Column(tensor) for name, tensor in books._asdict().items()})
         row.update(absorbing=row["_absorbing"])
         row.update({n: row[f"_{n}"]._replace(is_writable=False) for n in ("clock", "index")})
+        row["_chosen"] = Column(self.gate.all_rows, is_writable=False)
+        with torch.inference_mode(False):
+            row["_stream"] = Column(books.key.new_zeros(len(books.key), 3), Owner.THREAD)
         for name, field in program.declaration.fields.items():
             if isinstance(field, Choice):
                 tensor = self.ledger.options[str(field.key)] if field.when else self.tensors[name]
@@ -143,19 +173,28 @@ class RuleEngine(Engine):
             elif isinstance(field, Scratch) and not field.kept:
                 row[name] = Column(self.tensors[name], Owner.THREAD)
         for name, leaf in self._leaves.items():
+            row[f"_given_{name}"] = Column(self.tensors[name], is_writable=False)
             row[f"_parts_{name}"] = Column(self.tensors[name].view(*self.reward.shape, -1))
             config[f"_low_{name}"], config[f"_high_{name}"] = leaf.low.ravel(), leaf.high.ravel()
+        given = [f"_given_{name}" for name in self._leaves]
+        varying = ["_verbs", "_chosen", *given, *self.varying, *varying]
         target = program.target._replace(grain=grain)
-        return Kernel(rule, {**config, **shared}, {**row, **own}, target)
+        return Kernel(rule, {**config, **shared}, {**row, **own}, target, varying)
 
-    def _move(self, verb: Callable[[Chosen], None], mask: Tensor) -> None:
+    def _move(self, verb: Callable[[Chosen], None], mask: Tensor, opens: int = 0) -> None:
         """If a rule raises, the masked rows may be half changed, so their episodes end."""
         rows = mask.numpy().nonzero()[0] if self.is_on_host else mask
+        self._given["_chosen"], self._more = mask, opens | BLANK * bool(self._unkept)
+        for name in self._unkept:
+            like = self.tensors[name]
+            self._given[name] = self.fresh[like] = self.gate.recycler.empty(like.shape, like.dtype)
         try:
             verb(rows)
-        except Exception:
-            self.ledger.fail(rows)
+        except Exception as error:
+            self.ledger.fail(rows if self.is_on_host else mask | getattr(error, "rows", False))
             raise
+        finally:
+            self._given = {}
 
     def _check_bounds(self, rows: Chosen) -> None:
         for mask in self.program.declaration.masks.values():
@@ -163,7 +202,7 @@ class RuleEngine(Engine):
                 raise ValueError(f"observe must leave each agent a legal choice in row.{mask}")
         for name, field in self.program.declaration.fields.items():
             if field.when and not isinstance(field, (Action, Choice, Scratch)):
-                values = self.tensors[name][rows]
+                values = self._given.get(name, self.tensors[name])[rows]
                 for place, *index in (~field._allows(values)).nonzero()[:1].tolist():
                     raise ValueError(
                         f"in environment {rows[place]}, the rules left {name}{index or ''} at "

@@ -36,12 +36,8 @@ _DEVICES = {"fused": ("cpu", "cuda"), "python": ("cpu",)}
 def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = True) -> str:
     check_choice("engine", engine, ("auto", "fused", "python", "torch"))
     if engine == "auto":
-        if device.type == "cuda" and not has_tensor_code:
-            raise ValueError(
-                "these rules have no tensor code, and compiled rules are not yet the default on "
-                "CUDA: ask for them with engine='fused'"
-            )
-        engine = "torch" if has_tensor_code and device.type != "cpu" else "fused"
+        is_compiled = device.type == "cpu" or (device.type == "cuda" and _compiles_for_cuda())
+        engine = "fused" if is_compiled or not has_tensor_code else "torch"
         if device.type == "meta":  # nothing runs there
             return engine
     if engine == "torch" and not has_tensor_code:
@@ -50,6 +46,10 @@ def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = Tru
         advice = f": use engine='torch' on {device}" if has_tensor_code else f", not on {device}"
         raise ValueError(f"engine={engine!r} runs on {' and '.join(_DEVICES[engine])} only{advice}")
     return engine
+
+
+def _compiles_for_cuda() -> bool:
+    return True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,7 +177,7 @@ class Simulator(VectorizedEnvironment):
         return "python" if self._engine_name == "python" else self.info.device.type
 
     def _rule_engine(self, program: Program) -> Engine:
-        return RuleEngine(program, self._ledger, self._gate.actions)
+        return RuleEngine(program, self._ledger, self._gate)
 
     def _revision(self) -> int | None:
         is_plain = type(self).step_all is Simulator.step_all and self._engine_name != "torch"

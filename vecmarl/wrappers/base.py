@@ -258,12 +258,9 @@ class Wrapper(VectorizedEnvironment):
         """The inverse of the hook `action`."""
         return action
 
-    def _inner(self, call: Callable[[], Any]) -> Any:
-        return call()
-
     def _finished(self, call: Callable[[], Any], finish: Callable[..., Any]) -> Any:
         try:
-            result = self._inner(call)
+            result = call()
         except EnvError as error:  # the other rows did move
             error.result = error.result and finish(*error.result)
             raise

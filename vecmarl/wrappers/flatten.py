@@ -1,6 +1,5 @@
 """Each agent's observation as one scaled float32 vector."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,9 @@ from torch import Tensor
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, revision_of
 from vecmarl.core.masks import on_host
 from vecmarl.core.memory import zeros
-from vecmarl.core.simulator import Simulator
 from vecmarl.core.spaces import is_grouped, layout
 from vecmarl.core.trees import Tree, leaves
 from vecmarl.wrappers.base import Wrapper
-from vecmarl.wrappers.recorder import Recorder
-from vecmarl.wrappers.statistics import EpisodeStatistics
 from vecmarl.wrappers.vectors import Vector
 
 
@@ -31,33 +27,14 @@ class Flatten(Wrapper):
         self._flattener = Flattener(env)
         super().__init__(env, observation_space=self._flattener.space)
         self._is_plain = self._hooks["observation"] is Flatten.observation
-        self._borrows = self._is_plain and len(self._hooks) == 1 and _can_lend(env)
 
     def observation(self, obs: Tree) -> Tree:
         return self._flattener.of_any(obs)
-
-    def _inner(self, call: Callable[[], Any]) -> Any:
-        if not self._borrows:
-            return call()
-        gate = gate_of(self.unwrapped)
-        gate.lends_obs = True
-        try:
-            return call()
-        finally:
-            gate.lends_obs = False
 
     def _observed(self, changed: Tensor, obs: Tree) -> Tree:
         if self._is_plain:
             return self._flattener.of_latest(changed, obs)
         return super()._observed(changed, obs)
-
-
-def _can_lend(env: VectorizedEnvironment) -> bool:
-    """Whether it is a simulator whose observations no code of the user's sees on their way here."""
-    while type(env) in (EpisodeStatistics, Recorder):
-        env = env.env  # type: ignore[attr-defined]
-    is_plain = isinstance(env, Simulator) and type(env).reset_all is Simulator.reset_all
-    return is_plain and revision_of(env) is not None
 
 
 class Flattener:

@@ -24,7 +24,7 @@ def _folders() -> list[Path]:
     return [Path(__file__).with_name("__pycache__"), Path(user_cache_dir("vecmarl", False))]
 
 
-def kept(key: Any, make: Callable[[], bytes | None]) -> bytes | None:
+def kept(key: Any, make: Callable[[], bytes | None]) -> Any:
     """What `make` gave for this key, here or in an earlier process. `None` is not kept."""
     versions = numba.__version__, sys.implementation.cache_tag
     name = hashlib.sha256(repr([key, versions]).encode()).hexdigest()[:24]

@@ -1,4 +1,4 @@
-"""Compiling a rule with numba into a loop over rows, which each target then makes its own."""
+"""Compiling a rule with numba: into a loop over rows for a CPU, or a function of one for a GPU."""
 
 import copy
 import functools
@@ -26,7 +26,7 @@ from numba.extending import overload_method
 from vecmarl.core.kernels import mistakes
 from vecmarl.core.kernels.linker import Survey, link
 from vecmarl.core.kernels.random import METHODS
-from vecmarl.core.kernels.structs import RandomStruct, Struct
+from vecmarl.core.kernels.structs import RandomStruct, Struct, locator
 from vecmarl.core.kernels.table import Owner, Table
 
 # Rules never allocate, so numba's runtime is off, and with it the counting of references.
@@ -57,28 +57,35 @@ class Source(NamedTuple):
 def _loop(words: int, rows: int, start: int, stop: int) -> None:
     """Each kernel has a copy, whose globals are its own rule and types."""
     for place in range(start, stop):
-        at = words, rows, start, stop, place
+        at = locate(words, rows, start, place)  # type: ignore[name-defined]  # noqa: F821
         rule(open_config(*at), open_row(*at), open_random(*at))  # type: ignore[name-defined]  # noqa: F821
 
 
-def compile_loop(source: Source, forms: Mapping[int, Any], for_host: bool) -> Any:
-    """`forms` replace helpers, by `id`. Code for another machine is left unoptimised."""
-    label = f"{source.digest}_{for_host}"
-    shared = [slot for slot in source.table.slots if slot.owner < Owner.ROW]
-    own = [slot for slot in source.table.slots if slot.owner >= Owner.ROW]
+def _row(words: Any) -> None:
+    """The caller has put the addresses of one row's parts into the words."""
+    rule(open_config(words, words), open_row(words, words), open_random(words, words))  # type: ignore[name-defined]  # noqa: F821
+
+
+def compile_rule(source: Source, forms: Mapping[int, Any], for_host: bool) -> Any:
+    """`_loop`, or for another machine `_row`, unoptimised. `forms` replace helpers, by `id`."""
+    label, slots = f"{source.digest}_{for_host}", source.table.slots
+    shared = [slot for slot in slots if slot.owner < Owner.ROW]
+    own = [slot for slot in slots if slot.owner >= Owner.ROW]
     hidden = [slot for slot in own if slot.name.startswith("_") or slot.name == "clock"]
+    entry, signature = (_loop, LOOP) if for_host else (_row, types.none(types.voidptr))
     options = {} if for_host else {"pipeline_class": _Compiler, "no_cpython_wrapper": True}
     with mistakes.explained(source.found, source.names):
         names = {
             "__name__": __name__,
             "rule": _linked(source.rule, source.is_checked, label, forms),
-            "open_config": Struct("config", shared).opener(),
-            "open_row": Struct("row", own, is_located=for_host).opener(),  # a GPU would spill
-            "open_random": RandomStruct("random", hidden).opener(),
+            "locate": locator(slots),
+            "open_config": Struct("config", shared, for_host).opener(),
+            "open_row": Struct("row", own, for_host).opener(),
+            "open_random": RandomStruct("random", hidden, for_host).opener(),
         }
-        loop = FunctionType(_loop.__code__, names)
-        loop.__qualname__ = f"loop_{label}"
-        return numba.njit(LOOP, **_OPTIONS, **options)(loop).overloads[LOOP.args]
+        function = FunctionType(entry.__code__, names)
+        function.__qualname__ = f"loop_{label}"
+        return numba.njit(signature, **_OPTIONS, **options)(function).overloads[signature.args]
 
 
 def _linked(rule: Any, is_checked: bool, label: str, forms: Mapping[int, Any]) -> Any:

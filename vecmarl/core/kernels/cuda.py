@@ -1,72 +1,116 @@
-"""A rule on a GPU, with a thread for each row. No other module knows the CUDA package."""
+"""Launching a rule on a GPU, through NVIDIA's driver bindings, which no other module knows."""
 
+import ctypes
 import functools
-import warnings
-from importlib import import_module
+import pickle
+import struct
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from cuda import pathfinder
+from cuda.bindings import driver
 from torch import Tensor
 
-from vecmarl.core.errors import import_extra
-from vecmarl.core.kernels import cache, ptx
+from vecmarl.core.kernels import ptx, warp
 from vecmarl.core.kernels.compiler import Source
 
-import_extra("numba_cuda", "cuda")  # without it, `numba.cuda` is numba's own, older target
-cuda = import_module("numba.cuda")
-warnings.filterwarnings("ignore", r".*Grid size \d+ will likely result in GPU under-utilization")
 
-_BLOCK = 64  # a thread needs many registers
-_kernels: dict[str, Any] = {}
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    status, *results = function(*arguments)
+    if status:
+        raise RuntimeError(f"the CUDA driver's {function.__name__} failed with {status.name}")
+    return results[0] if results else None
 
 
 @functools.cache
-def _libdevice() -> bytes:
-    return Path(import_module("cuda.pathfinder").find_bitcode_lib("device")).read_bytes()
+def libdevice() -> bytes:
+    return Path(pathfinder.find_bitcode_lib("device")).read_bytes()
 
 
-def _kernel(source: Source) -> Any:
-    library = _libdevice()
-    key = source.digest, "ptx", len(library)
-    code = cache.kept(key, lambda: ptx.assemble(ptx.row_code(source), library).encode())
-    run_row = cuda.declare_device(ptx.ENTRY, "int32(int64, int64, int64)", cuda.PTXSource(code))
+class _Card:
+    """Calls the driver in torch's context of one device, whichever the thread has chosen."""
 
-    def each_row(words: int, rows: int, chosen: Any, raised: Any) -> None:
-        row = cuda.grid(1)
-        if row < len(chosen) and chosen[row] and run_row(words, rows, row) and not raised[row]:
-            raised[row] = 1
-            print("vecmarl: a rule raised an exception in environment", row)
+    def __init__(self, index: int) -> None:
+        _call(driver.cuInit, 0)
+        self._context = _call(driver.cuDevicePrimaryCtxRetain, _call(driver.cuDeviceGet, index))
+        self._functions: dict[bytes, Any] = {}
 
-    return cuda.jit(each_row)
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        _call(driver.cuCtxPushCurrent, self._context)
+        try:
+            return _call(function, *arguments)
+        finally:
+            _call(driver.cuCtxPopCurrent)
+
+    def function(self, code: bytes) -> Any:
+        """It is never unloaded, as a captured graph may launch it."""
+        if code not in self._functions:
+            module = self.call(driver.cuModuleLoadData, code + b"\0")
+            entry = warp.ENTRY.encode()
+            self._functions[code] = self.call(driver.cuModuleGetFunction, module, entry)
+        return self._functions[code]
+
+    def read(self, address: int, size: int) -> bytes:
+        room = ctypes.create_string_buffer(size)
+        self.call(driver.cuMemcpyDtoH, ctypes.addressof(room), address, size)
+        return room.raw
+
+
+_card = functools.cache(_Card)
 
 
 class Launcher:
-    """Unless it `validates`, a launch with values that it has seen neither allocates nor waits."""
+    """Unless it `validates`, a launch neither allocates nor waits, and the next one raises."""
 
-    def __init__(self, source: Source, n_rows: int, device: torch.device, validates: bool) -> None:
-        self._table, self._validates = source.table, validates
-        if (digest := source.digest) not in _kernels:
-            _kernels[digest] = _kernel(source)
-        self._kernel, self._rows = _kernels[digest], torch.arange(n_rows, device=device)
-        self._chosen, self._raised = (torch.zeros_like(self._rows).byte() for _ in range(2))
-        self._words: dict[bytes, Tensor] = {}  # never freed, as a captured graph may read them
-        with cuda.gpus[device.index or 0]:
-            flags = self._chosen, self._raised
-            self._flags = [cuda.as_cuda_array(each, sync=False) for each in flags]
+    def __init__(
+        self, source: Source, varying: Collection[str], like: Tensor, validates: bool
+    ) -> None:
+        layout, n_rows = warp.Layout(source.table, varying), len(like)
+        self._device, self._validates = like.device, validates
+        self._card = _card(like.device.index or 0)
+        self._function = self._card.function(ptx.code_of(source, layout, libdevice()))
+        self._raised = like.new_zeros(n_rows + 1, dtype=torch.int64)
+        self._alarm = torch.zeros(1, dtype=torch.int64, device="cpu").pin_memory().numpy()
+        self._own = np.array(
+            [0, self._raised.data_ptr(), self._alarm.ctypes.data, n_rows, 0, validates]
+        )
+        own = self._own.ctypes.data + 8 * np.arange(len(self._own))
+        self._parameters = np.append(own, source.table.address + 8 * np.array(layout.parameters))
+        self._address = self._parameters.ctypes.data
+        self.layout, self.n_rows = layout, n_rows
+        self.shape(warp.knob("ROWS", 8))
+
+    def shape(self, per_warp):
+        if per_warp * self.layout.stride > 48 << 10:
+            self._card.call(driver.cuFuncSetAttribute, self._function, driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, per_warp * self.layout.stride)
+        self._own[4] = per_warp
+        self._shape = -(-self.n_rows // per_warp), 1, 1, warp.WARP, 1, 1, per_warp * self.layout.stride
 
     def __call__(self, mask: Tensor) -> None:
-        rows = self._rows
-        if (key := self._table.words.tobytes()) not in self._words:
-            self._words[key] = torch.from_numpy(self._table.words).to(rows.device, copy=True)
-        self._chosen.copy_(mask)
-        with cuda.gpus[rows.device.index or 0]:
-            stream = cuda.external_stream(torch.cuda.current_stream(rows.device).cuda_stream)
-            launch = self._kernel[-(-len(rows) // _BLOCK), _BLOCK, stream]
-            launch(self._words[key].data_ptr(), rows.data_ptr(), *self._flags)
-        if self._validates and (raised := self._raised.nonzero()[:1, 0].tolist()):
-            self._raised.zero_()
-            raise RuntimeError(
-                f"a rule raised an exception in environment {raised[0]}. The same seed and "
-                "actions on device='cpu' give its message and line"
-            )
+        self._report()
+        self._own[0] = mask.data_ptr()
+        stream = torch.cuda.current_stream(self._device)
+        self._card.call(
+            driver.cuLaunchKernel, self._function, *self._shape, stream.cuda_stream, self._address, 0
+        )
+        if self._validates and not torch.cuda.is_current_stream_capturing():
+            stream.synchronize()
+            self._report()
+
+    def _report(self) -> None:
+        """The alarm lies in the host's memory, so looking at it is no sync."""
+        if not self._alarm[0]:
+            return
+        torch.cuda.synchronize(self._device)
+        raised = self._raised[:-1].clone()
+        self._raised.zero_()
+        self._alarm[0], row = 0, int(raised.nonzero()[0])
+        # Numba has pickled each exception into the code, behind its address and size.
+        address, size = struct.unpack("Qi", self._card.read(int(raised[row]), 12))
+        kind, arguments, _ = pickle.loads(self._card.read(address, size))
+        error = kind(f"{', '.join(map(str, arguments))}\nin environment {row}")
+        error.rows = raised != 0
+        raise error

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Kernel:
     """`config` has the values that all rows share, and `row` each row's part of the tensors.
 
     Args:
+        varying: the names of all that `run` may replace.
         is_fixed: whether to follow what the rule reads only once, and so miss later edits.
     """
 
@@ -53,6 +54,7 @@ class Kernel:
         config: Mapping[str, Any],
         row: Mapping[str, Column],
         target: Target,
+        varying: Collection[str] = (),
         is_fixed: bool = False,
     ) -> None:
         found = (_first_survey if is_fixed else linker.survey)(rule, *METHODS.values())
@@ -74,7 +76,7 @@ class Kernel:
             from vecmarl.core.kernels import cuda
 
             with torch.inference_mode(False):
-                self._launch = cuda.Launcher(source, len(first), first.device, target.validates)
+                self._launch = cuda.Launcher(source, varying, first, target.validates)
 
     def run(self, rows: Chosen, **values: Any) -> None:
         """`values` replace those of the same names from now on."""

@@ -67,19 +67,17 @@ def store(array: Array, start: int, count: int, columns: tuple[Any, ...]) -> Non
         array.flat[start + place] = value
 
 
+def fill_values(array: Array, value: Any) -> None:
+    """As `array[:] = value`, which compiles to slower code."""
+    flat = array.flat
+    for index in range(array.size):
+        flat[index] = value
+
+
 def copy_values(target: Array, source: Array, count: int) -> None:
     """For arrays of one type. With a constant `count` it is a few instructions."""
     for index in range(count):
         target.flat[index] = source.flat[index]
-
-
-def prefetch(array: Array, index: int) -> None:
-    """Starts to fetch memory that will be needed. Out of bounds, it does no harm."""
-
-
-def upcoming(row: Any, distance: int) -> Any:
-    """To prefetch from: the row that this thread reaches so much later, or its last."""
-    return row
 
 
 def trailing_zeros(bits: int) -> int:
@@ -118,12 +116,6 @@ def count_true(flags: Array) -> int:
         count = min(WIDTH, len(flags) - first)
         total += count_ones(bits_of(load(flags, first, 1, count) > 0) & ((1 << count) - 1))
     return total
-
-
-def prefetch_range(array: Array, stop: int) -> None:
-    for index in range(0, stop, 64 // array.itemsize):
-        prefetch(array, index)
-    prefetch(array, stop - 1)
 
 
 def count_up_to(values: Array, first: int, count: int, limit: Any) -> int:

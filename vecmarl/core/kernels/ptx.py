@@ -1,41 +1,43 @@
 """A rule as PTX. It is the CPU's own LLVM code, so types and rounding cannot come to differ."""
 
 import re
+import zlib
 
 import llvmlite.binding as llvm
 from numba.core.compiler_lock import global_compiler_lock
 
-from vecmarl.core.kernels.compiler import Source, compile_loop
+from vecmarl.core.kernels import cache
+from vecmarl.core.kernels.compiler import Source, compile_rule
 from vecmarl.core.kernels.vector_lanes import FOR_CUDA
+from vecmarl.core.kernels.warp import ENTRY, Layout
 
-# `int32 run_row(int64 words, int64 rows, int64 place)`, which gives 0 unless the rule raised.
-ENTRY = "run_row"
-_ENTRY_CODE = """
-define i32 @run_row(ptr %result, i64 %words, i64 %rows, i64 %place) {{
-  %nothing = alloca ptr
-  %raised = alloca ptr
-  %stop = add i64 %place, 1
-  %code = call i32 @"{}"(ptr %nothing, ptr %raised, i64 %words, i64 %rows, i64 %place, i64 %stop)
-  %has_failed = icmp sgt i32 %code, 0
-  %status = zext i1 %has_failed to i32
-  store i32 %status, ptr %result
-  ret i32 0
-}}
-"""
 _TRIPLE = "nvptx64-nvidia-cuda"
-_OLDEST_CARD = "sm_75"  # the linker turns PTX into code for this or any later one
+_OLDEST_CARD = "sm_75"  # the driver turns PTX into code for this or any later one
+_GIVEN = ("llvm.", "vprintf")  # by the backend and the driver
 # What LLVM's own backend would approximate or refuse.
 _INTRINSICS = re.compile(
     r"@llvm\.(a?(?:sin|cos|tan)h?|atan2|exp(?:2|10)?|log(?:2|10)?|pow)\.f(32|64)\b"
 )
 
 
-def row_code(source: Source) -> str:
-    """LLVM's text of `ENTRY`, which calls the C library's mathematics."""
-    code = compile_loop(source, FOR_CUDA, for_host=False)
+def code_of(source: Source, layout: Layout, libdevice: bytes) -> bytes:
+    key = source.digest, layout.text(""), zlib.crc32(libdevice)
+    return cache.kept(key, lambda: assemble(kernel_text(source, layout), libdevice).encode())
+
+
+def kernel_text(source: Source, layout: Layout) -> str:
+    """LLVM's text, which calls the C library's mathematics. Numba's part serves every layout."""
+    packed = cache.kept([source.digest, "row"], lambda: _row_text(source).encode())
+    name, _, text = packed.decode().partition("\n")
+    return text + layout.text(name)
+
+
+def _row_text(source: Source) -> str:
+    """The first line is the function's name."""
+    code = compile_rule(source, FOR_CUDA, for_host=False)
     if code.library.has_dynamic_globals:  # numba has left it in the host's memory
         raise TypeError("a rule reads a constant array of over 1 MB: for CUDA, put it in Config")
-    return code.library.get_llvm_str() + _ENTRY_CODE.format(code.fndesc.llvm_func_name)
+    return f"{code.fndesc.llvm_func_name}\n{code.library.get_llvm_str()}"
 
 
 @global_compiler_lock
@@ -50,7 +52,7 @@ def assemble(text: str, libdevice: bytes) -> str:
     for part in (module, library):
         part.triple, part.data_layout = _TRIPLE, str(machine.target_data)
     for function in [function for function in module.functions if function.is_declaration]:
-        if not function.name.startswith("llvm."):
+        if not function.name.startswith(_GIVEN):
             function.name = "__nv_" + function.name.removeprefix("numba_").removesuffix(".own")
     module.link_in(library)
     for value in (*module.functions, *module.global_variables):
@@ -59,7 +61,7 @@ def assemble(text: str, libdevice: bytes) -> str:
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(module, builder)
     for function in module.functions:
-        if function.is_declaration and not function.name.startswith("llvm."):
+        if function.is_declaration and not function.name.startswith(_GIVEN):
             name = function.name.removeprefix("__nv_")
             raise TypeError(f"a rule calls {name}, which CUDA does not have")
     return machine.emit_assembly(module)

@@ -1,7 +1,7 @@
 """`config`, `row` and `random` in compiled code: attributes are found through the table's words."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -24,17 +24,16 @@ from vecmarl.core.kernels.table import Owner, Slot
 
 _WORD = ir.IntType(64)
 _ADDRESS = ir.IntType(8).as_pointer()
-# A value is the addresses of the words and of the rows, places among the rows, and what is located.
-_WORDS, _ROWS, _START, _STOP, _PLACE, _LOCATED = range(6)
-_VALUE = ir.LiteralStructType([*[_WORD] * _LOCATED, _ADDRESS.as_pointer()])
+# The table's words, and at the same offsets the address of each tensor's part for this row.
+_VALUE = ir.LiteralStructType([_ADDRESS, _ADDRESS])
 
 
 class Struct(types.Type):
-    """With `is_located`, each field's address is worked out once for a row, and not at each use."""
+    """With `is_fixed`, the words are known not to change while the code runs."""
 
-    def __init__(self, label: str, slots: Iterable[Slot], is_located: bool = False) -> None:
-        self.slots, self.is_located = {slot.name: slot for slot in slots}, is_located
-        super().__init__(f"{label}_{is_located:d}_{zlib.crc32(repr(self.slots).encode()):x}")
+    def __init__(self, label: str, slots: Iterable[Slot], is_fixed: bool) -> None:
+        self.slots, self.is_fixed = {slot.name: slot for slot in slots}, is_fixed
+        super().__init__(f"{label}_{is_fixed:d}_{zlib.crc32(repr(self.slots).encode()):x}")
 
     def kind_of(self, name: str) -> Any:
         slot = self.slots[name]
@@ -42,20 +41,12 @@ class Struct(types.Type):
         return types.Array(element, slot.ndim, "C", not slot.is_writable) if slot.ndim else element
 
     def opener(self) -> Any:
-        """`open(words, rows, start, stop, place)` for compiled code."""
+        """`open(words, addresses)` for compiled code."""
 
-        def generate(context: Any, builder: Any, _: Any, words: Any) -> Any:
-            located = cgutils.alloca_once(builder, _ADDRESS, len(self.slots))
-            value = cgutils.make_anonymous_struct(builder, [*words, located])
-            for number, slot in enumerate(self.slots.values() if self.is_located else ()):
-                address = builder.bitcast(_work_out(context, builder, slot, value), _ADDRESS)
-                builder.store(address, builder.gep(located, [_WORD(number)]))
-            return value
+        def generate(context: Any, builder: Any, _: Any, pointers: Any) -> Any:
+            return cgutils.make_anonymous_struct(builder, pointers)
 
-        def typer(_: Any, words: Any, rows: Any, start: Any, stop: Any, place: Any) -> Any:
-            return self(*[types.int64] * 5), generate
-
-        return intrinsic(typer)
+        return intrinsic(lambda _, words, addresses: (self(words, addresses), generate))
 
 
 class RandomStruct(Struct):
@@ -77,11 +68,33 @@ class _Attributes(AttributeTemplate):
         return struct.kind_of(name) if name in struct.slots else None
 
 
-def _load(builder: Any, address: Any, index: Any, kind: Any = _WORD) -> Any:
-    """Marked as constant, so that no store to a field makes the compiler read it again."""
-    word = builder.gep(builder.inttoptr(address, _WORD.as_pointer()), [index])
+def locator(slots: Sequence[Slot]) -> Any:
+    """`locate(words, rows, start, place)` for compiled code: the two arguments of an opener."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        words, rows = (builder.inttoptr(value, _ADDRESS) for value in values[:2])
+        start, place = values[2:]
+        indices = {Owner.ROW: _load(builder, rows, place), Owner.PLACE: place}
+        indices[Owner.THREAD] = _load(builder, rows, start)
+        addresses = cgutils.alloca_once(builder, _ADDRESS, slots[-1].offset + 1)
+        for slot in (slot for slot in slots if slot.owner != Owner.NUMBER):
+            data = _load(builder, words, _WORD(slot.offset), _pointer_type(context, slot))
+            if (index := indices.get(slot.owner)) is not None:
+                size = _load(builder, words, _WORD(slot.offset + 1)) if slot.ndim else _WORD(1)
+                data = builder.gep(data, [builder.mul(index, size)])
+            entry = builder.gep(addresses, [_WORD(slot.offset)])
+            builder.store(builder.bitcast(data, _ADDRESS), entry)
+        return cgutils.pack_array(builder, [words, builder.bitcast(addresses, _ADDRESS)])
+
+    signature = types.UniTuple(types.voidptr, 2)(*[types.int64] * 4)
+    return intrinsic(lambda _, words, rows, start, place: (signature, generate))
+
+
+def _load(builder: Any, words: Any, index: Any, kind: Any = _WORD, is_fixed: bool = True) -> Any:
+    word = builder.gep(builder.bitcast(words, _WORD.as_pointer()), [index])
     value = builder.load(builder.bitcast(word, kind.as_pointer()))
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    if is_fixed:  # so that no store to a field makes the compiler read it again
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return value
 
 
@@ -89,36 +102,20 @@ def _pointer_type(context: Any, slot: Slot) -> Any:
     return context.get_data_type(from_dtype(dtype(slot.dtype))).as_pointer()
 
 
-def _work_out(context: Any, builder: Any, slot: Slot, value: Any) -> Any:
-    words = builder.extract_value(value, _WORDS)
-    data = _load(builder, words, _WORD(slot.offset), _pointer_type(context, slot))
-    if slot.owner == Owner.EVERYONE:
-        return data
-    index = builder.extract_value(value, _START if slot.owner == Owner.THREAD else _PLACE)
-    if slot.owner != Owner.PLACE:
-        index = _load(builder, builder.extract_value(value, _ROWS), index)
-    if slot.ndim:
-        index = builder.mul(index, _load(builder, words, _WORD(slot.offset + 1)))
-    return builder.gep(data, [index])
-
-
 def _locate(context: Any, builder: Any, struct: Struct, name: str, value: Any) -> tuple[Any, Any]:
     """A pointer to the row's first element, and the shape."""
-    slot, words = struct.slots[name], builder.extract_value(value, _WORDS)
-    shape = [_load(builder, words, _WORD(slot.offset + 2 + axis)) for axis in range(slot.ndim)]
-    if not struct.is_located:
-        return _work_out(context, builder, slot, value), shape
-    number = _WORD(list(struct.slots).index(name))
-    address = builder.load(builder.gep(builder.extract_value(value, _LOCATED), [number]))
-    return builder.bitcast(address, _pointer_type(context, slot)), shape
+    slot, (words, addresses) = struct.slots[name], cgutils.unpack_tuple(builder, value, 2)
+    offsets = range(slot.offset + 2, slot.offset + 2 + slot.ndim)
+    shape = [_load(builder, words, _WORD(offset), _WORD, struct.is_fixed) for offset in offsets]
+    return _load(builder, addresses, _WORD(slot.offset), _pointer_type(context, slot), False), shape
 
 
 @lower_getattr_generic(Struct)
 def _read(context: Any, builder: Any, struct: Struct, value: Any, name: str) -> Any:
     slot, kind = struct.slots[name], struct.kind_of(name)
     if slot.owner == Owner.NUMBER:
-        words, model = builder.extract_value(value, _WORDS), context.data_model_manager[kind]
-        stored = _load(builder, words, _WORD(slot.offset), model.get_data_type())
+        words, model = builder.extract_value(value, 0), context.data_model_manager[kind]
+        stored = _load(builder, words, _WORD(slot.offset), model.get_data_type(), struct.is_fixed)
         return model.from_data(builder, stored)
     data, shape = _locate(context, builder, struct, name, value)
     if not slot.ndim:
@@ -146,14 +143,3 @@ def _write(context: Any, builder: Any, signature: Any, values: Any, name: str) -
         with cgutils.if_unlikely(builder, builder.icmp_signed("!=", *sizes)):
             context.call_conv.return_user_exc(builder, ValueError, ("the shapes differ",))
     cgutils.raw_memmove(builder, data, source.data, source.nitems, source.itemsize)
-
-
-@intrinsic
-def upcoming(_: Any, row: Any, distance: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = builder.add(builder.extract_value(values[0], _PLACE), values[1])
-        last = builder.sub(builder.extract_value(values[0], _STOP), _WORD(1))
-        place = builder.select(builder.icmp_signed("<", place, last), place, last)
-        return builder.insert_value(values[0], place, _PLACE)
-
-    return Struct("row", row.slots.values())(row, types.int64), generate

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from vecmarl.core.kernels import lanes, structs
+from vecmarl.core.kernels import lanes
 
 Emit = Callable[..., Any]
 _WIDTH = 8
@@ -152,14 +152,6 @@ def _copy(builder: Any, dtype: Any, target: Any, source: Any, count: Any) -> Non
     cgutils.raw_memmove(builder, target, source, count, _bytes(dtype))
 
 
-def _prefetch(builder: Any, dtype: Any, data: Any, index: Any) -> None:
-    address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
-    for_writing, keep_close, as_data = _INDEX(1), _INDEX(3), _INDEX(1)
-    call_outside(
-        builder, "llvm.prefetch.p0", ir.VoidType(), address, for_writing, keep_close, as_data
-    )
-
-
 def _bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(_WIDTH)), _WORD)
 
@@ -177,12 +169,9 @@ _FORMS = {
     "gather": _on_array(_LANES, _gather, 1),
     "store": _on_array(types.none, _store, 1, 2),
     "copy_values": _on_array(types.none, _copy, 2),
-    "prefetch": _on_array(types.none, _prefetch, 1),
-    "upcoming": structs.upcoming,
     "count_ones": _function(types.int64, lambda _, builder, __, v: builder.ctpop(*v), 0),
     "trailing_zeros": trailing_zeros,
 }
 FOR_CPU = {id(getattr(lanes, name)): form for name, form in _FORMS.items()}
 # A GPU keeps the width, and with it the order of every sum.
-_SCALAR_ON_CUDA = [id(f) for f in (lanes.copy_values, lanes.prefetch, lanes.upcoming)]
-FOR_CUDA = {key: form for key, form in FOR_CPU.items() if key not in _SCALAR_ON_CUDA}
+FOR_CUDA = {key: form for key, form in FOR_CPU.items() if key != id(lanes.copy_values)}

@@ -21,7 +21,7 @@ from vecmarl.envs.rideshare import fields, policies
 from vecmarl.envs.rideshare.columns import ACCEPTED_BY, FARE, PAD, Y
 from vecmarl.envs.rideshare.config import DEFAULT_TASKS_CAP, Config
 from vecmarl.envs.rideshare.demand import make_demand
-from vecmarl.envs.rideshare.kernels.entry import RULES
+from vecmarl.envs.rideshare.kernels.entry import RULES, sample_pairs
 from vecmarl.envs.rideshare.observations import Observer
 from vecmarl.envs.rideshare.rules import Rules
 from vecmarl.envs.rideshare.scene import Scene
@@ -79,11 +79,10 @@ class Rideshare(Simulator):
 
     def sample_actions(self) -> Tensor:
         engine = self._batch().engine
-        legal = engine.info["action_mask"]
         if isinstance(engine, RuleEngine):
-            index = engine.sample_legal(legal)
-        else:
-            index = sample_legal(draw_bits(self._ledger.sample_streams(), legal.shape[1]), legal)
+            return engine.sample(sample_pairs if self._config.pairs else None)
+        legal = engine.info["action_mask"]
+        index = sample_legal(draw_bits(self._ledger.sample_streams(), legal.shape[1]), legal)
         return as_pairs(index, engine.info["action_verb"]) if self._config.pairs else index
 
     def scene(self, env: int = 0) -> Scene:

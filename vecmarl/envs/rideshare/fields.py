@@ -51,9 +51,9 @@ def declare(config: Config, demand: Demand, n_tasks: int) -> dict[str, Field]:
         "pair": Action((team, 2), int64, [0, NOOP], [n_tasks, 2], clip=False, when=config.pairs),
         "own": Observation((team, DRIVER_SIZE), int32, 0, driver, key="self"),
         "others": Observation((team, team - 1, DRIVER_SIZE), int32, 0, driver),
-        "tasks": _Tasks((team, n_tasks, TASK_SIZE), int32, least, most, fill=PAD),
+        "tasks": _Tasks((team, n_tasks, TASK_SIZE), int32, least, most, fill=PAD, kept=False),
         "time": Observation((team, 1), int32, 0, config.max_steps),
-        "whole": GlobalState(whole + n_tasks * TASK_SIZE, np.float32, -1, 1, fill=-1),
+        "whole": GlobalState(whole + n_tasks * TASK_SIZE, np.float32, -1, 1, fill=-1, kept=False),
         "action_mask": Metric(choices, bool, per_agent=True, saved=False),
         "action_verb": Metric(
             choices, int8, per_agent=True, saved=False, fill=NOOP, when=config.pairs
@@ -65,5 +65,4 @@ def declare(config: Config, demand: Demand, n_tasks: int) -> dict[str, Field]:
         "loads": Scratch((team, 4), int32, kept=True),
         "slots": Scratch((team, n_tasks), int32, kept=True),  # where each of `tasks` is in the list
         "due": Scratch((2, -(-n_tasks // 8) * 8), int32, kept=True, fill=NEVER),
-        "listed": Scratch((), int32, kept=True),  # how many passengers `whole` shows
     }

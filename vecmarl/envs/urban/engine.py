@@ -25,6 +25,8 @@ from vecmarl.envs.urban.scenarios import Scenario
 
 
 class UrbanEngine(RuleEngine):
+    varying = ("stages", "draw")
+
     def __init__(self, observer: Observer, twinned: frozenset[str], *arguments: Any) -> None:
         self.observer, self.rules, scenario = observer, observer.rules, observer.rules.scenario
         filled = {name for name in (*STAGES, "is_over") if not keeps(scenario, Scenario, name)}
@@ -32,6 +34,7 @@ class UrbanEngine(RuleEngine):
         self._twinned = sum(STAGES[name] for name in twinned)
         self._ground = GROUND if "move_users" in filled | twinned else 0
         super().__init__(*arguments)
+        self.reads_mask_first &= not self._hooks
 
     def reset_rows(self, rows: Chosen) -> None:
         verbs = RESET

@@ -165,7 +165,7 @@ class UrbanUAV(Simulator):
         return shared
 
     def _rule_engine(self, program: Program) -> Engine:
-        return UrbanEngine(self._observer, self._twinned, program, self._ledger, self._gate.actions)
+        return UrbanEngine(self._observer, self._twinned, program, self._ledger, self._gate)
 
     def _reset(self, episode: Episode) -> State:
         return self._rules.reset(episode.random, episode.options)

@@ -7,12 +7,7 @@ import numpy as np
 from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import copy_values
 from vecmarl.envs.rideshare import columns as c
-from vecmarl.envs.rideshare.kernels.views import show_passenger, show_task, status_of
-
-
-def place_of(config: Shared, row: Row, driver: int) -> Any:
-    """The row of `tasks` that a driver's action names."""
-    return row.pair[driver, 0] if config.pairs else max(row.action[driver], -1) - 1
+from vecmarl.envs.rideshare.kernels.lists import note_due, offer, status_of
 
 
 def decode_and_move(config: Shared, row: Row) -> Any:
@@ -21,7 +16,7 @@ def decode_and_move(config: Shared, row: Row) -> Any:
     for driver in range(len(row.drivers)):
         mine, load = work[driver], row.loads[driver]
         acts = row.pair[driver, 1] != c.NOOP if config.pairs else row.action[driver] != 0
-        place = place_of(config, row, driver)
+        place = row.pair[driver, 0] if config.pairs else max(row.action[driver], -1) - 1
         # Random actions make branches here costly, so a driver with no task reads row 0 in vain.
         fits = acts & (place >= 0) & (place < load[c.SHOWN])
         slot = row.slots[driver, np.uint64(place * fits)] & 0xFFFF
@@ -57,20 +52,16 @@ def _move(config: Shared, dy: int, dx: int) -> Any:
     return step_y * vertical, step_x * (1 - vertical)
 
 
-def carry_riders(config: Shared, row: Row) -> None:
+def carry_riders(row: Row) -> None:
     work = row.work
     for driver in range(len(row.drivers)):
         load = row.loads[driver]
         left = load[c.CARRIES] * ((work[driver, c.MOVE_Y] | work[driver, c.MOVE_X]) != 0)
         place = 0
         while left and place < load[c.SHOWN]:
-            slot = row.slots[driver, place]
-            task = row.passengers[slot]
+            task = row.passengers[row.slots[driver, place]]
             if task[c.RIDING_BY] != c.PAD:
-                for axis in (c.Y, c.X):
-                    task[axis] = row.tasks[driver, place, axis] = row.drivers[driver, axis]
-                    cell = 1 + len(row.drivers) * c.DRIVER_SIZE + slot * c.TASK_SIZE + axis
-                    row.whole[cell] = np.float32(task[axis]) * config.scales[1 + axis]
+                task[c.Y], task[c.X] = row.drivers[driver, c.Y], row.drivers[driver, c.X]
                 left -= 1
             place += 1
 
@@ -111,8 +102,8 @@ def serve(config: Shared, row: Row, now: int) -> Any:
         if mine[c.VERB] == c.ACCEPTED:
             task[c.ACCEPTED_BY], task[c.RIDING_BY] = c.PAD, driver
             row.loads[driver, c.CARRIES] += 1
-            show_passenger(config, row, slot)
-            show_task(config, row, driver, mine[c.PLACE], slot)
+            note_due(config, row, slot)
+            offer(config, row, driver, mine[c.PLACE], slot)
         elif mine[c.VERB] == c.WAITING:
             task[c.ACCEPTED_BY], shifted = driver, True
         else:

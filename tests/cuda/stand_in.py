@@ -1,0 +1,166 @@
+"""A card made of the CPU: the real bindings parse each call, the real `ptxas` assembles each
+module, and a launch runs the kernel's own LLVM code, with a thread for each lane of a warp."""
+
+import ctypes
+import os
+import re
+import subprocess
+import threading
+from types import SimpleNamespace
+from unittest import mock
+
+import llvmlite.binding as llvm
+import torch
+from cuda.bindings import driver
+from cuda.pathfinder import DynamicLibNotFoundError, find_nvidia_binary_utility
+
+import vecmarl
+from vecmarl.core.kernels import cuda, ptx
+
+LANES, SHARED_BYTES, PARAMETER_BYTES = 32, 48 << 10, 4096  # the limits of every card
+lane, meeting, votes = threading.local(), threading.Barrier(LANES, timeout=60), [0] * LANES
+
+
+def vote(members, flag):
+    votes[lane.number] = flag & 1
+    meeting.wait()
+    return any(votes)
+
+
+INTRINSICS = {
+    "read.ptx.sreg.tid.x": ctypes.CFUNCTYPE(ctypes.c_int32)(lambda: lane.number),
+    "read.ptx.sreg.ctaid.x": ctypes.CFUNCTYPE(ctypes.c_int32)(lambda: lane.block),
+    "vote.any.sync": ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_int32, ctypes.c_int8)(vote),
+    "bar.warp.sync": ctypes.CFUNCTYPE(None, ctypes.c_int32)(lambda members: meeting.wait()),
+    "vprintf": ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)(lambda text: print(text) or 0),
+}
+for name, function in INTRINSICS.items():
+    llvm.add_symbol(f"stand_in.{name}", ctypes.cast(function, ctypes.c_void_p).value)
+
+
+def built_for_this_machine(text):
+    text = text.replace("@llvm.nvvm.", "@stand_in.").replace("@vprintf", "@stand_in.vprintf")
+    text = text.replace("ptx_kernel ", "")
+    shared = f"addrspace(3) global [{SHARED_BYTES} x i8] zeroinitializer"
+    text = text.replace("external addrspace(3) global [0 x i8]", shared)
+    machine = llvm.Target.from_default_triple().create_target_machine(opt=0, jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
+    engine.finalize_object()
+    return engine
+
+
+class Driver:
+    """`cuda.bindings.driver`. Its handles are places in `modules`."""
+
+    def __init__(self, folder):
+        self.folder, self.texts, self.modules, self.contexts = folder, {}, [None], []
+        self.launches = self.syncs = 0
+
+    def __getattr__(self, name):
+        if not name.startswith("cu"):
+            return getattr(driver, name)
+
+        def call(*arguments):
+            try:
+                getattr(driver, name)(*arguments)  # it looks for the driver once these are right
+            except DynamicLibNotFoundError:
+                needs_context = not name.startswith(("cuInit", "cuDevice", "cuCtx"))
+                assert self.contexts or not needs_context, f"{name} has no context"
+                result = object.__getattribute__(self, f"_{name}")(*arguments)
+                return driver.CUresult.CUDA_SUCCESS, *([] if result is None else [result])
+            raise AssertionError("this machine has a real driver")
+
+        return call
+
+    def _cuInit(self, flags):
+        assert flags == 0
+
+    def _cuDeviceGet(self, index):
+        return driver.CUdevice(index)
+
+    def _cuDevicePrimaryCtxRetain(self, device):
+        return driver.CUcontext(1 + int(device))
+
+    def _cuCtxPushCurrent(self, context):
+        self.contexts.append(context)
+
+    def _cuCtxPopCurrent(self):
+        return self.contexts.pop()
+
+    def _cuModuleLoadData(self, image):
+        code, file = ctypes.string_at(image), self.folder / "kernel.ptx"
+        assert not re.search(rb"\b(add|sub|mul)\.f(32|64)", code), "ptxas may fuse what lacks .rn"
+        file.write_bytes(code)
+        for card in ("sm_80", "sm_90"):
+            assembler = find_nvidia_binary_utility("ptxas")
+            subprocess.run([assembler, f"-arch={card}", file, "-o", os.devnull], check=True)
+        entry = re.search(rb"\.entry (\w+)\(([^)]*)", code)
+        engine = built_for_this_machine(self.texts[code])
+        self.modules.append((engine, entry[1], entry[2].count(b".param")))
+        return driver.CUmodule(len(self.modules) - 1)
+
+    def _cuModuleGetFunction(self, module, name):
+        assert name == self.modules[int(module)][1]
+        return driver.CUfunction(int(module))
+
+    def _cuMemcpyDtoH(self, target, source, size):
+        ctypes.memmove(target, source, size)
+
+    def _cuLaunchKernel(self, function, *arguments):
+        blocks, *shape, shared, _, parameters, extra = arguments
+        engine, name, count = self.modules[int(function)]
+        assert (shape, extra) == ([1, 1, LANES, 1, 1], 0) and blocks > 0
+        assert shared <= SHARED_BYTES and 8 * count <= PARAMETER_BYTES
+        pointers = (ctypes.POINTER(ctypes.c_int64) * count).from_address(parameters)
+        values = [pointer[0] for pointer in pointers]
+        kernel = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * count)
+        kernel = kernel(engine.get_function_address(name.decode()))
+        near = engine.get_global_value_address("near")
+        self.launches += 1
+
+        def run(number):
+            lane.number = number
+            for lane.block in range(blocks):
+                if number == 0:  # shared memory starts with anything in it
+                    ctypes.memset(near, 0xAB, SHARED_BYTES)
+                meeting.wait()
+                kernel(*values)
+                meeting.wait()
+
+        threads = [threading.Thread(target=run, args=[number]) for number in range(LANES)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert ctypes.string_at(near + shared, SHARED_BYTES - shared).strip(b"\xab") == b""
+
+    def synchronize(self, *_):
+        self.syncs += 1
+
+    def hosting(self, make):
+        """`make`, whose rules go to this card although their tensors are the CPU's."""
+
+        def made(*arguments, **options):
+            with mock.patch.object(vecmarl.Simulator, "_target", lambda _: "cuda"):
+                return make(*arguments, **options)
+
+        return made
+
+
+def install(monkeypatch, folder):
+    card, code_of = Driver(folder), ptx.code_of
+
+    def recorded(source, layout, libdevice):
+        code = code_of(source, layout, libdevice)
+        card.texts[code] = ptx.kernel_text(source, layout)
+        return code
+
+    stream = SimpleNamespace(cuda_stream=0, synchronize=card.synchronize)
+    monkeypatch.setattr(ptx, "code_of", recorded)
+    monkeypatch.setattr(cuda, "driver", card)
+    monkeypatch.setattr(cuda, "_card", cuda.functools.cache(cuda._Card))
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
+    monkeypatch.setattr(torch.cuda, "synchronize", card.synchronize)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    return card
