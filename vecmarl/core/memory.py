@@ -21,7 +21,7 @@ from vecmarl.core.trees import Tree, leaves, map_leaves
 
 _CACHE_LINE = 64
 _RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
-_SPARES = 6
+_SPARES, _CPU = 6, torch.device("cpu")
 _COMPILER_BYTES = 512 << 20  # of address space, with its threads
 
 
@@ -100,7 +100,7 @@ class Recycler:
     """
 
     def __init__(self) -> None:
-        self._lent: dict[int, deque[tuple[np.ndarray, weakref.ref]]] = {}
+        self._lent: dict[tuple[Any, ...], deque[tuple[np.ndarray, weakref.ref]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recycler, ()
@@ -108,18 +108,22 @@ class Recycler:
     def release(self) -> None:
         self._lent.clear()
 
-    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         """An uninitialised CPU tensor."""
-        size = math.prod(shape) * dtype.itemsize
-        if size < _RECYCLE_FROM_BYTES:
-            return torch.empty(tuple(shape), dtype=dtype, device="cpu")
-        return torch.from_numpy(self._lend(size)).view(dtype).view(tuple(shape))
-
-    def room_for(self, array: np.ndarray) -> np.ndarray | None:
-        """An uninitialised array like it, unless a fresh one is as cheap."""
-        if array.nbytes < _RECYCLE_FROM_BYTES:
-            return None
-        return self._lend(array.nbytes).view(array.dtype).reshape(array.shape)
+        if math.prod(shape) * dtype.itemsize < _RECYCLE_FROM_BYTES:
+            return torch.empty(shape, dtype=dtype, device="cpu")
+        if (lent := self._lent.get((shape, dtype))) is None:
+            lent = self._lent[shape, dtype] = deque(maxlen=_SPARES)
+        for position, (memory, loan) in enumerate(lent):  # noqa: B007
+            if loan() is None:
+                del lent[position]
+                break
+        else:
+            memory = zeros(shape, dtype, _CPU).numpy()
+        # The tensor keeps this view alive for as long as anything can see its memory.
+        view = memory.view()
+        lent.appendleft((memory, weakref.ref(view)))  # the latest is likeliest to be in a cache
+        return torch.from_numpy(view)
 
     def hand_over(self, tree: Tree, copy: bool) -> Tree:
         """Copies, or else views."""
@@ -127,25 +131,12 @@ class Recycler:
             return tree
         return map_leaves(self._copy if copy else _alias, tree)
 
-    def _lend(self, size: int) -> np.ndarray:
-        lent = self._lent.setdefault(size, deque(maxlen=_SPARES))
-        for position in reversed(range(len(lent))):  # the latest is likeliest to be in a cache
-            memory, loan = lent[position]
-            if loan() is None:
-                del lent[position]
-                break
-        else:
-            memory = _aligned_bytes(size)
-        # Views of this array, and tensors of those, keep it alive while they can see the memory.
-        view = np.frombuffer(memory.data, np.uint8)
-        lent.append((memory, weakref.ref(view)))
-        return view
-
     def _copy(self, tensor: Tensor) -> Tensor:
-        if not _has_array(tensor) or (target := self.room_for(source := tensor.numpy())) is None:
+        if not _has_array(tensor) or tensor.nbytes < _RECYCLE_FROM_BYTES:
             return copy_of(tensor)
-        np.copyto(target, source)
-        return torch.from_numpy(target)
+        copy = self.empty(tensor.shape, tensor.dtype)
+        np.copyto(copy.numpy(), tensor.numpy())
+        return copy
 
 
 class Outlet:
@@ -182,14 +173,14 @@ class Outlet:
         for tensor, source in zip(self._tensors, self._sources):
             if fresh and tensor in fresh:
                 copies.append(fresh[tensor])
-            elif (target := self._recycler.room_for(source)) is None:
+            elif source.nbytes < _RECYCLE_FROM_BYTES:
                 copies.append(torch.from_numpy(source.copy()))
             else:
-                copies.append(copy := torch.from_numpy(target))
+                copies.append(copy := self._recycler.empty(source.shape, tensor.dtype))
                 if self._is_compiled:
                     plan += copy.data_ptr(), tensor.data_ptr(), source.nbytes // len(source)
                 else:
-                    np.copyto(target, source)
+                    np.copyto(copy.numpy(), source)
         if plan:
             from vecmarl.core.kernels.copier import copy_rows
 

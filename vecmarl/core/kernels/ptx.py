@@ -1,5 +1,6 @@
 """A rule as PTX. It is the CPU's own LLVM code, so types and rounding cannot come to differ."""
 
+import os
 import re
 import zlib
 
@@ -21,13 +22,13 @@ _INTRINSICS = re.compile(
 
 
 def code_of(source: Source, layout: Layout, libdevice: bytes) -> bytes:
-    key = source.digest, layout.text(""), zlib.crc32(libdevice)
+    key = os.environ.get("W_WIDTH"), source.digest, layout.text(""), zlib.crc32(libdevice)
     return cache.kept(key, lambda: assemble(kernel_text(source, layout), libdevice).encode())
 
 
 def kernel_text(source: Source, layout: Layout) -> str:
     """LLVM's text, which calls the C library's mathematics. Numba's part serves every layout."""
-    packed = cache.kept([source.digest, "row"], lambda: _row_text(source).encode())
+    packed = cache.kept([source.digest, "row", os.environ.get("W_WIDTH")], lambda: _row_text(source).encode())
     name, _, text = packed.decode().partition("\n")
     return text + layout.text(name)
 

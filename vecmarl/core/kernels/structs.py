@@ -143,3 +143,19 @@ def _write(context: Any, builder: Any, signature: Any, values: Any, name: str) -
         with cgutils.if_unlikely(builder, builder.icmp_signed("!=", *sizes)):
             context.call_conv.return_user_exc(builder, ValueError, ("the shapes differ",))
     cgutils.raw_memmove(builder, data, source.data, source.nitems, source.itemsize)
+
+
+@intrinsic
+def upcoming(_: Any, row: Any, distance: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words, addresses = cgutils.unpack_tuple(builder, values[0], 2)
+        slots = list(row.slots.values())
+        later = cgutils.alloca_once(builder, _ADDRESS, slots[-1].offset + 1)
+        for slot in slots:
+            data = _load(builder, addresses, _WORD(slot.offset), _pointer_type(context, slot), False)
+            size = _load(builder, words, _WORD(slot.offset + 1))
+            data = builder.gep(data, [builder.mul(values[1], size)])
+            builder.store(builder.bitcast(data, _ADDRESS), builder.gep(later, [_WORD(slot.offset)]))
+        return builder.insert_value(values[0], builder.bitcast(later, _ADDRESS), 1)
+
+    return row(row, types.int64), generate

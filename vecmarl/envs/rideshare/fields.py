@@ -65,4 +65,7 @@ def declare(config: Config, demand: Demand, n_tasks: int) -> dict[str, Field]:
         "loads": Scratch((team, 4), int32, kept=True),
         "slots": Scratch((team, n_tasks), int32, kept=True),  # where each of `tasks` is in the list
         "due": Scratch((2, -(-n_tasks // 8) * 8), int32, kept=True, fill=NEVER),
+        # What `observe` has to catch up with: the list past its unchanged head, and riders in that.
+        **dict.fromkeys(("n_written", "n_unchanged", "n_moved"), Scratch((), int32, kept=True)),
+        "moved": Scratch((n_tasks, 2), int32, kept=True),  # places in `tasks` and in the list
     }

@@ -7,7 +7,7 @@ import numpy as np
 from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import copy_values
 from vecmarl.envs.rideshare import columns as c
-from vecmarl.envs.rideshare.kernels.lists import note_due, offer, status_of
+from vecmarl.envs.rideshare.kernels.lists import note_due, note_rider, offer, status_of
 
 
 def decode_and_move(config: Shared, row: Row) -> Any:
@@ -62,6 +62,7 @@ def carry_riders(row: Row) -> None:
             task = row.passengers[row.slots[driver, place]]
             if task[c.RIDING_BY] != c.PAD:
                 task[c.Y], task[c.X] = row.drivers[driver, c.Y], row.drivers[driver, c.X]
+                note_rider(row, place, row.slots[driver, place])
                 left -= 1
             place += 1
 
@@ -103,6 +104,7 @@ def serve(config: Shared, row: Row, now: int) -> Any:
             task[c.ACCEPTED_BY], task[c.RIDING_BY] = c.PAD, driver
             row.loads[driver, c.CARRIES] += 1
             note_due(config, row, slot)
+            note_rider(row, mine[c.PLACE], slot)
             offer(config, row, driver, mine[c.PLACE], slot)
         elif mine[c.VERB] == c.WAITING:
             task[c.ACCEPTED_BY], shifted = driver, True

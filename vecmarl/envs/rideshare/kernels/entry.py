@@ -4,6 +4,7 @@ import numpy as np
 
 from vecmarl.core.driver import Rules
 from vecmarl.core.kernels.kernel import Random, Row, Shared
+from vecmarl.core.kernels.lanes import prefetch, prefetch_range, upcoming
 from vecmarl.core.kernels.random import derive, to_integer
 from vecmarl.core.sampler import any_legal, next_key
 from vecmarl.envs.rideshare import columns as c
@@ -33,6 +34,7 @@ def redraw(config: Shared, row: Row, random: Random) -> None:
 
 
 def step(config: Shared, row: Row, random: Random) -> None:
+    _look_ahead(config, row)
     accepts = dynamics.decode_and_move(config, row)
     dynamics.carry_riders(row)
     if accepts:
@@ -49,6 +51,20 @@ def step(config: Shared, row: Row, random: Random) -> None:
     for driver in range(len(row.drivers)):
         own = dynamics.own_reward(config, row.work[driver], row.loads[driver])
         row.reward[driver] = own + shared
+
+
+def _look_ahead(config: Shared, row: Row) -> None:
+    """Rows lie too far apart for the processor to guess. The next is likely to be like this one."""
+    later = upcoming(row, 2)
+    prefetch_range(later.passengers, row.count * c.TASK_SIZE + 1)
+    prefetch(later.since, row.count)
+    prefetch(later.moved, 0)
+    for cost in (c.OVERDUE, c.STRANDED):
+        prefetch_range(later.due[cost], row.count)
+    for driver in range(len(row.drivers)):
+        prefetch_range(later.slots[driver], row.loads[driver, c.SHOWN])
+    for ahead in (-1, 1):
+        prefetch(later.trips, (row.cursor[0] + 2 * ahead) * c.TRIP_SIZE)
 
 
 def sample_pairs(config: Shared, row: Row, random: Random) -> None:

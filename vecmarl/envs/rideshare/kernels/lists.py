@@ -23,6 +23,11 @@ def note_due(config: Shared, row: Row, slot: int) -> None:
     row.due[c.STRANDED, slot] = stranded if status == c.WAITING else c.NEVER
 
 
+def note_rider(row: Row, place: int, slot: int) -> None:
+    row.moved[row.n_moved, 0], row.moved[row.n_moved, 1] = place, slot
+    row.n_moved += 1
+
+
 def offer(config: Shared, row: Row, driver: int, place: int, slot: int) -> None:
     """At a place in one driver's `tasks`."""
     task = row.passengers[slot]
@@ -46,6 +51,7 @@ def append_from(config: Shared, row: Row, first: int) -> None:
 
 def withdraw_all(config: Shared, row: Row) -> None:
     """Also counts the drivers' loads again."""
+    row.n_unchanged = 0
     for driver in range(len(row.drivers)):
         held = row.loads[driver]
         for place in range(held[c.SHOWN]):
@@ -54,7 +60,7 @@ def withdraw_all(config: Shared, row: Row) -> None:
                 row.action_verb[driver, place + 1] = c.NOOP
         held[c.HOLDS] = held[c.CARRIES] = held[c.SHOWN] = 0
         row.action_mask[driver, 0] = True
-    for slot in range(row.count, row.due.shape[1]):
+    for slot in range(row.count, row.n_written):
         row.due[c.OVERDUE, slot] = row.due[c.STRANDED, slot] = c.NEVER
     for slot in range(row.count):
         task = row.passengers[slot]

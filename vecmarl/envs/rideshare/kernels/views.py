@@ -1,9 +1,9 @@
-"""Observations: the twin of `observations.py`. Padding that is there already is left alone."""
+"""Observations: the twin of `observations.py`. Only what has changed is written again."""
 
 import numpy as np
 
 from vecmarl.core.kernels.kernel import Random, Row, Shared
-from vecmarl.core.kernels.lanes import WIDTH, copy_values, load, store, where
+from vecmarl.core.kernels.lanes import WIDTH, copy_values, fill_values, load, store, where
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.kernels.demand import queued
 
@@ -17,8 +17,16 @@ def _scale(target: np.ndarray, at: int, values: np.ndarray, scales: np.ndarray, 
 
 def observe(config: Shared, row: Row, random: Random) -> None:
     _show_drivers(config, row)
+    if row.whole[_place_in_state(row, 0) + c.Y] == -1:  # the tables are blank
+        row.n_unchanged = 0
     _show_tasks(row)
     _show_passengers(config, row)
+    for rider in range(row.n_moved if row.n_unchanged else 0):
+        place, slot = row.moved[rider, 0], row.moved[rider, 1]
+        task = row.passengers[slot]
+        copy_values(row.tasks[task[c.RIDING_BY], place], task, c.TASK_SIZE)
+        _show_passenger(config, row, slot)
+    row.n_unchanged, row.n_moved = row.count, 0
 
 
 def _show_drivers(config: Shared, row: Row) -> None:
@@ -43,24 +51,28 @@ def _show_drivers(config: Shared, row: Row) -> None:
 
 def _show_tasks(row: Row) -> None:
     for driver in range(len(row.drivers)):
-        tasks, slots, shown = row.tasks[driver], row.slots[driver], row.loads[driver, c.SHOWN]
-        for place in range(shown):
-            copy_values(tasks[place], row.passengers[np.uint32(slots[place])], c.TASK_SIZE)
-        while shown < len(tasks) and tasks[shown, c.Y] != c.PAD:
-            for column in range(c.TASK_SIZE):
-                tasks[shown, column] = c.PAD
-            shown += 1
+        tasks, slots, load = row.tasks[driver], row.slots[driver], row.loads[driver]
+        shown = load[c.SHOWN]
+        for place in range(load[c.WRITTEN] if row.n_unchanged else 0, shown):
+            copy_values(tasks[np.uint32(place)], row.passengers[np.uint32(slots[place])], c.TASK_SIZE)
+        for place in range(shown, load[c.WRITTEN]):
+            fill_values(tasks[place], c.PAD)
+        load[c.WRITTEN] = shown
 
 
 def _show_passengers(config: Shared, row: Row) -> None:
-    """In `global_state`."""
-    state, scales = row.whole, config.scales[1 + c.DRIVER_SIZE :]
-    at = 1 + len(row.drivers) * c.DRIVER_SIZE
-    for slot in range(row.count):
-        _scale(state, at, row.passengers[slot], scales, c.TASK_SIZE)
-        state[np.uint32(at + c.ENTERED)] = np.float32(row.since[slot]) * scales[c.ENTERED]
-        at += c.TASK_SIZE
-    while at < len(state) and state[at + c.Y] != -1:
-        for column in range(c.TASK_SIZE):
-            state[at + column] = -1
-        at += c.TASK_SIZE
+    for slot in range(row.n_unchanged, row.count):
+        _show_passenger(config, row, slot)
+    for place in range(_place_in_state(row, row.count), _place_in_state(row, row.n_written)):
+        row.whole[place] = -1
+    row.n_written = row.count
+
+
+def _show_passenger(config: Shared, row: Row, slot: int) -> None:
+    at, scales = _place_in_state(row, slot), config.scales[1 + c.DRIVER_SIZE :]
+    _scale(row.whole, at, row.passengers[np.uint32(slot)], scales, c.TASK_SIZE)
+    row.whole[np.uint32(at + c.ENTERED)] = np.float32(row.since[np.uint32(slot)]) * scales[c.ENTERED]
+
+
+def _place_in_state(row: Row, slot: int) -> int:
+    return 1 + len(row.drivers) * c.DRIVER_SIZE + slot * c.TASK_SIZE

@@ -76,7 +76,9 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
     dx, dy, dz = delta[0] * scale, delta[1] * scale, delta[2]
     clears_all_roofs = (tallest - z) / absolute(dz)
     i, j = floor(x), floor(y)
-    first = where(_is_under_roof(heights, i, j, z, (x - i < fill) & (y - j < fill)), 0, 1)
+    first, is_on_plot = lanes.broadcast(1), (x - i < fill) & (y - j < fill)
+    if lanes.bits_of(is_on_plot):  # users stand in the streets
+        first = where(_is_under_roof(heights, i, j, z, is_on_plot), 0, 1)
     i, step_i, share_x, pace_x = _next_wall(x, dx, fill)
     j, step_j, share_y, pace_y = _next_wall(y, dy, fill)
     x, y = x + step_i * slack, y + step_j * slack
