@@ -133,6 +133,24 @@ def sample_legal(bits: Tensor, legal: Tensor) -> Tensor:
     return (seen <= to_integer(bits, seen[..., -1])[..., None]).sum(-1)
 
 
+def _checked(node: Tree, value: Any, path: Path, judged: Tensor | None) -> Tree:
+    if isinstance(node, ActionLeaf):
+        tensor = node.convert(value)
+        if judged is not None:
+            node.check_values(tensor, judged)
+        return tensor
+    name = label("action", path)
+    if isinstance(node, tuple):
+        if not isinstance(value, (tuple, list)) or len(value) != len(node):
+            raise TypeError(f"{name} must be a tuple of {len(node)} parts")
+        return tuple(_checked(part, value[i], (*path, i), judged) for i, part in enumerate(node))
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{name} must be a dict of {list(node)}, got {type(value).__name__}")
+    if set(value.keys()) != set(node):
+        raise ValueError(f"{name} must have the keys {list(node)}, got {list(value.keys())}")
+    return {key: _checked(part, value[key], (*path, key), judged) for key, part in node.items()}
+
+
 class Actions:
     """The action space of an environment, batched."""
 
@@ -145,29 +163,7 @@ class Actions:
 
     def check(self, action: Any, active: Tensor, validate: bool) -> Tree:
         """Tensors of the right shape, type and device. Only active rows' values are judged."""
-
-        def descend(node: Tree, value: Any, path: Path) -> Tree:
-            if isinstance(node, ActionLeaf):
-                tensor = node.convert(value)
-                if validate:
-                    node.check_values(tensor, active)
-                return tensor
-            name = label("action", path)
-            if isinstance(node, tuple):
-                if not isinstance(value, (tuple, list)) or len(value) != len(node):
-                    raise TypeError(f"{name} must be a tuple of {len(node)} parts")
-                return tuple(descend(part, value[i], (*path, i)) for i, part in enumerate(node))
-            if not isinstance(value, Mapping):
-                raise TypeError(
-                    f"{name} must be a dict of {list(node)}, got {type(value).__name__}"
-                )
-            if set(value.keys()) != set(node):
-                raise ValueError(
-                    f"{name} must have the keys {list(node)}, got {list(value.keys())}"
-                )
-            return {key: descend(part, value[key], (*path, key)) for key, part in node.items()}
-
-        return descend(self.tree, action, ())
+        return _checked(self.tree, action, (), active if validate else None)
 
     def idle(self) -> Tree:
         """Some action inside the space, for rows whose action does not matter."""

@@ -10,7 +10,7 @@ from vecmarl.core import episodes
 from vecmarl.core.declaration import Declaration
 from vecmarl.core.fields import Action, Field
 from vecmarl.core.kernels.kernel import Random, Row, Rule, Shared
-from vecmarl.core.kernels.lanes import copy_values, fill_values
+from vecmarl.core.kernels.lanes import copy_values, fill_values, prefetch_range
 from vecmarl.core.kernels.linker import written
 from vecmarl.core.kernels.random import DRAWS, PURPOSE
 
@@ -44,6 +44,9 @@ class Rules:
 def driver(rules: Rules, declaration: Declaration) -> Rule:
     reset, step, observe, restore, redraw = vars(rules).values()
     clear, blank = _filling(declaration.saved), _filling(declaration.unkept)
+    fetch = written(
+        (prefetch_range,), *[f"prefetch_range(row.{n}, row.{n}.size)" for n in declaration.unkept]
+    )
     tame = written(
         (copy_values, fill_values, _clip, _police),
         "fill_values(row.invalid_action, False)" if declaration.masks else "pass",
@@ -53,7 +56,7 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
     def drive(config: Shared, row: Row, random: Random) -> None:
         verbs = config._verbs
         if verbs & BLANK:
-            blank(config, row, random)
+            fetch(config, row, random)
         if verbs & STEP:
             fill_values(row.reward, 0)
         if not row._chosen or (verbs & STEP and not row._running):
@@ -78,6 +81,8 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
             row._clock += 1
             row._truncated = row._clock >= config._horizon and not row.absorbing
             row._running = not (row.absorbing or row._truncated)
+        if config._verbs & BLANK:
+            blank(config, row, random)
         if verbs & OBSERVE:
             _open_stream(row, episodes.OBSERVE)
             _no_result(observe(config, row, random))

@@ -34,8 +34,8 @@ class Engine(ABC):
 
     def __init__(self, ledger: Ledger, gate: Gate) -> None:
         self.ledger, self.gate, self.actions = ledger, gate, gate.actions
-        # By the tensor of `obs` or `info` that they stand for, results written for the caller.
-        self.fresh: dict[Tensor, Tensor] = {}
+        # Results written for the caller, by the `id` of their places in `obs` or `info`.
+        self.fresh: dict[int, Tensor] = {}
 
     def admit(self, mask: Tensor, action: Any) -> tuple[Tensor, Tree]:
         """The arguments of `step`, unless they are refused."""

@@ -178,9 +178,10 @@ class Ledger:
 
     def active(self, mask: Flags, validate: bool) -> Tensor:
         """The masked rows that are in an episode."""
-        rows, chosen = self.views, _cheap(mask)
-        if isinstance(chosen, np.ndarray) and all_true(rows.running):
-            return torch.as_tensor(mask)
+        rows = self.views
+        if rows is not self.rows and all_true(rows.running):
+            return mask if isinstance(mask, Tensor) else torch.from_numpy(mask)
+        chosen = _cheap(mask)
         if validate and not self.rows.key.is_meta:
             unborn = chosen & ~(rows.running | rows.absorbing | rows.truncated)
             if unborn.any():

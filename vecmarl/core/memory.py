@@ -21,7 +21,8 @@ from vecmarl.core.trees import Tree, leaves, map_leaves
 
 _CACHE_LINE = 64
 _RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
-_SPARES, _CPU = 6, torch.device("cpu")
+_THREADS_FROM_BYTES = 1 << 19
+_SPARES = 6
 _COMPILER_BYTES = 512 << 20  # of address space, with its threads
 
 
@@ -82,6 +83,11 @@ def zeros(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Ten
     return torch.from_numpy(_aligned_bytes(size)).view(dtype).view(tuple(shape))
 
 
+@functools.cache
+def _numpy_type(dtype: torch.dtype) -> np.dtype:
+    return torch.empty(0, dtype=dtype, device="cpu").numpy().dtype
+
+
 def copy_of(tensor: Tensor) -> Tensor:
     """Through numpy where it can: torch's threads would wait for each other on a busy machine."""
     if _has_array(tensor):
@@ -110,8 +116,8 @@ class Recycler:
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         """An uninitialised CPU tensor."""
-        if math.prod(shape) * dtype.itemsize < _RECYCLE_FROM_BYTES:
-            return torch.empty(shape, dtype=dtype, device="cpu")
+        if (size := math.prod(shape) * dtype.itemsize) < _RECYCLE_FROM_BYTES:
+            return torch.from_numpy(np.empty(shape, _numpy_type(dtype)))
         if (lent := self._lent.get((shape, dtype))) is None:
             lent = self._lent[shape, dtype] = deque(maxlen=_SPARES)
         for position, (memory, loan) in enumerate(lent):  # noqa: B007
@@ -119,7 +125,7 @@ class Recycler:
                 del lent[position]
                 break
         else:
-            memory = zeros(shape, dtype, _CPU).numpy()
+            memory = _aligned_bytes(size).view(_numpy_type(dtype)).reshape(shape)
         # The tensor keeps this view alive for as long as anything can see its memory.
         view = memory.view()
         lent.appendleft((memory, weakref.ref(view)))  # the latest is likeliest to be in a cache
@@ -154,8 +160,8 @@ class Outlet:
     def __reduce__(self) -> tuple[Any, ...]:
         return Outlet, (self._tree, self._copy, self._recycler, self._is_compiled)
 
-    def results(self, fresh: Mapping[Tensor, Tensor] = MappingProxyType({})) -> Tree:
-        """`fresh` has those that are the caller's already, by the tensors that they stand for."""
+    def results(self, fresh: Mapping[int, Tensor] = MappingProxyType({})) -> Tree:
+        """`fresh` has those that are the caller's already, by the `id` of what they stand for."""
         if not self._is_plain or torch.compiler.is_compiling():
             return self._recycler.hand_over(self._tree, self._copy)
         parts = self._copies(fresh) if self._copy else self._aliases()
@@ -167,17 +173,17 @@ class Outlet:
             self._addresses = [*map(Tensor.data_ptr, self._views)]
         return self._views
 
-    def _copies(self, fresh: Mapping[Tensor, Tensor]) -> list[Tensor]:
+    def _copies(self, fresh: Mapping[int, Tensor]) -> list[Tensor]:
         self._sources = self._sources or [tensor.numpy() for tensor in self._tensors]
         copies, plan = [], list[int]()
         for tensor, source in zip(self._tensors, self._sources):
-            if fresh and tensor in fresh:
-                copies.append(fresh[tensor])
+            if id(tensor) in fresh:
+                copies.append(fresh[id(tensor)])
             elif source.nbytes < _RECYCLE_FROM_BYTES:
                 copies.append(torch.from_numpy(source.copy()))
             else:
                 copies.append(copy := self._recycler.empty(source.shape, tensor.dtype))
-                if self._is_compiled:
+                if self._is_compiled and source.nbytes >= _THREADS_FROM_BYTES:
                     plan += copy.data_ptr(), tensor.data_ptr(), source.nbytes // len(source)
                 else:
                     np.copyto(copy.numpy(), source)

@@ -18,7 +18,6 @@ from vecmarl.core.fields import Action, Observation, Scratch
 from vecmarl.core.gate import Gate
 from vecmarl.core.kernels.kernel import Chosen, Kernel, Rule, Target
 from vecmarl.core.kernels.table import Column, Owner
-from vecmarl.core.masks import all_true
 from vecmarl.core.memory import zeros
 from vecmarl.core.sampler import sampler
 from vecmarl.core.trees import Tree, at, map_leaves
@@ -64,7 +63,7 @@ class RuleEngine(Engine):
         self._move(self.reset_rows, gate.all_rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_kernels": {}}  # they hold addresses
+        return {**self.__dict__, "_kernels": {}, "fresh": {}}  # they hold addresses
 
     def admit(self, mask: Tensor, action: Any) -> tuple[Tensor, Tree]:
         """On a GPU the kernel itself leaves finished rows out, and another looks for bad input."""
@@ -84,7 +83,7 @@ class RuleEngine(Engine):
         self._move(self.reset_rows, mask, OPEN)
 
     def step(self, active: Tensor, action: Tree) -> Tensor:
-        if self.is_on_host and not all_true(active.numpy()):  # no kernel may visit the others
+        if self.is_on_host and active is not self.gate.all_rows:  # no kernel may visit the others
             self.reward.numpy().fill(0)
         self._given = self._actions_given(action)
         self._move(self.step_rows, active)
@@ -125,10 +124,7 @@ class RuleEngine(Engine):
         leaves = self._leaves
         if rule is None and not (self.is_compiled and all(a.is_narrow for a in leaves.values())):
             return super().sample()
-        samples = self._samples or {
-            f"_sample_{name}": torch.empty(leaf.shape, dtype=leaf.dtype, device=leaf.device)
-            for name, leaf in leaves.items()
-        }
+        samples = self._samples or {f"_sample_{n}": self._empty(self.tensors[n]) for n in leaves}
         if not (self.is_on_host or self.gate.copies):
             self._samples = samples
         if "sample" not in self._kernels:
@@ -144,6 +140,11 @@ class RuleEngine(Engine):
                 kinds[name], own[f"_legal_{name}"] = "legal", Column(legal, is_writable=False)
         grain = 4 * self.program.target.grain
         return self._kernel(rule or sampler(kinds), {}, own, grain, samples)
+
+    def _empty(self, like: Tensor) -> Tensor:
+        if self.is_on_host:
+            return self.gate.recycler.empty(like.shape, like.dtype)
+        return torch.empty_like(like)
 
     def _actions_given(self, action: Tree) -> dict[str, Tensor]:
         leaves = self._leaves.items()
@@ -183,11 +184,13 @@ class RuleEngine(Engine):
 
     def _move(self, verb: Callable[[Chosen], None], mask: Tensor, opens: int = 0) -> None:
         """If a rule raises, the masked rows may be half changed, so their episodes end."""
-        rows = mask.numpy().nonzero()[0] if self.is_on_host else mask
+        rows = self._everyone
+        if mask is not self.gate.all_rows:
+            rows = mask.numpy().nonzero()[0] if self.is_on_host else mask
         self._given["_chosen"], self._more = mask, opens | BLANK * bool(self._unkept)
         for name in self._unkept:
             like = self.tensors[name]
-            self._given[name] = self.fresh[like] = self.gate.recycler.empty(like.shape, like.dtype)
+            self._given[name] = self.fresh[id(like)] = self._empty(like)
         try:
             verb(rows)
         except Exception as error:

@@ -54,8 +54,8 @@ def launcher(rule: Any, table: Table, names: list[str]) -> Callable[[np.ndarray]
     arguments = holder("config", True), holder("row", False), holder("random", False, **methods)
 
     def launch(rows: np.ndarray) -> None:
-        for slot, value in table.values.items():
-            arrays[slot] = np.asarray(value, slot.dtype).view(Array)
+        for slot in table.slots:
+            arrays[slot] = np.asarray(table.values[slot.name], slot.dtype).view(Array)
             arrays[slot].flags.writeable = slot.is_writable
         with np.errstate(all="ignore"):
             for number, env in enumerate(rows.tolist()):

@@ -53,7 +53,8 @@ class Table:
             size += 1 if owner == Owner.NUMBER else 2 + ndim
         self.words = np.zeros(size, np.int64)
         self.address = self.words.ctypes.data
-        self.values: dict[Slot, Any] = {}
+        self.values: dict[str, Any] = {}
+        self._shapes: dict[int, torch.Size] = {}
         self._by_name = {slot.name: slot for slot in self.slots}
         for slot, (_, column) in zip(self.slots, entries):
             tensor = column.tensor
@@ -66,11 +67,12 @@ class Table:
                 self._put(self._by_name[name], value)
 
     def _put(self, slot: Slot, value: Any) -> None:
-        self.values[slot], start = value, slot.offset
+        self.values[slot.name], start = value, slot.offset
         if slot.owner != Owner.NUMBER:
-            shape = value.shape[slot.owner >= Owner.ROW :]
-            words = value.data_ptr(), shape.numel(), *shape
-            self.words[start : start + len(words)] = words
+            self.words[start] = value.data_ptr()
+            if (shape := value.shape) != self._shapes.get(start):
+                self._shapes[start], own = shape, shape[slot.owner >= Owner.ROW :]
+                self.words[start + 1 : start + 2 + slot.ndim] = own.numel(), *own
         elif slot.dtype == "int64":
             self.words[start] = value
         else:

@@ -126,7 +126,7 @@ class Layout:
         self._table, self._varying = table, varying
         memories: dict[object, Memory] = {}
         self.numbers = []
-        for slot, value in table.values.items():
+        for slot, value in zip(table.slots, table.values.values()):
             if slot.owner == Owner.NUMBER:
                 if slot.name in varying or "float" in slot.dtype:
                     self.numbers.append(slot)

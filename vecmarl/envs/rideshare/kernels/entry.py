@@ -63,8 +63,7 @@ def _look_ahead(config: Shared, row: Row) -> None:
         prefetch_range(later.due[cost], row.count)
     for driver in range(len(row.drivers)):
         prefetch_range(later.slots[driver], row.loads[driver, c.SHOWN])
-    for ahead in (-1, 1):
-        prefetch(later.trips, (row.cursor[0] + 2 * ahead) * c.TRIP_SIZE)
+    prefetch(demand.trips_of(config, row), row.cursor[0] * c.TRIP_SIZE + c.TRIP_TIME)
 
 
 def sample_pairs(config: Shared, row: Row, random: Random) -> None:
