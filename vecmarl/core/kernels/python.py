@@ -55,7 +55,7 @@ def launcher(rule: Any, table: Table, names: list[str]) -> Callable[[np.ndarray]
 
     def launch(rows: np.ndarray) -> None:
         for slot in table.slots:
-            arrays[slot] = np.asarray(table.values[slot.name], slot.dtype).view(Array)
+            arrays[slot] = np.asarray(table.values[slot.offset], slot.dtype).view(Array)
             arrays[slot].flags.writeable = slot.is_writable
         with np.errstate(all="ignore"):
             for number, env in enumerate(rows.tolist()):

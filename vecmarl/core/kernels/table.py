@@ -53,7 +53,7 @@ class Table:
             size += 1 if owner == Owner.NUMBER else 2 + ndim
         self.words = np.zeros(size, np.int64)
         self.address = self.words.ctypes.data
-        self.values: dict[str, Any] = {}
+        self.values: dict[int, Any] = {}  # by offset
         self._shapes: dict[int, torch.Size] = {}
         self._by_name = {slot.name: slot for slot in self.slots}
         for slot, (_, column) in zip(self.slots, entries):
@@ -67,7 +67,8 @@ class Table:
                 self._put(self._by_name[name], value)
 
     def _put(self, slot: Slot, value: Any) -> None:
-        self.values[slot.name], start = value, slot.offset
+        start = slot.offset
+        self.values[start] = value
         if slot.owner != Owner.NUMBER:
             self.words[start] = value.data_ptr()
             if (shape := value.shape) != self._shapes.get(start):

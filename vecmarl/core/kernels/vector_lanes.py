@@ -143,13 +143,18 @@ def _store(builder: Any, dtype: Any, data: Any, start: Any, count: Any, columns:
     rows = _interleaved(builder, parts)
     if dtype == types.boolean:
         rows = builder.zext(rows, ir.VectorType(ir.IntType(8), rows.type.count))
+    target = builder.bitcast(target, rows.type.as_pointer())
     is_full = builder.icmp_signed("==", count, _WORD(parts[0].type.count))
     with builder.if_else(is_full) as (full, partial):
         with full:
-            builder.store(rows, builder.bitcast(target, rows.type.as_pointer()), _bytes(dtype))
+            builder.store(rows, target, _bytes(dtype))
         with partial:
-            spilled = builder.bitcast(cgutils.alloca_once_value(builder, rows), target.type)
-            cgutils.raw_memcpy(builder, target, spilled, count, len(parts) * _bytes(dtype))
+            size = rows.type.count
+            stop = builder.trunc(builder.mul(count, _WORD(len(parts))), _INDEX)
+            places = ir.VectorType(_INDEX, size)([*range(size)])
+            used = builder.icmp_signed("<", places, _spread(builder, stop, size))
+            name = f"llvm.masked.store.v{size}{'i8' if dtype == types.boolean else 'f32'}.p0"
+            call_outside(builder, name, ir.VoidType(), rows, target, _INDEX(_bytes(dtype)), used)
 
 
 def _interleaved(builder: Any, columns: list[Any]) -> Any:

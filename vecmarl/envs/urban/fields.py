@@ -88,5 +88,6 @@ def declare(observer: Observer, state: Info, obs: Info, info: Info) -> dict[str,
         "whole": GlobalState(info["global_state"].shape[1] + team * unseen, float32, -1, 1),
         "user_position": Metric((users, 3), saved=False, when=users > 0),
         "volume_size": Metric(3, saved=False),
+        "open_rays": Scratch((2, team * users + 1), np.int32, when=are_drawn),
         "key": Scratch((), int64, kept=True),  # of the streams of the scenario's hooks
     }

@@ -20,6 +20,7 @@ from vecmarl.envs.urban.kernels.walls import Point, Points, point_in, wall_hits
 # Of a row's lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the x and y
 # of the first walls, and the tallest roof. Found once for all of the row's rays.
 Site = tuple[Any, ...]
+Ray = tuple[Points, Points]  # a start and a direction
 f32 = np.float32
 
 
@@ -69,8 +70,12 @@ def _next_wall(origin: Lanes, delta: Lanes, fill: float) -> tuple[Lanes, Lanes, 
     return strip, where(forward, 1, -1), share, pace
 
 
-def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points) -> Lanes:
-    """Lengths on the ground are in pitches here, so building `i` spans `i..i + fill`."""
+def lattice_hits(heights: np.ndarray, site: Site, ray: Ray, is_glance: bool) -> tuple[Lanes, Flags]:
+    """The first hits, and which rays have more walls ahead: a glance tries one along each axis.
+
+    Lengths on the ground are in pitches here, so building `i` spans `i..i + fill`.
+    """
+    start, delta = ray
     scale, fill, slack, first_x, first_y, tallest = site
     x, y, z = (start[0] - first_x) * scale, (start[1] - first_y) * scale, start[2]
     dx, dy, dz = delta[0] * scale, delta[1] * scale, delta[2]
@@ -83,8 +88,9 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
     j, step_j, share_y, pace_y = _next_wall(y, dy, fill)
     x, y = x + step_i * slack, y + step_j * slack
     to_first_x, to_first_y = share_x, share_y
-    for walls in range(1, max(heights.shape[0], heights.shape[1]) + 2):
-        if lanes.bits_of(minimum(share_x, share_y) < minimum(clears_all_roofs, first)) == 0:
+    goes_on = minimum(share_x, share_y) < minimum(clears_all_roofs, first)
+    for walls in range(1, 2 if is_glance else max(heights.shape[0], heights.shape[1]) + 2):
+        if not (is_glance or lanes.bits_of(goes_on)):
             break
         beside = y + share_x * dy
         plot = floor(beside)
@@ -96,7 +102,8 @@ def _lattice_hits(heights: np.ndarray, site: Site, start: Points, delta: Points)
         i, j = i + step_i, j + step_j
         # A running sum would drift by centimetres across a large city.
         share_x, share_y = to_first_x + pace_x * walls, to_first_y + pace_y * walls
-    return first
+        goes_on = minimum(share_x, share_y) < minimum(clears_all_roofs, first)
+    return first, goes_on
 
 
 def _grid_hit(config: Shared, city: int, start: Point, delta: Point) -> float:
@@ -123,7 +130,7 @@ def _grid_hit(config: Shared, city: int, start: Point, delta: Point) -> float:
 
 
 def first_hits(
-    config: Shared, row: Row, site: Site, ray: tuple[Points, Points], count: int, is_any: bool
+    config: Shared, row: Row, site: Site, ray: Ray, count: int, is_any: bool
 ) -> Any:
     """`Skyline.first_hit` of a start and a direction, in the first `count` lanes.
 
@@ -131,7 +138,7 @@ def first_hits(
         is_any: whether any share below 1 will do for a ray that is blocked.
     """
     if config.are_drawn:
-        return _lattice_hits(row.heights, site, ray[0], ray[1])
+        return lattice_hits(row.heights, site, ray, False)[0]
     if config.bins[row.city, 1]:
         return wall_hits(config, row.city, ray, count, is_any)
     first = lanes.broadcast(1)
@@ -141,15 +148,24 @@ def first_hits(
     return first
 
 
-def are_clear(config: Shared, row: Row, site: Site, ends: tuple[Points, Points], count: int) -> Any:
-    """`Skyline.line_of_sight` in the first `count` lanes."""
-    one, other = ends
+def rising(one: Points, other: Points) -> Ray:
+    """From the lower to the higher."""
     falls = one[2] > other[2]
     x, y = where(falls, other[0], one[0]), where(falls, other[1], one[1])
     sign = where(falls, -1, 1)
     delta = (other[0] - one[0]) * sign, (other[1] - one[1]) * sign, (other[2] - one[2]) * sign
-    ray = (x, y, minimum(one[2], other[2])), delta
-    return first_hits(config, row, site, ray, count, True) >= 1
+    return (x, y, minimum(one[2], other[2])), delta
+
+
+def are_clear(config: Shared, row: Row, site: Site, ends: tuple[Points, Points], count: int) -> Any:
+    """`Skyline.line_of_sight` in the first `count` lanes."""
+    return first_hits(config, row, site, rising(ends[0], ends[1]), count, True) >= 1
+
+
+def gather_points(points: np.ndarray, numbers: Lanes) -> Points:
+    places = numbers * 3
+    x, y = lanes.gather(points, 0, places), lanes.gather(points, 1, places)
+    return x, y, lanes.gather(points, 2, places)
 
 
 def mark_clear(config: Shared, row: Row, start: Any, end: Any, clear: np.ndarray) -> None:

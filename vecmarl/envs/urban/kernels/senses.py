@@ -8,6 +8,7 @@ from vecmarl.core.kernels.kernel import Row, Shared
 from vecmarl.core.kernels.lanes import (
     WIDTH,
     Lanes,
+    bits_of,
     copy_values,
     count_true,
     load,
@@ -17,6 +18,10 @@ from vecmarl.core.kernels.lanes import (
     where,
 )
 from vecmarl.envs.urban.kernels.rays import (
+    Site,
+    gather_points,
+    lattice_hits,
+    rising,
     are_clear,
     broadcast_point,
     first_hits,
@@ -30,14 +35,44 @@ CITY_WIDTH = 2  # the entries of the global state that come before the UAVs'
 FEATURE = 8  # the first of a scenario's own in `self`, where there are users
 
 
-def sense(config: Shared, row: Row) -> None:
-    site, n_users, n_beams = site_of(config, row), len(row.users), len(config.beams)
-    for first in range(0, n_users, WIDTH):
-        count = min(WIDTH, n_users - first)
+def _see(config: Shared, row: Row, site: Site) -> None:
+    for first in range(0, len(row.users), WIDTH):
+        count = min(WIDTH, len(row.users) - first)
         users = load_points(row.users, first, count)
         for uav in range(len(row.position)):
             ends = users, broadcast_point(row.position[uav])
             store(row.los[uav], first, count, (are_clear(config, row, site, ends, count),))
+
+
+def _see_over_lattice(row: Row, site: Site) -> None:
+    """A glance settles four rays in five. The rest walk on together, and hold no others up."""
+    uavs, users, n_open = row.open_rays[0], row.open_rays[1], 0
+    for first in range(0, len(row.users), WIDTH):
+        count = min(WIDTH, len(row.users) - first)
+        points = load_points(row.users, first, count)
+        for uav in range(len(row.position)):
+            ray = rising(points, broadcast_point(row.position[uav]))
+            hits, goes_on = lattice_hits(row.heights, site, ray, True)
+            store(row.los[uav], first, count, (hits >= 1,))
+            is_open = bits_of(goes_on & (hits >= 1) & (ramp() < count))
+            for lane in range(WIDTH):  # with no branch, which would be mispredicted
+                uavs[np.uint32(n_open)], users[np.uint32(n_open)] = uav, first + lane
+                n_open += is_open >> lane & 1
+    for first in range(0, n_open, WIDTH):
+        count = min(WIDTH, n_open - first)
+        points = gather_points(row.users, load(users, first, 1, count))
+        ray = rising(points, gather_points(row.position, load(uavs, first, 1, count)))
+        is_clear = bits_of(lattice_hits(row.heights, site, ray, False)[0] >= 1)
+        for lane in range(count):
+            row.los[uavs[first + lane], users[first + lane]] = is_clear >> lane & 1
+
+
+def sense(config: Shared, row: Row) -> None:
+    site, n_beams = site_of(config, row), len(config.beams)
+    if config.are_drawn:
+        _see_over_lattice(row, site)
+    else:
+        _see(config, row, site)
     for uav in range(len(row.position)):
         here = broadcast_point(row.position[uav])
         for first in range(0, n_beams, WIDTH):
