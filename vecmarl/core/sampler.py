@@ -6,7 +6,6 @@ import numpy as np
 
 from vecmarl.core.episodes import SAMPLES
 from vecmarl.core.kernels.kernel import Row, Rule
-from vecmarl.core.kernels.lanes import count_eight, count_true
 from vecmarl.core.kernels.linker import written
 from vecmarl.core.kernels.random import derive, to_integer, to_uniform
 
@@ -28,16 +27,14 @@ def next_key(row: Row) -> Any:
 
 
 def any_legal(bits: int, allowed: np.ndarray) -> Any:
-    """It has no branch on the flags, which would be mispredicted."""
-    left, choice, seen, skipped = to_integer(bits, count_true(allowed)), 0, 0, 0
-    for first in range(0, len(allowed) - 8, 8):
-        seen += count_eight(allowed, first)
-        choice, skipped = (first + 8, seen) if seen <= left else (choice, skipped)
-    left, first, last = left - skipped, choice, len(allowed) - 1
-    for place in range(min(8, last)):
-        left -= allowed[np.uint32(min(first + place, last))]
+    count = 0
+    for choice in range(len(allowed)):
+        count += allowed[choice]
+    left, choice = to_integer(bits, count), 0
+    for is_allowed in allowed[:-1]:  # with no branch, which would be mispredicted
+        left -= is_allowed
         choice += left >= 0
-    return min(choice, last)
+    return choice
 
 
 def _draw_legal(

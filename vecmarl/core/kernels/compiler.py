@@ -51,7 +51,7 @@ class Source(NamedTuple):
     def digest(self) -> str:
         """Of all that compiled code depends on."""
         parts = [self.found.digest, self.table.slots, self.is_checked, np.__version__]
-        return hashlib.sha256(repr([OWN_SOURCE, parts, __import__("os").environ.get("CW")]).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr([OWN_SOURCE, parts]).encode()).hexdigest()[:16]
 
 
 def _loop(words: int, rows: int, start: int, stop: int) -> None:

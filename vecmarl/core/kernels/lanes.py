@@ -80,20 +80,12 @@ def copy_values(target: Array, source: Array, count: int) -> None:
         target.flat[index] = source.flat[index]
 
 
-def count_eight(flags: Array, first: int) -> int:
-    """How many are true of the eight from `first` on."""
-    total = 0
-    for place in range(8):
-        total += flags[first + place]
-    return total
-
-
 def prefetch(array: Array, index: int) -> None:
     """Starts to fetch memory that will be needed. Out of bounds, it does no harm."""
 
 
 def upcoming(row: Any, distance: int) -> Any:
-    """To prefetch from: the row that this thread reaches so much later, or its last."""
+    """The row so many numbers later. There may be none, so it serves only to prefetch from."""
     return row
 
 
@@ -128,11 +120,10 @@ def load(array: Array, start: int, stride: int, count: int) -> Lanes:
 
 
 def count_true(flags: Array) -> int:
-    total, whole = 0, len(flags) & -8
-    for first in range(0, whole, 8):
-        total += count_eight(flags, first)
-    for place in range(len(flags) & 7):
-        total += flags[whole + place]
+    total = 0
+    for first in range(0, len(flags), WIDTH):
+        count = min(WIDTH, len(flags) - first)
+        total += count_ones(bits_of(load(flags, first, 1, count) > 0) & ((1 << count) - 1))
     return total
 
 

@@ -174,11 +174,6 @@ def _copy(builder: Any, dtype: Any, target: Any, source: Any, count: Any) -> Non
     cgutils.raw_memmove(builder, target, source, count, _bytes(dtype))
 
 
-def _count_eight(builder: Any, dtype: Any, data: Any, first: Any) -> Any:
-    word = builder.bitcast(builder.gep(data, [first]), _WORD.as_pointer())
-    return builder.ctpop(builder.load(word, align=1))
-
-
 def _prefetch(builder: Any, dtype: Any, data: Any, index: Any) -> None:
     address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
     for_writing, keep_close, as_data = _INDEX(1), _INDEX(3), _INDEX(1)
@@ -213,9 +208,8 @@ def _forms(width: int, **more: Any) -> dict[int, Any]:
 
 
 FOR_CPU = _forms(
-    int(os.environ.get("CW", 8)),
+    8,
     copy_values=_on_array(types.none, _copy, 2),
-    count_eight=_on_array(types.int64, _count_eight, 1),
     prefetch=_on_array(types.none, _prefetch, 1),
     upcoming=structs.upcoming,
 )
