@@ -1,58 +1,80 @@
-"""Both engines on a GPU, with sampling and resets, as plain calls and as a captured graph.
+"""Rates on a GPU, with sampling and resets, beside JaxMARL's SMAX on the same card.
 
-python benchmarks/gpu.py
+    python benchmarks/gpu.py [--smax PYTHON]
+
+PYTHON has JaxMARL and a JAX for CUDA. Without it, this interpreter serves if it has JaxMARL.
 """
 
+import argparse
+import importlib.util
+import math
+import os
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from harness import median_rate, print_table
+from harness import Peer, median_rate, print_table
 
 import vecmarl
 
-BATCHES = {"fused": (4096, 65_536, 1_048_576), "torch": (4096, 65_536)}
+BATCHES = (1024, 16_384, 262_144)
+TASKS = ("rideshare", "uav_navigation", "2s3z", "27m_vs_30m")
+MAPS = TASKS[2:]
+TURNS = 100  # an episode of rideshare, and several of a battle
 
 
-def rate(turn: Callable[[], Any], n_envs: int) -> float:
+def rate(env: Any, turn: Callable[[], Any]) -> float:
     def run() -> tuple[int, float]:
         torch.cuda.synchronize()
         began = time.perf_counter()
-        for _ in range(100):
+        for _ in range(TURNS):
             turn()
         torch.cuda.synchronize()
-        return 100 * n_envs, time.perf_counter() - began
+        return TURNS * env.number, time.perf_counter() - began
 
-    return median_rate(run, seconds=0.5)
+    return median_rate(run, seconds=0.2)
 
 
-def rates(name: str, engine: str, n_envs: int) -> list[Any]:
-    try:
-        env = vecmarl.make(
-            name, n_envs, 0, device="cuda", engine=engine, copy=False, validate=False
-        )
-    except (ValueError, torch.OutOfMemoryError) as error:
-        return [f"{error!s:.60}", ""]
+def rates(task: str, n_envs: int, **options: Any) -> list[float]:
+    """Of plain calls, and of a captured graph if nothing is validated."""
+    if task in MAPS:
+        task, options["map_name"] = "battle", task
 
     def turn() -> None:
         _, _, absorbing, info = env.step_all(None, env.sample_actions())
         env.reset_all(absorbing | info["truncated"])
 
-    env.reset_all()
-    plain = rate(turn, n_envs)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        turn()
-    return [plain, rate(graph.replay, n_envs)]
+    with vecmarl.make(task, n_envs, 0, device="cuda", **options) as env:
+        env.reset_all()
+        found = [rate(env, turn)]
+        if "validate" in options:
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                turn()
+            found.append(rate(env, graph.replay))
+    torch.cuda.empty_cache()
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    default = sys.executable if importlib.util.find_spec("jaxmarl") else None
+    parser.add_argument("--smax", metavar="PYTHON", default=default)
+    python = parser.parse_args().smax
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    peer, rows = python and Peer(python, "battle_peer.py"), []
+    for task in TASKS:
+        for n_envs in BATCHES:
+            if task == "27m_vs_30m":  # its results alone would take 30 GB
+                n_envs = min(n_envs, 65_536)
+            ours = rates(task, n_envs) + rates(task, n_envs, copy=False, validate=False)
+            theirs = peer.rate("SMAX on a GPU", task, n_envs) if peer and task in MAPS else math.nan
+            rows.append([task, n_envs, *[each / 1e6 for each in (*ours, theirs)], ours[2] / theirs])
+            print(*rows[-1], file=sys.stderr)
+    header = ["task", "environments", "default", "no checks or copies", "graph", "SMAX", "times"]
+    print_table(f"Millions of env-steps/s on {torch.cuda.get_device_name()}", header, rows)
 
 
 if __name__ == "__main__":
-    rows = [
-        [name, engine, n_envs, *rates(name, engine, n_envs)]
-        for name in ("rideshare", "urban_uav", "battle")
-        for engine, sizes in BATCHES.items()
-        for n_envs in sizes
-        if (name, engine) != ("battle", "torch")
-    ]
-    header = ["simulator", "engine", "environments", "calls", "graph"]
-    print_table(f"Env-steps/s on {torch.cuda.get_device_name()}", header, rows)
+    main()

@@ -1,4 +1,4 @@
-"""What CUDA must share with the CPU, on a card or on the package's simulator."""
+"""What CUDA must share with the CPU, on a card or on its stand-in."""
 
 import functools
 import math
@@ -10,6 +10,7 @@ import torch
 
 import vecmarl
 from tests import simulators
+from tests.helpers import assert_same
 from vecmarl.core.trees import map_leaves
 from vecmarl.envs.urban.scenarios import MobileUsers
 
@@ -43,7 +44,8 @@ def everything(config, row, random):
 
 def look(config, row, random):
     row.legal[0, :6] = True
-    row.seen[0] = row.values[row.pick[0]]  # the last choice is out of bounds
+    pick = row.pick[0] if row.clock else 0
+    row.seen[0] = row.values[pick]  # the last choice is out of bounds
 
 
 class Everything(vecmarl.Simulator):
@@ -54,8 +56,31 @@ class Everything(vecmarl.Simulator):
         return {"values": vecmarl.State(6), "pick": pick, "seen": vecmarl.Observation(1)}
 
 
+def sway(config, row, random):
+    row.reward[0] = row.push[0, 0] + row.gears[1, 1] + row.lever[0]
+
+
+def allow(config, row, random):
+    for agent in range(2):
+        for choice in range(5):
+            row.legal[agent, choice] = choice in (1, 2) or random.uniform() < 0.5
+
+
+class ThreeActions(vecmarl.Simulator):
+    rules = vecmarl.Rules(allow, sway, allow)
+
+    def fields(self, config):
+        return {
+            "push": vecmarl.Action((2, 3), np.float64, -1, [1, 2, 3]),
+            "gears": vecmarl.Action((2, 2), int, [0, 1], [1, 3], mask="legal"),
+            "lever": vecmarl.Action(2, int, -2, 2),
+            "seen": vecmarl.Observation(2),
+        }
+
+
 CASES = {case.label: case.make for case in simulators.CASES}
 CASES["hooks"] = functools.partial(vecmarl.make, "urban_uav", seed=0, scenario=EveryHook)
+CASES["three_actions"] = functools.partial(ThreeActions, seed=0)
 CASES["everything"] = functools.partial(Everything, seed=0)
 
 
@@ -79,8 +104,30 @@ def same_as_the_cpu(make_on_cpu, make_on_cuda, agree, n_envs):
 
 
 def a_wrong_index_is_reported(make_everything):
-    env = make_everything(3)
-    env.reset_all()
-    with pytest.raises(RuntimeError, match="raised an exception in environment 1"):
-        env.step_all(None, [[0], [6], [0]])
-    assert env.snapshot()["truncated"].all()
+    told = r"out of bounds\n.*comparisons.py.*\n.*row.values\[pick\].*\nin environment 1$"
+    for validate in (True, False):
+        env = make_everything(4, validate=validate)
+        env.reset_all()
+        with pytest.raises(IndexError, match=told):
+            env.step_all([True, True, False, False], [[0], [6], [6], [0]])
+            assert not validate
+            torch.cuda.synchronize()
+            env.reset_all([True, False, False, False])
+        assert env.snapshot()["truncated"].tolist() == [True, True, False, False]
+        env.reset_all()
+        assert env.step_all(None, [[0]] * 4)[1].all()
+
+
+def bad_input_changes_nothing(make):
+    env = make(3)
+    action = env.sample_actions()
+    env.reset_all([True, True, False])
+    before = env.snapshot()
+    with pytest.raises(RuntimeError, match="environment 2 was never reset"):
+        env.step_all(None, action)
+    action[1] = math.nan if action.is_floating_point() else -7
+    with pytest.raises(ValueError, match="action of environment 1"):
+        env.step_all([True, True, False], action)
+    assert_same(env.snapshot(), before)
+    env.step_all([True, False, False], action)
+    assert env.snapshot()["clock"].tolist() == [1, 0, 0]

@@ -2,6 +2,7 @@
 module, and a launch runs the kernel's own LLVM code, with a thread for each lane of a warp."""
 
 import ctypes
+import functools
 import os
 import re
 import subprocess
@@ -38,6 +39,14 @@ for name, function in INTRINSICS.items():
     llvm.add_symbol(f"stand_in.{name}", ctypes.cast(function, ctypes.c_void_p).value)
 
 
+def has_real_driver():
+    try:
+        driver.cuDriverGetVersion()
+    except DynamicLibNotFoundError:
+        return False
+    return True
+
+
 def built_for_this_machine(text):
     text = text.replace("@llvm.nvvm.", "@stand_in.").replace("@vprintf", "@stand_in.vprintf")
     text = text.replace("ptx_kernel ", "")
@@ -68,7 +77,6 @@ class Driver:
                 assert self.contexts or not needs_context, f"{name} has no context"
                 result = object.__getattribute__(self, f"_{name}")(*arguments)
                 return driver.CUresult.CUDA_SUCCESS, *([] if result is None else [result])
-            raise AssertionError("this machine has a real driver")
 
         return call
 
@@ -158,9 +166,9 @@ def install(monkeypatch, folder):
     stream = SimpleNamespace(cuda_stream=0, synchronize=card.synchronize)
     monkeypatch.setattr(ptx, "code_of", recorded)
     monkeypatch.setattr(cuda, "driver", card)
-    monkeypatch.setattr(cuda, "_card", cuda.functools.cache(cuda._Card))
+    monkeypatch.setattr(cuda, "_card", functools.cache(cuda._Card))
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "synchronize", card.synchronize)
-    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)  # no shortcut for the host
     return card

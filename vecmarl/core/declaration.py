@@ -127,14 +127,18 @@ class Declaration:
             info["global_state"] = self.tree(GlobalState, values)
         return info
 
-    def allocate(self, n_envs: int, device: torch.device, unkept: Container[str]) -> dict[str, Tensor]:
+    def allocate(
+        self, n_envs: int, device: torch.device, unkept: Container[str]
+    ) -> dict[str, Tensor]:
         """All but the options, which are the ledger's. The rows of the `unkept` share one memory."""
         tensors = {}
         for name, field in self.fields.items():
             if name not in self.of(Choice):
                 shape = field.shape if field.when else [0] * len(field.shape)
                 tensor = zeros((1 if name in unkept else n_envs, *shape), field.dtype, device)
-                tensors[name] = (tensor.fill_(field.fill) if field.fill else tensor).expand(n_envs, *shape)
+                tensors[name] = (tensor.fill_(field.fill) if field.fill else tensor).expand(
+                    n_envs, *shape
+                )
         return tensors
 
     def bytes_per_env(self, role: type[Field] = Field) -> int:

@@ -104,7 +104,9 @@ def _filling(fields: Mapping[str, Field]) -> Rule:
     for name, field in fields.items():
         if field.fill is not None:
             fill = repr(np.asarray(field.fill).item())
-            lines.append(f"fill_values(row.{name}, {fill})" if field.shape else f"row.{name} = {fill}")
+            lines.append(
+                f"fill_values(row.{name}, {fill})" if field.shape else f"row.{name} = {fill}"
+            )
     return written((fill_values,), *lines)
 
 
@@ -149,7 +151,9 @@ def inspector(declaration: Declaration) -> Rule:
     return written((_inspect,), *[line.format(n, f.dtype.is_floating_point) for n, f in actions])
 
 
-def _inspect(row: Row, action: np.ndarray, low: np.ndarray, high: np.ndarray, is_real: bool) -> None:
+def _inspect(
+    row: Row, action: np.ndarray, low: np.ndarray, high: np.ndarray, is_real: bool
+) -> None:
     is_bad = not (row._running or row.absorbing or row._truncated)
     for place in range(action.size if row._running else 0):
         value, part = action.flat[place], place % len(low)

@@ -147,7 +147,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{module} could not be imported ({error}). Install it with: "
-            f"pip install 'vecmarl[{extra}]' (in a clone: pip install '.[{extra}]')"
-        ) from error
+        raise missing_extra(f"{module} could not be imported ({error})", extra) from error
+
+
+def missing_extra(fault: str, extra: str) -> ImportError:
+    return ImportError(
+        f"{fault}. Install it with: "
+        f"pip install 'vecmarl[{extra}]' (in a clone: pip install '.[{extra}]')"
+    )

@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+import warnings
 from collections.abc import Mapping
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -36,8 +38,7 @@ _DEVICES = {"fused": ("cpu", "cuda"), "python": ("cpu",)}
 def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = True) -> str:
     check_choice("engine", engine, ("auto", "fused", "python", "torch"))
     if engine == "auto":
-        is_compiled = device.type == "cpu" or (device.type == "cuda" and _compiles_for_cuda())
-        engine = "fused" if is_compiled or not has_tensor_code else "torch"
+        engine = "torch" if has_tensor_code and not _compiles_for(device) else "fused"
         if device.type == "meta":  # nothing runs there
             return engine
     if engine == "torch" and not has_tensor_code:
@@ -48,7 +49,14 @@ def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = Tru
     return engine
 
 
-def _compiles_for_cuda() -> bool:
+def _compiles_for(device: torch.device) -> bool:
+    if device.type != "cuda" or torch.version.hip:
+        return device.type == "cpu"
+    try:
+        import_module("vecmarl.core.kernels.cuda")
+    except ImportError as error:
+        warnings.warn(f"the far slower engine='torch' runs instead: {error}", stacklevel=5)
+        return False
     return True
 
 

@@ -8,14 +8,22 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 import torch
-from cuda import pathfinder
-from cuda.bindings import driver
 from torch import Tensor
 
+from vecmarl.core.errors import import_extra, missing_extra
 from vecmarl.core.kernels import ptx, warp
 from vecmarl.core.kernels.compiler import Source
+
+driver = import_extra("cuda.bindings.driver", "cuda")
+if numba.version_info.short < (0, 62):
+    raise missing_extra("CUDA needs numba 0.62 or newer", "cuda")
+try:
+    LIBDEVICE = Path(import_extra("cuda.pathfinder", "cuda").find_bitcode_lib("device"))
+except (AttributeError, RuntimeError) as error:  # torch may have brought an old pathfinder
+    raise missing_extra("NVIDIA's libdevice was not found", "cuda") from error
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -23,11 +31,6 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     if status:
         raise RuntimeError(f"the CUDA driver's {function.__name__} failed with {status.name}")
     return results[0] if results else None
-
-
-@functools.cache
-def libdevice() -> bytes:
-    return Path(pathfinder.find_bitcode_lib("device")).read_bytes()
 
 
 class _Card:
@@ -69,9 +72,10 @@ class Launcher:
         self, source: Source, varying: Collection[str], like: Tensor, validates: bool
     ) -> None:
         layout, n_rows = warp.Layout(source.table, varying), len(like)
-        self._device, self._validates = like.device, validates
+        code = ptx.code_of(source, layout, LIBDEVICE.read_bytes())
+        self._device, self._waits = like.device, validates and warp.can_raise(code)
         self._card = _card(like.device.index or 0)
-        self._function = self._card.function(ptx.code_of(source, layout, libdevice()))
+        self._function = self._card.function(code)
         self._raised = like.new_zeros(n_rows + 1, dtype=torch.int64)
         self._alarm = torch.zeros(1, dtype=torch.int64, device="cpu").pin_memory().numpy()
         self._own = np.array(
@@ -81,22 +85,42 @@ class Launcher:
         self._parameters = np.append(own, source.table.address + 8 * np.array(layout.parameters))
         self._address = self._parameters.ctypes.data
         self.layout, self.n_rows = layout, n_rows
-        self.shape(warp.knob("ROWS", 8))
+        self.shape(
+            warp.knob("ROWS", max(1, min(32, n_rows // 2048, 14000 // max(layout.stride, 1))))
+        )
 
     def shape(self, per_warp):
         if per_warp * self.layout.stride > 48 << 10:
-            self._card.call(driver.cuFuncSetAttribute, self._function, driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, per_warp * self.layout.stride)
+            self._card.call(
+                driver.cuFuncSetAttribute,
+                self._function,
+                driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                per_warp * self.layout.stride,
+            )
         self._own[4] = per_warp
-        self._shape = -(-self.n_rows // per_warp), 1, 1, warp.WARP, 1, 1, per_warp * self.layout.stride
+        self._shape = (
+            -(-self.n_rows // per_warp),
+            1,
+            1,
+            warp.WARP,
+            1,
+            1,
+            per_warp * self.layout.stride,
+        )
 
     def __call__(self, mask: Tensor) -> None:
         self._report()
         self._own[0] = mask.data_ptr()
         stream = torch.cuda.current_stream(self._device)
         self._card.call(
-            driver.cuLaunchKernel, self._function, *self._shape, stream.cuda_stream, self._address, 0
+            driver.cuLaunchKernel,
+            self._function,
+            *self._shape,
+            stream.cuda_stream,
+            self._address,
+            0,
         )
-        if self._validates and not torch.cuda.is_current_stream_capturing():
+        if self._waits:
             stream.synchronize()
             self._report()
 

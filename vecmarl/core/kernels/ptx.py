@@ -28,7 +28,9 @@ def code_of(source: Source, layout: Layout, libdevice: bytes) -> bytes:
 
 def kernel_text(source: Source, layout: Layout) -> str:
     """LLVM's text, which calls the C library's mathematics. Numba's part serves every layout."""
-    packed = cache.kept([source.digest, "row", os.environ.get("W_WIDTH")], lambda: _row_text(source).encode())
+    packed = cache.kept(
+        [source.digest, "row", os.environ.get("W_WIDTH")], lambda: _row_text(source).encode()
+    )
     name, _, text = packed.decode().partition("\n")
     return text + layout.text(name)
 

@@ -152,7 +152,9 @@ def upcoming(_: Any, row: Any, distance: Any) -> Any:
         slots = list(row.slots.values())
         later = cgutils.alloca_once(builder, _ADDRESS, slots[-1].offset + 1)
         for slot in slots:
-            data = _load(builder, addresses, _WORD(slot.offset), _pointer_type(context, slot), False)
+            data = _load(
+                builder, addresses, _WORD(slot.offset), _pointer_type(context, slot), False
+            )
             size = _load(builder, words, _WORD(slot.offset + 1))
             data = builder.gep(data, [builder.mul(values[1], size)])
             builder.store(builder.bitcast(data, _ADDRESS), builder.gep(later, [_WORD(slot.offset)]))

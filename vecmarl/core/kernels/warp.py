@@ -117,6 +117,11 @@ class Memory(NamedTuple):
         return f"%at{self.slots[0].offset}"
 
 
+def can_raise(code: bytes) -> bool:
+    """Where no rule can, the optimiser has dropped the notice."""
+    return b"vprintf" in code
+
+
 def knob(name, default):
     return type(default)(os.environ.get("K_" + name, default))
 
@@ -143,7 +148,7 @@ class Layout:
             if not (memory.row_bytes and memory.is_aligned and (is_scratch or is_array)):
                 continue
             kind = "SCRATCH" if is_scratch else "STATE"
-            if memory.row_bytes <= knob("SH_" + kind, 0):
+            if memory.row_bytes <= knob("SH_" + kind, 256):
                 self.near[memory.name], size = size, size + memory.row_bytes
             elif memory.row_bytes <= knob("LO_" + kind, 0):
                 self.local[memory.name] = memory
@@ -165,26 +170,44 @@ class Layout:
             is_written = is_kept and any(slot.is_writable for slot in memory.slots)
             if name in self.near:
                 space, offset = 3, self.near[name]
-                words.append(f"{name}.own = getelementptr inbounds i8, ptr addrspace(3) %own, i32 {offset}")
+                words.append(
+                    f"{name}.own = getelementptr inbounds i8, ptr addrspace(3) %own, i32 {offset}"
+                )
                 unit = math.gcd(size, 8)
-                form = {"piece": f"i{8 * unit}", "pieces": size // unit, "stride": self.stride, "offset": offset}
-                for calls, way, source, target in [(fetch, "in", _FAR, _NEAR), (store, "out", _NEAR, _FAR)][: is_kept + is_written]:
+                form = {
+                    "piece": f"i{8 * unit}",
+                    "pieces": size // unit,
+                    "stride": self.stride,
+                    "offset": offset,
+                }
+                for calls, way, source, target in [
+                    (fetch, "in", _FAR, _NEAR),
+                    (store, "out", _NEAR, _FAR),
+                ][: is_kept + is_written]:
                     mover = f"{name[1:]}.{way}"
                     moves.append(_MOVE.format(name=mover, source=source, target=target, **form))
-                    calls.append(f"call void @{mover}(ptr addrspace(1) {name}, i64 %first, i64 %count, i32 %lane)")
+                    calls.append(
+                        f"call void @{mover}(ptr addrspace(1) {name}, i64 %first, i64 %count, i32 %lane)"
+                    )
             else:
                 space = 1
-                words.append(f"{name}.own = getelementptr inbounds [{size} x i8], ptr addrspace(1) {name}, i64 %row")
+                words.append(
+                    f"{name}.own = getelementptr inbounds [{size} x i8], ptr addrspace(1) {name}, i64 %row"
+                )
             if name in self.local:
                 unit = math.gcd(size, 16)
                 kind = f"<{size // min(unit, 4)} x i{8 * min(unit, 4)}>"
                 allocas.append(f"{name}.row = alloca [{size} x i8], align 16")
                 if is_kept:
-                    words.append(f"{name}.v = load {kind}, ptr addrspace(1) {name}.own, align {unit}")
+                    words.append(
+                        f"{name}.v = load {kind}, ptr addrspace(1) {name}.own, align {unit}"
+                    )
                     words.append(f"store {kind} {name}.v, ptr {name}.row, align 16")
                 if is_written:
                     local_out.append(f"{name}.w = load {kind}, ptr {name}.row, align 16")
-                    local_out.append(f"store {kind} {name}.w, ptr addrspace(1) {name}.own, align {unit}")
+                    local_out.append(
+                        f"store {kind} {name}.w, ptr addrspace(1) {name}.own, align {unit}"
+                    )
             else:
                 words.append(f"{name}.row = addrspacecast ptr addrspace({space}) {name}.own to ptr")
             values.update({slot.offset: f"ptr {name}.row" for slot in memory.slots})
@@ -194,7 +217,13 @@ class Layout:
         for at, value in values.items():
             words.append(f"%word{at} = getelementptr i64, ptr %words, i64 {at}")
             words.append(f"store {value}, ptr %word{at}")
-        lines = {"words": words, "fetch": fetch, "store": store, "allocas": allocas, "local_out": local_out}
+        lines = {
+            "words": words,
+            "fetch": fetch,
+            "store": store,
+            "allocas": allocas,
+            "local_out": local_out,
+        }
         regs = knob("REGS", 0)
         return "".join(moves) + _KERNEL.format(
             rule=rule,

@@ -32,7 +32,8 @@ class Observer:
             "time": clock.int()[:, None, None].repeat(1, n_drivers, 1),
         }
         info = {
-            "action_mask": torch.nn.functional.pad(legal, (1, 0), value=True),
+            # As numbers, because Inductor's code for padded flags does not compile for AVX2.
+            "action_mask": torch.nn.functional.pad(legal.int(), (1, 0), value=1) != 0,
             "invalid_action": state["invalid_action"],
             "global_state": self._global_state(state, drivers, clock),
             "delivered": state["delivered"],

@@ -84,7 +84,7 @@ class Rules:
         claim = torch.maximum(passengers[..., ACCEPTED_BY], accepter)
         passengers[..., ACCEPTED_BY] = torch.where(picker == PAD, claim, PAD)
         passengers[..., RIDING_BY] = torch.maximum(carrier, picker)
-        stamped = (accepter != PAD) | (picker != PAD)
+        stamped = torch.maximum(accepter, picker) > PAD  # GCC 12 can miscompile (a != b) | (c != d)
         state["since"] = torch.where(stamped, now[:, None].int(), state["since"])
         state["delivered"] = state["delivered"] + dropped.sum(1).int()
         state = self._admit(self._remove(state, dropper != PAD), now + 1)

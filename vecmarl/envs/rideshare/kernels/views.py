@@ -54,7 +54,9 @@ def _show_tasks(row: Row) -> None:
         tasks, slots, load = row.tasks[driver], row.slots[driver], row.loads[driver]
         shown = load[c.SHOWN]
         for place in range(load[c.WRITTEN] if row.n_unchanged else 0, shown):
-            copy_values(tasks[np.uint32(place)], row.passengers[np.uint32(slots[place])], c.TASK_SIZE)
+            copy_values(
+                tasks[np.uint32(place)], row.passengers[np.uint32(slots[place])], c.TASK_SIZE
+            )
         for place in range(shown, load[c.WRITTEN]):
             fill_values(tasks[place], c.PAD)
         load[c.WRITTEN] = shown
@@ -71,7 +73,9 @@ def _show_passengers(config: Shared, row: Row) -> None:
 def _show_passenger(config: Shared, row: Row, slot: int) -> None:
     at, scales = _place_in_state(row, slot), config.scales[1 + c.DRIVER_SIZE :]
     _scale(row.whole, at, row.passengers[np.uint32(slot)], scales, c.TASK_SIZE)
-    row.whole[np.uint32(at + c.ENTERED)] = np.float32(row.since[np.uint32(slot)]) * scales[c.ENTERED]
+    row.whole[np.uint32(at + c.ENTERED)] = (
+        np.float32(row.since[np.uint32(slot)]) * scales[c.ENTERED]
+    )
 
 
 def _place_in_state(row: Row, slot: int) -> int:

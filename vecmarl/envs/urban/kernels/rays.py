@@ -129,9 +129,7 @@ def _grid_hit(config: Shared, city: int, start: Point, delta: Point) -> float:
     return 1.0
 
 
-def first_hits(
-    config: Shared, row: Row, site: Site, ray: Ray, count: int, is_any: bool
-) -> Any:
+def first_hits(config: Shared, row: Row, site: Site, ray: Ray, count: int, is_any: bool) -> Any:
     """`Skyline.first_hit` of a start and a direction, in the first `count` lanes.
 
     Args:
