@@ -1,23 +1,28 @@
-"""Growth, threads, `Flatten`, a training loop and shards, for both simulators, with `copy=False`.
+"""Threads up to the machine's cores. With `copy=False`: growth, `Flatten`, a network and shards.
 
-python benchmarks/scaling.py [--no-shards]
+python benchmarks/scaling.py [--no-shards] [--threads]
 """
 
 import argparse
+import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
-from harness import median_rate, print_machine, print_table
+from harness import in_turn, median_rate, print_machine, print_table
 
 import vecmarl
 from vecmarl.wrappers import Flatten
 
 NAMES = ("rideshare", "urban_uav")
 STEPS = 100
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+THREADS = sorted({CORES, *(2**power for power in range(CORES.bit_length()))})
 
 
 def make(name: str, n_envs: int, copy: bool = False) -> Any:
@@ -102,9 +107,11 @@ def two_python_threads(name: str) -> float:
     return speedup
 
 
-def thread_speedup(name: str) -> float:
-    env = make(name, 4096)
-    return ratio(lambda: on_threads(1, env), lambda: on_threads(2, env))
+def by_threads(name: str) -> list[float]:
+    """Env-steps/s at 16,384 on each of `THREADS`."""
+    env = make(name, 16_384, copy=True)
+    times = in_turn(*[partial(on_threads, count, env) for count in THREADS], rounds=3)
+    return [STEPS * env.number / each for each in times]
 
 
 def shard_rates(name: str) -> list[float]:
@@ -132,12 +139,17 @@ def shard_rates(name: str) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-shards", action="store_true", help="leave out what needs Ray")
+    parser.add_argument("--threads", action="store_true", help="only the rates by threads")
     arguments = parser.parse_args()
     print_machine()
+    names = (*NAMES, "battle")
+    rows = list(zip(THREADS, *map(by_threads, names)))
+    print_table("Env-steps/s at 16,384 with default settings", ["threads", *names], rows)
+    if arguments.threads:
+        return
     growth = [[n, *[rate(make(name, n)) for name in NAMES]] for n in (1024, 8192, 65_536)]
     print_table("Env-steps/s, resets included", ["envs", *NAMES], growth)
     measures: dict[str, Callable[[str], float]] = {
-        "speed of two threads to one, at 4,096": thread_speedup,
         "speed of two Python threads to one, each with 4,096": two_python_threads,
         "time of `Flatten` to that of the step, at 1,024": lambda name: flatten_cost(name, False),
         "the same with `copy=True`": lambda name: flatten_cost(name, True),

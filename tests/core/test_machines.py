@@ -12,11 +12,10 @@ import torch
 
 import vecmarl
 from tests.helpers import assert_same, play
-from vecmarl.core import memory
-from vecmarl.core.kernels import cache, threads
+from vecmarl.core.kernels import cache
 from vecmarl.core.kernels.pacing import Pacer
 from vecmarl.core.trees import leaves, map_leaves
-from vecmarl.wrappers import EpisodeStatistics, Flatten
+from vecmarl.wrappers import Flatten
 
 FORKS = """
 import multiprocessing, sys, torch
@@ -68,19 +67,6 @@ def test_a_launch_reports_its_work_and_results_do_not_follow_the_pace(monkeypatc
     monkeypatch.setattr(Pacer, "record", lambda _, *report: seen.append(report))
     assert_same(play(Flatten(vecmarl.make("rideshare", 512, seed=0)), 5), expected)
     assert seen and all(0 < work <= 2.01 * (ended - began) for _, work, began, ended in seen)
-
-
-def test_a_flattened_step_is_two_launches_and_copies_no_observation(monkeypatch):
-    env = Flatten(EpisodeStatistics(vecmarl.make("urban_uav", 128, seed=0)))
-    env.reset_all()
-    action, launches, sizes = env.sample_actions(), [], []
-    spread, lend = threads.spread, memory.Recycler._lend
-    monkeypatch.setattr(threads, "spread", lambda *given: (launches.append(1), spread(*given)))
-    monkeypatch.setattr(
-        memory.Recycler, "_lend", lambda r, size: sizes.append(size) or lend(r, size)
-    )
-    obs = env.step_all(None, action)[0]
-    assert (len(launches), sizes) == (2, [obs.nbytes])
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, Flatten])

@@ -1,6 +1,7 @@
 import csv
 import functools
 import json
+from copy import deepcopy
 
 import gymnasium
 import imageio_ffmpeg
@@ -47,7 +48,8 @@ def test_flatten_gives_groups_their_own_vectors_with_one_hot_choices():
 
 def by_tensor_code(env):
     """Makes no call, after which `Flatten` would start afresh."""
-    return env.observation(env.env._batch().engine.obs)
+    twin = deepcopy(env.env)
+    return env.observation(twin.reset_all([False] * twin.number)[0])
 
 
 def test_flattens_kernels_equal_its_tensor_code_even_if_it_is_bypassed():

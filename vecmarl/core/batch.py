@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from vecmarl.core import snapshots
@@ -29,6 +30,8 @@ class Batch:
     def reset(
         self, env_mask: Any, saved: Saved | None, seeds: Any, options: Mapping[str, Any] | None
     ) -> tuple[Tree, Info]:
+        if self._is_traced_in_vain():
+            return torch.compiler.disable(self.reset)(env_mask, saved, seeds, options)
         engine, ledger = self.engine, self._ledger
         mask = self._gate.mask(env_mask, engine.reads_mask_first and saved is None)
         if seeds is not None:
@@ -51,10 +54,16 @@ class Batch:
         return self._results(None)
 
     def step(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
+        if self._is_traced_in_vain():
+            return torch.compiler.disable(self.step)(env_mask, action)
         engine = self.engine
         active, action = engine.admit(self._gate.mask(env_mask, engine.reads_mask_first), action)
         self._ledger.calls += 1
         return self._results(engine.step(active, action))
+
+    def _is_traced_in_vain(self) -> bool:
+        """`torch.compile` cannot see what kernels write."""
+        return torch.compiler.is_dynamo_compiling() and self.engine.stays_put
 
     def _results(self, reward: Tensor | None) -> Any:
         engine, gate = self.engine, self._gate

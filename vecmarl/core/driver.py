@@ -11,7 +11,7 @@ from vecmarl.core.declaration import Declaration
 from vecmarl.core.fields import Action, Field
 from vecmarl.core.kernels.kernel import Random, Row, Rule, Shared
 from vecmarl.core.kernels.lanes import copy_values, fill_values, prefetch_range
-from vecmarl.core.kernels.linker import written
+from vecmarl.core.kernels.linker import survey, written
 from vecmarl.core.kernels.random import DRAWS, PURPOSE
 
 # What a launch does, in this order. BLANK fills new tensors for the results that are not kept,
@@ -41,11 +41,21 @@ class Rules:
     redraw: Rule = nothing
 
 
+def check_unkept(rules: Rules, declaration: Declaration) -> None:
+    for name in ("reset", "step", "restore", "redraw") if declaration.unkept else ():
+        if used := declaration.unkept.keys() & survey(getattr(rules, name)).attributes:
+            raise ValueError(f"{min(used)!r} has kept=False, so observe may use it, but not {name}")
+
+
 def driver(rules: Rules, declaration: Declaration) -> Rule:
     reset, step, observe, restore, redraw = vars(rules).values()
-    clear, blank = _filling(declaration.saved), _filling(declaration.unkept)
+    unkept = declaration.unkept
+    clear = _filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
+    blank = _filling(unkept)
+    # The memory of new results arrives while the rules run.
     fetch = written(
-        (prefetch_range,), *[f"prefetch_range(row.{n}, row.{n}.size)" for n in declaration.unkept]
+        (prefetch_range,),
+        *[f"prefetch_range(row.{n}, row.{n}.size)" for n, f in unkept.items() if f.shape],
     )
     tame = written(
         (copy_values, fill_values, _clip, _police),
@@ -102,11 +112,8 @@ def _open_stream(row: Row, purpose: int) -> None:
 def _filling(fields: Mapping[str, Field]) -> Rule:
     lines = []
     for name, field in fields.items():
-        if field.fill is not None:
-            fill = repr(np.asarray(field.fill).item())
-            lines.append(
-                f"fill_values(row.{name}, {fill})" if field.shape else f"row.{name} = {fill}"
-            )
+        fill = repr(np.asarray(field.fill or 0).item())
+        lines.append(f"fill_values(row.{name}, {fill})" if field.shape else f"row.{name} = {fill}")
     return written((fill_values,), *lines)
 
 

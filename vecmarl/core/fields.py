@@ -95,7 +95,7 @@ class Result(Field):
 
     Args:
         kept: with `False`, `observe` may write straight into the tensor that is returned, which
-            saves a copy. It then finds the `fill` there, and not what it wrote before.
+            saves a copy. It then finds the `fill` there, and runs for masked-out rows too.
     """
 
     kept: bool = True

@@ -120,11 +120,13 @@ class RuleEngine(Engine):
         self._kernels[rule].run(rows, **own, **shared)
 
     def sample(self, rule: Rule | None = None) -> Tree:
-        """`rule` fills each `row._sample_NAME`, where a simulator has its own way."""
+        """`rule` fills each `row.sample_NAME`, where a simulator has its own way."""
+        if torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(self.sample)(rule)
         leaves = self._leaves
         if rule is None and not (self.is_compiled and all(a.is_narrow for a in leaves.values())):
             return super().sample()
-        samples = self._samples or {f"_sample_{n}": self._empty(self.tensors[n]) for n in leaves}
+        samples = self._samples or {f"sample_{n}": self._empty(self.tensors[n]) for n in leaves}
         if not (self.is_on_host or self.gate.copies):
             self._samples = samples
         if "sample" not in self._kernels:

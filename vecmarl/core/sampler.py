@@ -11,12 +11,12 @@ from vecmarl.core.kernels.random import derive, to_integer, to_uniform
 
 
 def sampler(kinds: dict[str, str]) -> Rule:
-    """`kinds` has "legal", "whole" or "real" for each action. It fills `row._sample_NAME`."""
+    """`kinds` has "legal", "whole" or "real" for each action. It fills `row.sample_NAME`."""
     lines = ["key = next_key(row)"]
     for draw, (name, kind) in enumerate(kinds.items()):
         limit = f"config._high_{name}" + f", row._legal_{name}" * (kind == "legal")
         lines.append(
-            f"_draw_{kind}(row._sample_{name}, derive(key, {draw}), config._low_{name}, {limit})"
+            f"_draw_{kind}(row.sample_{name}, derive(key, {draw}), config._low_{name}, {limit})"
         )
     return written((next_key, derive, _draw_legal, _draw_whole, _draw_real), *lines)
 

@@ -13,7 +13,7 @@ import torch
 
 from vecmarl.core import settings
 from vecmarl.core.declaration import Declaration
-from vecmarl.core.driver import Rules
+from vecmarl.core.driver import Rules, check_unkept
 from vecmarl.core.engine import Engine, HookEngine, State
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.episodes import Episode
@@ -110,6 +110,7 @@ class Simulator(VectorizedEnvironment):
             self._declaration = declaration = Declaration(self.fields(config))
         if not isinstance(getattr(self, "rules", None), Rules):
             raise TypeError(f"{type(self).__name__} needs rules = Rules(reset, step, observe)")
+        check_unkept(self.rules, declaration)
         chosen = {**self._options(), **stated(discount=discount)}
         vars(self).setdefault("config", chosen)
         shown = {name: chosen.get(name, value) for name, value in given.items()}

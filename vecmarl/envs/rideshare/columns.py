@@ -19,7 +19,7 @@ NOOP, WAITING, ACCEPTED, RIDING = -1, 0, 1, 2
 
 # The kernels' `work` has a row for each driver, and so has `loads`.
 VERB, SLOT, PLACE, GAP, MOVE_Y, MOVE_X, DONE, REFUSED, PAID = range(9)
-# SHOWN counts the rows of its `tasks` that are not padding, and WRITTEN those at the last `observe`.
+# SHOWN counts the rows of its `tasks` that are not padding, and WRITTEN those last observed.
 HOLDS, CARRIES, SHOWN, WRITTEN = range(4)
 # Rows of `due`: the steps from which a passenger incurs each of the waiting costs.
 OVERDUE, STRANDED = range(2)

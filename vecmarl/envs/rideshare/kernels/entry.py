@@ -72,8 +72,8 @@ def sample_pairs(config: Shared, row: Row, random: Random) -> None:
     for driver in range(len(row.drivers)):
         index = any_legal(derive(key, driver), row.action_mask[driver])
         place = index - 1 if index else row.loads[driver, c.SHOWN]
-        row._sample_pair[driver, 0] = place
-        row._sample_pair[driver, 1] = row.action_verb[driver, index]
+        row.sample_pair[driver, 0] = place
+        row.sample_pair[driver, 1] = row.action_verb[driver, index]
 
 
 RULES = Rules(reset, step, views.observe, restore, redraw)

@@ -19,13 +19,13 @@ from vecmarl.core.kernels.lanes import (
 )
 from vecmarl.envs.urban.kernels.rays import (
     Site,
-    gather_points,
-    lattice_hits,
-    rising,
     are_clear,
     broadcast_point,
     first_hits,
+    gather_points,
+    lattice_hits,
     load_points,
+    rising,
     site_of,
 )
 from vecmarl.envs.urban.kernels.vectors import clamp
