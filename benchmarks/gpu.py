@@ -46,7 +46,7 @@ def rates(task: str, n_envs: int, **options: Any) -> list[float]:
         _, _, absorbing, info = env.step_all(None, env.sample_actions())
         env.reset_all(absorbing | info["truncated"])
 
-    with vecmarl.make(task, n_envs, 0, device="cuda", **options) as env:
+    with vecmarl.make(task, n_envs, 0, device="cuda", engine="fused", **options) as env:
         env.reset_all()
         found = [rate(env, turn)]
         if "validate" in options:

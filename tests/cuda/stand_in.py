@@ -1,12 +1,11 @@
 """A card made of the CPU: the real bindings parse each call, the real `ptxas` assembles each
-module, and a launch runs the kernel's own LLVM code, with a thread for each lane of a warp."""
+module, and a launch runs the kernel's own LLVM code, one thread of the grid after another."""
 
 import ctypes
 import functools
 import os
 import re
 import subprocess
-import threading
 from types import SimpleNamespace
 from unittest import mock
 
@@ -18,21 +17,11 @@ from cuda.pathfinder import DynamicLibNotFoundError, find_nvidia_binary_utility
 import vecmarl
 from vecmarl.core.kernels import cuda, ptx
 
-LANES, SHARED_BYTES, PARAMETER_BYTES = 32, 48 << 10, 4096  # the limits of every card
-lane, meeting, votes = threading.local(), threading.Barrier(LANES, timeout=60), [0] * LANES
-
-
-def vote(members, flag):
-    votes[lane.number] = flag & 1
-    meeting.wait()
-    return any(votes)
-
-
+MAX_THREADS, PARAMETER_BYTES = 1024, 4096  # the limits of every card
+running = SimpleNamespace(block=0, thread=0)
 INTRINSICS = {
-    "read.ptx.sreg.tid.x": ctypes.CFUNCTYPE(ctypes.c_int32)(lambda: lane.number),
-    "read.ptx.sreg.ctaid.x": ctypes.CFUNCTYPE(ctypes.c_int32)(lambda: lane.block),
-    "vote.any.sync": ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_int32, ctypes.c_int8)(vote),
-    "bar.warp.sync": ctypes.CFUNCTYPE(None, ctypes.c_int32)(lambda members: meeting.wait()),
+    "read.ptx.sreg.tid.x": ctypes.CFUNCTYPE(ctypes.c_int32)(lambda: running.thread),
+    "read.ptx.sreg.ctaid.x": ctypes.CFUNCTYPE(ctypes.c_int32)(lambda: running.block),
     "vprintf": ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)(lambda text: print(text) or 0),
 }
 for name, function in INTRINSICS.items():
@@ -50,8 +39,6 @@ def has_real_driver():
 def built_for_this_machine(text):
     text = text.replace("@llvm.nvvm.", "@stand_in.").replace("@vprintf", "@stand_in.vprintf")
     text = text.replace("ptx_kernel ", "")
-    shared = f"addrspace(3) global [{SHARED_BYTES} x i8] zeroinitializer"
-    text = text.replace("external addrspace(3) global [0 x i8]", shared)
     machine = llvm.Target.from_default_triple().create_target_machine(opt=0, jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
     engine.finalize_object()
@@ -115,32 +102,18 @@ class Driver:
         ctypes.memmove(target, source, size)
 
     def _cuLaunchKernel(self, function, *arguments):
-        blocks, *shape, shared, _, parameters, extra = arguments
+        blocks, rows, layers, threads, *rest, _, parameters, extra = arguments
         engine, name, count = self.modules[int(function)]
-        assert (shape, extra) == ([1, 1, LANES, 1, 1], 0) and blocks > 0
-        assert shared <= SHARED_BYTES and 8 * count <= PARAMETER_BYTES
+        assert [rows, layers, *rest, extra] == [1, 1, 1, 1, 0, 0], "this card has one dimension"
+        assert blocks > 0 and 0 < threads <= MAX_THREADS and 8 * count <= PARAMETER_BYTES
         pointers = (ctypes.POINTER(ctypes.c_int64) * count).from_address(parameters)
         values = [pointer[0] for pointer in pointers]
         kernel = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * count)
         kernel = kernel(engine.get_function_address(name.decode()))
-        near = engine.get_global_value_address("near")
         self.launches += 1
-
-        def run(number):
-            lane.number = number
-            for lane.block in range(blocks):
-                if number == 0:  # shared memory starts with anything in it
-                    ctypes.memset(near, 0xAB, SHARED_BYTES)
-                meeting.wait()
+        for running.block in reversed(range(blocks)):  # a card promises no order
+            for running.thread in reversed(range(threads)):
                 kernel(*values)
-                meeting.wait()
-
-        threads = [threading.Thread(target=run, args=[number]) for number in range(LANES)]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-        assert ctypes.string_at(near + shared, SHARED_BYTES - shared).strip(b"\xab") == b""
 
     def synchronize(self, *_):
         self.syncs += 1

@@ -14,9 +14,10 @@ from tests.simulators import sweep
 from vecmarl.core.trees import map_leaves
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+DEVICES = "cpu", "cuda"
 
 
-def on_the_card(make, engine="auto"):
+def on_the_card(make, engine="fused"):
     return functools.partial(make, device="cuda", engine=engine)
 
 
@@ -34,9 +35,7 @@ def test_the_tensor_code_equals_the_cpus(case, engine):
 
 @pytest.mark.parametrize("name", ["rideshare", "battle"])
 def test_whole_episodes_of_a_large_batch_equal_the_cpus(name):
-    """Only such a batch has several rows to a warp."""
-    envs = [vecmarl.make(name, 20_011, 0, device=device) for device in ("cpu", "cuda")]
-    assert "fused" in repr(envs[1])
+    envs = [vecmarl.make(name, 20_011, 0, device=device, engine="fused") for device in DEVICES]
     for env in envs:
         env.reset_all()
     for _ in range(110):

@@ -31,7 +31,7 @@ def card(monkeypatch, tmp_path):
 
 @each(CASES)
 def test_ptxas_accepts_the_kernels_and_their_launches_equal_the_cpu(card, label):
-    comparisons.same_as_the_cpu(CASES[label], card.hosting(CASES[label]), assert_same, n_envs=5)
+    comparisons.same_as_the_cpu(CASES[label], card.hosting(CASES[label]), assert_same, n_envs=37)
     assert card.launches > 30
 
 
@@ -80,8 +80,9 @@ def test_the_ptx_is_cached(card, monkeypatch):
     assert make(70, alertness=0.1).reset_all()[0].any()
 
 
-def test_the_device_is_enough_to_choose_compiled_rules():
-    assert {choose_engine("auto", CUDA, has_twin) for has_twin in (True, False)} == {"fused"}
+def test_the_device_is_enough_to_choose_an_engine():
+    assert choose_engine("auto", CUDA, has_tensor_code=False) == "fused"
+    assert choose_engine("auto", CUDA, has_tensor_code=True) == "torch"
 
 
 def test_a_missing_extra_gives_the_install_command(card, monkeypatch):
@@ -90,5 +91,3 @@ def test_a_missing_extra_gives_the_install_command(card, monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
     with pytest.raises(ImportError, match=r"pip install 'vecmarl\[cuda\]'"):
         card.hosting(CASES[QUICK[0]])()
-    with pytest.warns(UserWarning, match=r"engine='torch' runs instead.*vecmarl\[cuda\]"):
-        assert choose_engine("auto", CUDA) == "torch"

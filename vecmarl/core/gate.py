@@ -32,7 +32,7 @@ class Gate:
         self.recycler.release()
 
     def mask(self, env_mask: Any, may_share: bool = False) -> Tensor:
-        """Unless it `may_share`, a copy: with `copy=False` it may be a flag that the call changes."""
+        """Unless it `may_share`, a copy: with `copy=False` it may be a flag that is to change."""
         if env_mask is None:
             return self.all_rows
         mask = as_mask(env_mask, self.n_envs, self._device)

@@ -2,9 +2,7 @@
 
 import dataclasses
 import inspect
-import warnings
 from collections.abc import Mapping
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -37,8 +35,8 @@ _DEVICES = {"fused": ("cpu", "cuda"), "python": ("cpu",)}
 
 def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = True) -> str:
     check_choice("engine", engine, ("auto", "fused", "python", "torch"))
-    if engine == "auto":
-        engine = "torch" if has_tensor_code and not _compiles_for(device) else "fused"
+    if engine == "auto":  # tensor code is preferred on CUDA until the kernels have passed on a card
+        engine = "torch" if has_tensor_code and device.type != "cpu" else "fused"
         if device.type == "meta":  # nothing runs there
             return engine
     if engine == "torch" and not has_tensor_code:
@@ -47,17 +45,6 @@ def choose_engine(engine: str, device: torch.device, has_tensor_code: bool = Tru
         advice = f": use engine='torch' on {device}" if has_tensor_code else f", not on {device}"
         raise ValueError(f"engine={engine!r} runs on {' and '.join(_DEVICES[engine])} only{advice}")
     return engine
-
-
-def _compiles_for(device: torch.device) -> bool:
-    if device.type != "cuda" or torch.version.hip:
-        return device.type == "cpu"
-    try:
-        import_module("vecmarl.core.kernels.cuda")
-    except ImportError as error:
-        warnings.warn(f"the far slower engine='torch' runs instead: {error}", stacklevel=5)
-        return False
-    return True
 
 
 @dataclasses.dataclass(frozen=True)

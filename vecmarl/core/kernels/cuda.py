@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.errors import import_extra, missing_extra
-from vecmarl.core.kernels import ptx, warp
+from vecmarl.core.kernels import grid, ptx
 from vecmarl.core.kernels.compiler import Source
 
 driver = import_extra("cuda.bindings.driver", "cuda")
@@ -52,7 +52,7 @@ class _Card:
         """It is never unloaded, as a captured graph may launch it."""
         if code not in self._functions:
             module = self.call(driver.cuModuleLoadData, code + b"\0")
-            entry = warp.ENTRY.encode()
+            entry = grid.ENTRY.encode()
             self._functions[code] = self.call(driver.cuModuleGetFunction, module, entry)
         return self._functions[code]
 
@@ -71,42 +71,19 @@ class Launcher:
     def __init__(
         self, source: Source, varying: Collection[str], like: Tensor, validates: bool
     ) -> None:
-        layout, n_rows = warp.Layout(source.table, varying), len(like)
+        layout, n_rows = grid.Layout(source.table, varying), len(like)
         code = ptx.code_of(source, layout, LIBDEVICE.read_bytes())
-        self._device, self._waits = like.device, validates and warp.can_raise(code)
+        self._device, self._waits = like.device, validates and grid.can_raise(code)
         self._card = _card(like.device.index or 0)
         self._function = self._card.function(code)
         self._raised = like.new_zeros(n_rows + 1, dtype=torch.int64)
         self._alarm = torch.zeros(1, dtype=torch.int64, device="cpu").pin_memory().numpy()
-        self._own = np.array(
-            [0, self._raised.data_ptr(), self._alarm.ctypes.data, n_rows, 0, validates]
-        )
+        alarm = self._alarm.ctypes.data
+        self._own = np.array([0, self._raised.data_ptr(), alarm, n_rows, validates])
         own = self._own.ctypes.data + 8 * np.arange(len(self._own))
         self._parameters = np.append(own, source.table.address + 8 * np.array(layout.parameters))
         self._address = self._parameters.ctypes.data
-        self.layout, self.n_rows = layout, n_rows
-        self.shape(
-            warp.knob("ROWS", max(1, min(32, n_rows // 2048, 14000 // max(layout.stride, 1))))
-        )
-
-    def shape(self, per_warp):
-        if per_warp * self.layout.stride > 48 << 10:
-            self._card.call(
-                driver.cuFuncSetAttribute,
-                self._function,
-                driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                per_warp * self.layout.stride,
-            )
-        self._own[4] = per_warp
-        self._shape = (
-            -(-self.n_rows // per_warp),
-            1,
-            1,
-            warp.WARP,
-            1,
-            1,
-            per_warp * self.layout.stride,
-        )
+        self._shape = -(-n_rows // grid.BLOCK), 1, 1, grid.BLOCK, 1, 1, 0
 
     def __call__(self, mask: Tensor) -> None:
         self._report()

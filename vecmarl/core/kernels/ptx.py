@@ -1,6 +1,5 @@
 """A rule as PTX. It is the CPU's own LLVM code, so types and rounding cannot come to differ."""
 
-import os
 import re
 import zlib
 
@@ -9,8 +8,8 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from vecmarl.core.kernels import cache
 from vecmarl.core.kernels.compiler import Source, compile_rule
+from vecmarl.core.kernels.grid import ENTRY, Layout
 from vecmarl.core.kernels.vector_lanes import FOR_CUDA
-from vecmarl.core.kernels.warp import ENTRY, Layout
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 _OLDEST_CARD = "sm_75"  # the driver turns PTX into code for this or any later one
@@ -22,15 +21,13 @@ _INTRINSICS = re.compile(
 
 
 def code_of(source: Source, layout: Layout, libdevice: bytes) -> bytes:
-    key = os.environ.get("W_WIDTH"), source.digest, layout.text(""), zlib.crc32(libdevice)
+    key = source.digest, layout.text(""), zlib.crc32(libdevice)
     return cache.kept(key, lambda: assemble(kernel_text(source, layout), libdevice).encode())
 
 
 def kernel_text(source: Source, layout: Layout) -> str:
     """LLVM's text, which calls the C library's mathematics. Numba's part serves every layout."""
-    packed = cache.kept(
-        [source.digest, "row", os.environ.get("W_WIDTH")], lambda: _row_text(source).encode()
-    )
+    packed = cache.kept([source.digest, "row"], lambda: _row_text(source).encode())
     name, _, text = packed.decode().partition("\n")
     return text + layout.text(name)
 

@@ -1,7 +1,6 @@
 """`lanes` in compiled code: LLVM's portable vectors, which become AVX, SSE, NEON or registers."""
 
 import operator
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -213,4 +212,4 @@ FOR_CPU = _forms(
     prefetch=_on_array(types.none, _prefetch, 1),
     upcoming=structs.upcoming,
 )
-FOR_CUDA = _forms(int(os.environ.get("W_WIDTH", 1)))
+FOR_CUDA = _forms(1)

@@ -1,0 +1,123 @@
+"""The kernel around a rule on a GPU, as LLVM's text. Each row has a thread of the grid."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from vecmarl.core.kernels.table import Owner, Slot, Table
+
+BLOCK = 32  # one warp, so that a small batch is spread over many processors
+ENTRY = "run_rows"
+_KERNEL = """
+@notice = internal constant [{notice_size} x i8] c"{notice}\\0A\\00"
+declare i32 @vprintf(ptr, ptr)
+declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+
+define ptx_kernel void @{entry}(ptr addrspace(1) %chosen, ptr addrspace(1) %raised,
+    ptr addrspace(1) %alarm, i64 %n_rows, i64 %is_quiet{parameters}) {{
+  %words = alloca [{n_words} x i64]
+  %nothing = alloca ptr
+  %exception = alloca ptr
+  %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+  %first = mul i32 %block, {block}
+  %number = add i32 %first, %thread
+  %row = zext i32 %number to i64
+  %has_row = icmp slt i64 %row, %n_rows
+  br i1 %has_row, label %mask, label %end
+mask:
+  %flag_at = getelementptr i8, ptr addrspace(1) %chosen, i64 %row
+  %flag = load i8, ptr addrspace(1) %flag_at
+  %is_chosen = trunc i8 %flag to i1
+  br i1 %is_chosen, label %rule, label %end
+rule:
+  {words}
+  %status = call i32 @"{rule}"(ptr %nothing, ptr %exception, ptr %words) alwaysinline
+  %has_raised = icmp sgt i32 %status, 0
+  br i1 %has_raised, label %record, label %end
+record:
+  %what = load ptr, ptr %exception
+  %record_at = getelementptr ptr, ptr addrspace(1) %raised, i64 %row
+  store ptr %what, ptr addrspace(1) %record_at
+  store volatile i64 1, ptr addrspace(1) %alarm
+  %told_at = getelementptr i64, ptr addrspace(1) %raised, i64 %n_rows
+  %told = atomicrmw xchg ptr addrspace(1) %told_at, i64 1 monotonic
+  %silence = or i64 %told, %is_quiet
+  %tells = icmp eq i64 %silence, 0
+  br i1 %tells, label %tell, label %end
+tell:
+  call i32 @vprintf(ptr @notice, ptr null)
+  br label %end
+end:
+  ret void
+}}
+"""
+_NOTICE = "vecmarl: a rule has raised an exception, which the next call outside a graph will show"
+
+
+class Memory(NamedTuple):
+    """A tensor, and the slots that are views of it. `row_bytes` is 0 if all rows share it."""
+
+    slots: list[Slot]
+    row_bytes: int
+    is_alone: bool
+
+
+def can_raise(code: bytes) -> bool:
+    """Where no rule can, the optimiser has dropped the notice."""
+    return b"vprintf" in code
+
+
+class Layout:
+    """Which of a table's words are parameters of the kernel: addresses, floats and what varies.
+
+    Shapes, whole numbers and flags are written into its text.
+    """
+
+    def __init__(self, table: Table, varying: Collection[str]) -> None:
+        self._table = table
+        self._numbers: list[Slot] = []
+        memories: dict[object, Memory] = {}
+        for slot, value in zip(table.slots, table.values.values()):
+            if slot.owner != Owner.NUMBER:
+                is_known = slot.name not in varying and value.numel() > 0
+                memory = Memory([], value[0].nbytes if slot.owner >= Owner.ROW else 0, is_known)
+                memories.setdefault(value.data_ptr() if is_known else slot, memory).slots.append(
+                    slot
+                )
+            elif slot.name in varying or "float" in slot.dtype:
+                self._numbers.append(slot)
+        self._memories = list(memories.values())
+
+    @property
+    def parameters(self) -> list[int]:
+        """The offsets of the words that follow the kernel's own parameters."""
+        return [m.slots[0].offset for m in self._memories] + [s.offset for s in self._numbers]
+
+    def text(self, rule: str) -> str:
+        parameters, lines = [], []
+        words = {at: f"i64 {word}" for at, word in enumerate(self._table.words.tolist())}
+        for slots, size, is_alone in self._memories:
+            name = f"%at{slots[0].offset}"
+            parameters.append(f"ptr addrspace(1) {'noalias' * is_alone} {name}")
+            lines += [
+                f"{name}.own = getelementptr [{size} x i8], ptr addrspace(1) {name}, i64 %row",
+                f"{name}.row = addrspacecast ptr addrspace(1) {name}.own to ptr",
+            ]
+            words.update({slot.offset: f"ptr {name}.row" for slot in slots})
+        for slot in self._numbers:
+            words[slot.offset] = f"i64 %number{slot.offset}"
+            parameters.append(words[slot.offset])
+        for at, word in words.items():
+            lines.append(f"%word{at} = getelementptr i64, ptr %words, i64 {at}")
+            lines.append(f"store {word}, ptr %word{at}")
+        return _KERNEL.format(
+            entry=ENTRY,
+            rule=rule,
+            block=BLOCK,
+            notice=_NOTICE,
+            notice_size=len(_NOTICE) + 2,
+            n_words=len(words),
+            parameters="".join(f",\n    {each}" for each in parameters),
+            words="\n  ".join(lines),
+        )
