@@ -41,7 +41,7 @@ lint: .venv/.dev
 
 .venv-gpu/.ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[cuda]' pytest pytest-timeout
+	$(@D)/bin/pip install --quiet --editable '.[cuda,geo]' pytest pytest-timeout
 	touch $@
 
 # Other interpreters for the pool's workers. Where one cannot be made, its tests skip.
