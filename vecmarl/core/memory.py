@@ -5,7 +5,7 @@ import math
 import sys
 import weakref
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
@@ -20,8 +20,7 @@ from vecmarl.core.masks import on_host
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
 _CACHE_LINE = 64
-_RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
-_THREADS_FROM_BYTES = 1 << 19
+RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
 _SPARES = 6
 _COMPILER_BYTES = 512 << 20  # of address space, with its threads
 
@@ -116,7 +115,7 @@ class Recycler:
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         """An uninitialised CPU tensor."""
-        if (size := math.prod(shape) * dtype.itemsize) < _RECYCLE_FROM_BYTES:
+        if (size := math.prod(shape) * dtype.itemsize) < RECYCLE_FROM_BYTES:
             return torch.from_numpy(np.empty(shape, _numpy_type(dtype)))
         if (lent := self._lent.get((shape, dtype))) is None:
             lent = self._lent[shape, dtype] = deque(maxlen=_SPARES)
@@ -135,10 +134,10 @@ class Recycler:
         """Copies, or else views."""
         if not copy and torch.compiler.is_compiling():
             return tree
-        return map_leaves(self._copy if copy else _alias, tree)
+        return map_leaves(self.copy if copy else _alias, tree)
 
-    def _copy(self, tensor: Tensor) -> Tensor:
-        if not _has_array(tensor) or tensor.nbytes < _RECYCLE_FROM_BYTES:
+    def copy(self, tensor: Tensor) -> Tensor:
+        if not _has_array(tensor) or tensor.nbytes < RECYCLE_FROM_BYTES:
             return copy_of(tensor)
         copy = self.empty(tensor.shape, tensor.dtype)
         np.copyto(copy.numpy(), tensor.numpy())
@@ -155,7 +154,7 @@ class Outlet:
         self._is_plain = all(map(_has_array, self._tensors))
         self._views: list[Tensor] = []
         self._addresses: list[int] | None = None
-        self._sources: list[np.ndarray] = []
+        self._copier: Callable[[Mapping[int, Tensor]], list[Tensor]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Outlet, (self._tree, self._copy, self._recycler, self._is_compiled)
@@ -174,24 +173,14 @@ class Outlet:
         return self._views
 
     def _copies(self, fresh: Mapping[int, Tensor]) -> list[Tensor]:
-        self._sources = self._sources or [tensor.numpy() for tensor in self._tensors]
-        copies, plan = [], list[int]()
-        for tensor, source in zip(self._tensors, self._sources):
-            if id(tensor) in fresh:
-                copies.append(fresh[id(tensor)])
-            elif source.nbytes < _RECYCLE_FROM_BYTES:
-                copies.append(torch.from_numpy(source.copy()))
-            else:
-                copies.append(copy := self._recycler.empty(source.shape, tensor.dtype))
-                if self._is_compiled and source.nbytes >= _THREADS_FROM_BYTES:
-                    plan += copy.data_ptr(), tensor.data_ptr(), source.nbytes // len(source)
-                else:
-                    np.copyto(copy.numpy(), source)
-        if plan:
-            from vecmarl.core.kernels.copier import copy_rows
+        if not self._is_compiled:
+            copy = self._recycler.copy
+            return [fresh[id(t)] if id(t) in fresh else copy(t) for t in self._tensors]
+        if self._copier is None:
+            from vecmarl.core.kernels.copier import Copier
 
-            copy_rows(plan, len(self._sources[0]))
-        return copies
+            self._copier = Copier(self._tensors, fresh.keys(), self._recycler)
+        return self._copier(fresh)
 
 
 def _alias(tensor: Tensor) -> Tensor:
