@@ -12,7 +12,7 @@ from matplotlib import pyplot
 from tests.helpers import ROOT
 from vecmarl import registry
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their examples need a game.
 NOT_RUN = ("unity.md", "smac.md")
 # One shows a fresh start, and the other starts Ray. For the rest, importing would take longest.
