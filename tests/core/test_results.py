@@ -82,8 +82,55 @@ def test_an_unkept_result_shows_the_state():
     assert_same(info["global_state"], cell.float())
 
 
+def variant(*rules):
+    return type("Variant", (Marker,), {"rules": vecmarl.Rules(*rules)})
+
+
+def test_results_are_whole_while_another_thread_compiles(monkeypatch):
+    expected = Marker(4, 0).reset_all()
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)  # torch's flag is global
+    env = Marker(4, 0)
+    assert_same(env.reset_all(), expected)
+    monkeypatch.undo()
+    assert_same(env.reset_all([False] * 4), expected)
+
+
+def blur(config, row, random):
+    row.where = row.cell + random.uniform()
+
+
+@pytest.mark.parametrize("engine", ["fused", "python"])
+def test_a_masked_out_row_keeps_its_noise_under_a_new_seed(engine):
+    env = variant(reset, step, blur)(2, 0, engine=engine)
+    before = env.reset_all()[1]["global_state"]
+    env.seed(5)
+    assert (env.reset_all([True, False])[1]["global_state"] == before).tolist() == [False, True]
+
+
+def leap(config, row, random):
+    row.cell = CELLS * (row.move[0] == 3)
+
+
+def test_a_row_that_raised_does_not_stop_the_others():
+    env = variant(reset, leap, observe)(3, 0)
+    env.reset_all()
+    with pytest.raises(IndexError):
+        env.step_all([False, False, True], [[3]] * 3)
+    assert env.step_all(None, [[0]] * 3)[3]["truncated"].tolist() == [False, False, True]
+    assert env.reset_all()[0].amax((1, 2)).tolist() == [1, 1, 1]
+
+
+def test_an_unkept_result_may_be_filled_with_nan():
+    class Holes(Marker):
+        def fields(self, config):
+            holes = vecmarl.Observation((1, 2), fill=np.nan, kept=False)
+            return {**super().fields(config), "holes": holes}
+
+    assert Holes(1).reset_all()[0]["holes"].isnan().all()
+
+
 def test_no_other_rule_may_use_an_unkept_result():
-    peeking = type("Peeking", (Marker,), {"rules": vecmarl.Rules(reset, peek, observe)})
+    peeking = variant(reset, peek, observe)
     with pytest.raises(ValueError, match="'board' has kept=False.*not step"):
         peeking()
 

@@ -3,6 +3,7 @@
 import sys
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -70,6 +71,26 @@ def test_a_wrong_index_is_reported(card, capsys):
 def test_bad_input_changes_nothing(card, label):
     make = card.hosting(CASES[label])
     comparisons.bad_input_changes_nothing(make)
+
+
+def roots(config, row, random):
+    row.reward[0] = np.sqrt(row.values[0]) + np.fmod(random.uniform(), 0.1)
+    row.values[1] %= np.float32(0.3)
+
+
+def test_roots_and_remainders_are_not_approximated(card):
+    rules = vecmarl.Rules(roots, roots, comparisons.look)
+    card.hosting(type("Roots", (comparisons.Everything,), {"rules": rules}))(1)
+    (code,) = card.texts
+    assert b"sqrt.rn.f32" in code and b"sqrt.approx" not in code
+    assert b"testp.infinite" not in code, "the backend's own remainder, which rounds its quotient"
+
+
+def test_a_sample_that_serves_again_is_no_inference_tensor(card):
+    env = card.hosting(CASES[QUICK[0]])(2, copy=False)
+    with torch.inference_mode():
+        env.sample_actions()
+    assert not env.sample_actions().is_inference()
 
 
 def test_the_ptx_is_cached(card, monkeypatch):

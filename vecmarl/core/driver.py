@@ -12,7 +12,7 @@ from vecmarl.core.fields import Action, Field
 from vecmarl.core.kernels.kernel import Random, Row, Rule, Shared
 from vecmarl.core.kernels.lanes import copy_values, fill_values, prefetch_range
 from vecmarl.core.kernels.linker import survey, written
-from vecmarl.core.kernels.random import DRAWS, PURPOSE
+from vecmarl.core.kernels.random import DRAWS, KEY, PURPOSE, REPEAT
 
 # What a launch does, in this order. BLANK fills new tensors for the results that are not kept,
 # OPEN counts an episode, and TICK a step.
@@ -44,7 +44,10 @@ class Rules:
 def check_unkept(rules: Rules, declaration: Declaration) -> None:
     for name in ("reset", "step", "restore", "redraw") if declaration.unkept else ():
         if used := declaration.unkept.keys() & survey(getattr(rules, name)).attributes:
-            raise ValueError(f"{min(used)!r} has kept=False, so observe may use it, but not {name}")
+            raise ValueError(
+                f"{min(used)!r} has kept=False, so observe may use that name, but not {name}, "
+                "whether on row or on config"
+            )
 
 
 def driver(rules: Rules, declaration: Declaration) -> Rule:
@@ -70,7 +73,9 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
         if verbs & STEP:
             fill_values(row.reward, 0)
         if not row._chosen or (verbs & STEP and not row._running):
-            verbs = OBSERVE if verbs & BLANK else 0
+            verbs = 0
+        if verbs & BLANK:
+            row._is_whole = False  # until its rules have run without raising
         if verbs & OPEN:
             row._episode += 1
             row._clock, row._running, row.absorbing, row._truncated = 0, True, False, False
@@ -93,9 +98,13 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
             row._running = not (row.absorbing or row._truncated)
         if config._verbs & BLANK:
             blank(config, row, random)
-        if verbs & OBSERVE:
-            _open_stream(row, episodes.OBSERVE)
+        if verbs & OBSERVE or (config._verbs & BLANK and row._is_whole):
+            # A row that stands still shows the same again, even if it has been given a new seed.
+            _open_stream(row, episodes.OBSERVE if verbs else REPEAT)
+            row._stream[KEY] = row._observed_key if config._verbs & BLANK else 0
             _no_result(observe(config, row, random))
+        if verbs & BLANK:
+            row._is_whole, row._observed_key = True, row._stream[KEY]
 
     return drive
 

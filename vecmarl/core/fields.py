@@ -95,7 +95,7 @@ class Result(Field):
 
     Args:
         kept: with `False`, `observe` may write straight into the tensor that is returned, which
-            saves a copy. It then finds the `fill` there, and runs for masked-out rows too.
+            saves a copy. It may then find the `fill` there, in place of its old values.
     """
 
     kept: bool = True

@@ -95,7 +95,11 @@ def copy_of(tensor: Tensor) -> Tensor:
 
 
 def _has_array(tensor: Tensor) -> bool:
-    return on_host(tensor) and not tensor.requires_grad and tensor.dtype != torch.bfloat16
+    return on_host(tensor) and _suits_numpy(tensor)
+
+
+def _suits_numpy(tensor: Tensor) -> bool:
+    return tensor.is_cpu and not tensor.requires_grad and tensor.dtype != torch.bfloat16
 
 
 class Recycler:
@@ -151,7 +155,7 @@ class Outlet:
         self._tree, self._copy, self._recycler = tree, copy, recycler
         self._is_compiled = is_compiled
         self._tensors = [tensor for _, tensor in leaves(tree)]
-        self._is_plain = all(map(_has_array, self._tensors))
+        self._is_plain = all(map(_suits_numpy, self._tensors))
         self._views: list[Tensor] = []
         self._addresses: list[int] | None = None
         self._copier: Callable[[Mapping[int, Tensor]], list[Tensor]] | None = None
@@ -161,7 +165,8 @@ class Outlet:
 
     def results(self, fresh: Mapping[int, Tensor] = MappingProxyType({})) -> Tree:
         """`fresh` has those that are the caller's already, by the `id` of what they stand for."""
-        if not self._is_plain or torch.compiler.is_compiling():
+        # That flag is also set while another thread compiles.
+        if not fresh and (not self._is_plain or torch.compiler.is_compiling()):
             return self._recycler.hand_over(self._tree, self._copy)
         parts = self._copies(fresh) if self._copy else self._aliases()
         return map_leaves(functools.partial(next, iter(parts)), self._tree)

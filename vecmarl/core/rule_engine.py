@@ -51,7 +51,11 @@ class RuleEngine(Engine):
         self._unkept = declaration.unkept if self.is_on_host and gate.copies else {}
         self.tensors = tensors = declaration.allocate(n_envs, device, self._unkept)
         self.reward = zeros((n_envs, declaration.n_agents), torch.float32, device)
-        tensors.update(reward=self.reward)
+        tensors.update(
+            reward=self.reward,
+            _is_whole=zeros([n_envs], torch.bool, device),
+            _observed_key=zeros([n_envs], torch.int64, device),
+        )
         self.state = {field.key: tensors[name] for name, field in declaration.saved.items()}
         self.obs, self.info = declaration.tree(Observation, tensors), declaration.info(tensors)
         self._leaves = dict(zip(declaration.of(Action), self.actions.leaves))
@@ -146,7 +150,8 @@ class RuleEngine(Engine):
     def _empty(self, like: Tensor) -> Tensor:
         if self.is_on_host:
             return self.gate.recycler.empty(like.shape, like.dtype)
-        return torch.empty_like(like)
+        with torch.inference_mode(False):  # it may serve again outside that mode
+            return torch.empty_like(like)
 
     def _actions_given(self, action: Tree) -> dict[str, Tensor]:
         leaves = self._leaves.items()

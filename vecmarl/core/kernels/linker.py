@@ -89,7 +89,8 @@ def link(
 @functools.cache
 def written(helpers: tuple[Callable[..., Any], ...], *lines: str) -> Any:
     """A rule of these lines. Compiled code cannot loop over fields, as their types differ."""
-    names = {"__name__": __name__, "inf": np.inf, **{f.__name__: f for f in helpers}}
+    names = {"__name__": __name__, "inf": np.inf, "nan": np.nan}
+    names.update({helper.__name__: helper for helper in helpers})
     exec("\n    ".join(["def for_each_field(config, row, random):", *lines, "pass"]), names)
     return names["for_each_field"]
 

@@ -40,15 +40,23 @@ def _row_text(source: Source) -> str:
     return f"{code.fndesc.llvm_func_name}\n{code.library.get_llvm_str()}"
 
 
+def _with_exact_calls(text: str) -> str:
+    """The suffix keeps names apart where the C function is called as well."""
+    text = _INTRINSICS.sub(lambda call: f"@{call[1]}{'f' * (call[2] == '32')}.own", text)
+    for kind, name in (("double", "fmod.own"), ("float", "fmodf.own")):
+        call = rf"call {kind} @{name}({kind} \1, {kind} \2)"
+        text, count = re.subn(rf"frem {kind} (\S+), ([^\s,]+)", call, text)
+        text += f"\ndeclare {kind} @{name}({kind}, {kind})" * (count > 0)
+    return re.sub(r"(call [^@\n]*)@sqrtf\(", r"\1@llvm.sqrt.f32(", text)  # libdevice approximates
+
+
 @global_compiler_lock
 def assemble(text: str, libdevice: bytes) -> str:
     """`libdevice` is NVIDIA's bitcode of that library. No multiplication fuses with a sum."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(_OLDEST_CARD, opt=3)
-    # A suffix keeps the names apart where the C function is called as well.
-    text = _INTRINSICS.sub(lambda call: f"@{call[1]}{'f' * (call[2] == '32')}.own", text)
-    module, library = llvm.parse_assembly(text), llvm.parse_bitcode(libdevice)
+    module, library = llvm.parse_assembly(_with_exact_calls(text)), llvm.parse_bitcode(libdevice)
     for part in (module, library):
         part.triple, part.data_layout = _TRIPLE, str(machine.target_data)
     for function in [function for function in module.functions if function.is_declaration]:

@@ -10,6 +10,7 @@ from vecmarl.core.streams import GOLDEN, MIX_1, MIX_2
 
 # A row's `_stream`. The key is derived at the first draw, so a rule that makes none pays nothing.
 PURPOSE, DRAWS, KEY = range(3)
+REPEAT = -1  # the purpose of a stream whose key is given
 
 
 def derive(key: int, number: int) -> Any:
@@ -40,6 +41,8 @@ def to_integer(bits: int, count: Any) -> Any:
 def key(random: Any) -> Any:
     """That of `episode.random` in the hook of the same name."""
     purpose = random._stream[PURPOSE]
+    if purpose == REPEAT:
+        return random._stream[KEY]
     key = derive(derive(random._key, random._episode), purpose)
     return key if purpose == RESET else derive(key, random.clock)
 
