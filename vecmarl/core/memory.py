@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -163,12 +162,12 @@ class Outlet:
     def __reduce__(self) -> tuple[Any, ...]:
         return Outlet, (self._tree, self._copy, self._recycler, self._is_compiled)
 
-    def results(self, fresh: Mapping[int, Tensor] = MappingProxyType({})) -> Tree:
+    def results(self, fresh: Mapping[int, Tensor] | None = None) -> Tree:
         """`fresh` has those that are the caller's already, by the `id` of what they stand for."""
         # That flag is also set while another thread compiles.
         if not fresh and (not self._is_plain or torch.compiler.is_compiling()):
             return self._recycler.hand_over(self._tree, self._copy)
-        parts = self._copies(fresh) if self._copy else self._aliases()
+        parts = self._copies(fresh or {}) if self._copy else self._aliases()
         return map_leaves(functools.partial(next, iter(parts)), self._tree)
 
     def _aliases(self) -> list[Tensor]:
