@@ -53,6 +53,7 @@ class RuleEngine(Engine):
         self.reward = zeros((n_envs, declaration.n_agents), torch.float32, device)
         tensors.update(
             reward=self.reward,
+            _stream=zeros([n_envs, 3], torch.int64, device),
             _is_whole=zeros([n_envs], torch.bool, device),
             _observed_key=zeros([n_envs], torch.int64, device),
         )
@@ -172,8 +173,7 @@ class RuleEngine(Engine):
         row.update(absorbing=row["_absorbing"])
         row.update({n: row[f"_{n}"]._replace(is_writable=False) for n in ("clock", "index")})
         row["_chosen"] = Column(self.gate.all_rows, is_writable=False)
-        with torch.inference_mode(False):
-            row["_stream"] = Column(books.key.new_zeros(len(books.key), 3), Owner.THREAD)
+        row["_stream"] = Column(self.tensors["_stream"], Owner.THREAD)
         for name, field in program.declaration.fields.items():
             if isinstance(field, Choice):
                 tensor = self.ledger.options[str(field.key)] if field.when else self.tensors[name]

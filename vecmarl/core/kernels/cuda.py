@@ -21,7 +21,9 @@ driver = import_extra("cuda.bindings.driver", "cuda")
 if numba.version_info.short < (0, 62):
     raise missing_extra("CUDA needs numba 0.62 or newer", "cuda")
 try:
-    LIBDEVICE = Path(import_extra("cuda.pathfinder", "cuda").find_bitcode_lib("device"))
+    _LIBDEVICE = Path(
+        import_extra("cuda.pathfinder", "cuda").find_bitcode_lib("device")
+    ).read_bytes()
 except (AttributeError, RuntimeError) as error:  # torch may have brought an old pathfinder
     raise missing_extra("NVIDIA's libdevice was not found", "cuda") from error
 
@@ -72,7 +74,7 @@ class Launcher:
         self, source: Source, varying: Collection[str], like: Tensor, validates: bool
     ) -> None:
         layout, n_rows = grid.Layout(source.table, varying), len(like)
-        code = ptx.code_of(source, layout, LIBDEVICE.read_bytes())
+        code = ptx.code_of(source, layout, _LIBDEVICE)
         self._device, self._waits = like.device, validates and grid.can_raise(code)
         self._card = _card(like.device.index or 0)
         self._function = self._card.function(code)

@@ -1,9 +1,8 @@
 """The kernel around a rule on a GPU, as LLVM's text. Each row has a thread of the grid."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
-from vecmarl.core.kernels.table import Owner, Slot, Table
+from vecmarl.core.kernels.table import Owner, Table
 
 BLOCK = 32  # one warp, so that a small batch is spread over many processors
 ENTRY = "run_rows"
@@ -55,14 +54,6 @@ end:
 _NOTICE = "vecmarl: a rule has raised an exception, which the next call outside a graph will show"
 
 
-class Memory(NamedTuple):
-    """A tensor, and the slots that are views of it. `row_bytes` is 0 if all rows share it."""
-
-    slots: list[Slot]
-    row_bytes: int
-    is_alone: bool
-
-
 def can_raise(code: bytes) -> bool:
     """Where no rule can, the optimiser has dropped the notice."""
     return b"vprintf" in code
@@ -76,38 +67,33 @@ class Layout:
 
     def __init__(self, table: Table, varying: Collection[str]) -> None:
         self._table = table
-        self._numbers: list[Slot] = []
-        memories: dict[object, Memory] = {}
-        for slot, value in zip(table.slots, table.values.values()):
-            if slot.owner != Owner.NUMBER:
-                is_known = slot.name not in varying and value.numel() > 0
-                memory = Memory([], value[0].nbytes if slot.owner >= Owner.ROW else 0, is_known)
-                memories.setdefault(value.data_ptr() if is_known else slot, memory).slots.append(
-                    slot
-                )
-            elif slot.name in varying or "float" in slot.dtype:
-                self._numbers.append(slot)
-        self._memories = list(memories.values())
+        self._given = [
+            slot
+            for slot in table.slots
+            if slot.owner != Owner.NUMBER or slot.name in varying or "float" in slot.dtype
+        ]
 
     @property
     def parameters(self) -> list[int]:
         """The offsets of the words that follow the kernel's own parameters."""
-        return [m.slots[0].offset for m in self._memories] + [s.offset for s in self._numbers]
+        return [slot.offset for slot in self._given]
 
     def text(self, rule: str) -> str:
         parameters, lines = [], []
         words = {at: f"i64 {word}" for at, word in enumerate(self._table.words.tolist())}
-        for slots, size, is_alone in self._memories:
-            name = f"%at{slots[0].offset}"
-            parameters.append(f"ptr addrspace(1) {'noalias' * is_alone} {name}")
+        for slot in self._given:
+            at, name = slot.offset, f"%given{slot.offset}"
+            if slot.owner == Owner.NUMBER:
+                words[at] = f"i64 {name}"
+                parameters.append(words[at])
+                continue
+            size = self._table.values[at][0].nbytes if slot.owner >= Owner.ROW else 0
+            words[at] = f"ptr {name}.row"
+            parameters.append(f"ptr addrspace(1) {name}")
             lines += [
                 f"{name}.own = getelementptr [{size} x i8], ptr addrspace(1) {name}, i64 %row",
                 f"{name}.row = addrspacecast ptr addrspace(1) {name}.own to ptr",
             ]
-            words.update({slot.offset: f"ptr {name}.row" for slot in slots})
-        for slot in self._numbers:
-            words[slot.offset] = f"i64 %number{slot.offset}"
-            parameters.append(words[slot.offset])
         for at, word in words.items():
             lines.append(f"%word{at} = getelementptr i64, ptr %words, i64 {at}")
             lines.append(f"store {word}, ptr %word{at}")

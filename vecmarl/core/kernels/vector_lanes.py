@@ -13,30 +13,27 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from vecmarl.core.kernels import lanes, structs
 
 Emit = Callable[..., Any]
-_INDEX, _WORD, _FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
+_WIDTH = 8
+_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
+_FLOATS, _INDICES = ir.VectorType(ir.FloatType(), _WIDTH), ir.VectorType(_INDEX, _WIDTH)
 
 
-class _Vector(types.Type):
-    element: Any
-
-    def __init__(self, width: int) -> None:
-        self.width, self.machine_type = width, ir.VectorType(self.element, width)
-        super().__init__(f"vecmarl{type(self).__name__}{width}")
+class _LanesType(types.Type):
+    machine_type = _FLOATS
 
 
-class _Lanes(_Vector):
-    element = _FLOAT
+class _FlagsType(types.Type):
+    machine_type = ir.VectorType(ir.IntType(1), _WIDTH)
 
 
-class _Flags(_Vector):
-    element = ir.IntType(1)
-
-
-@register_model(_Lanes)
-@register_model(_Flags)
+@register_model(_LanesType)
+@register_model(_FlagsType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, kind.machine_type)
+
+
+_LANES, _FLAGS = _LanesType("vecmarl.lanes"), _FlagsType("vecmarl.flags")
 
 
 def _spread(builder: Any, value: Any, width: int) -> Any:
@@ -48,13 +45,10 @@ def _lowered(emit: Emit) -> Emit:
     """`emit(builder, *vectors)` in numba's form, with plain numbers spread over the lanes."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kinds = signature.return_type, *signature.args
-        width = next(kind.width for kind in kinds if isinstance(kind, _Vector))
-
         def vector(value: Any, kind: Any) -> Any:
-            if isinstance(kind, _Vector):
+            if kind in (_LANES, _FLAGS):
                 return value
-            return _spread(builder, context.cast(builder, value, kind, types.float32), width)
+            return _spread(builder, context.cast(builder, value, kind, types.float32), _WIDTH)
 
         return emit(builder, *map(vector, values, signature.args))
 
@@ -62,11 +56,9 @@ def _lowered(emit: Emit) -> Emit:
 
 
 def _operator(symbol: Any, operand: Any, result: Any, emit: Emit) -> None:
-    def typer(a: Any, b: Any) -> Any:
-        return next((result(kind.width) for kind in (a, b) if isinstance(kind, operand)), None)
-
-    type_callable(symbol)(lambda _: typer)
-    for pair in ((operand, operand), (operand, types.Number), (types.Number, operand)):
+    type_callable(symbol)(lambda _: lambda a, b: result if operand in (a, b) else None)
+    kind = type(operand)
+    for pair in ((kind, kind), (kind, types.Number), (types.Number, kind)):
         lower_builtin(symbol, *pair)(_lowered(emit))
 
 
@@ -74,15 +66,15 @@ def _compare(sign: str) -> Emit:
     return lambda builder, left, right: builder.fcmp_ordered(sign, left, right)
 
 
-_operator(operator.add, _Lanes, _Lanes, ir.IRBuilder.fadd)
-_operator(operator.sub, _Lanes, _Lanes, ir.IRBuilder.fsub)
-_operator(operator.mul, _Lanes, _Lanes, ir.IRBuilder.fmul)
-_operator(operator.truediv, _Lanes, _Lanes, ir.IRBuilder.fdiv)
-_operator(operator.lt, _Lanes, _Flags, _compare("<"))
-_operator(operator.gt, _Lanes, _Flags, _compare(">"))
-_operator(operator.ge, _Lanes, _Flags, _compare(">="))
-_operator(operator.and_, _Flags, _Flags, ir.IRBuilder.and_)
-_operator(operator.or_, _Flags, _Flags, ir.IRBuilder.or_)
+_operator(operator.add, _LANES, _LANES, ir.IRBuilder.fadd)
+_operator(operator.sub, _LANES, _LANES, ir.IRBuilder.fsub)
+_operator(operator.mul, _LANES, _LANES, ir.IRBuilder.fmul)
+_operator(operator.truediv, _LANES, _LANES, ir.IRBuilder.fdiv)
+_operator(operator.lt, _LANES, _FLAGS, _compare("<"))
+_operator(operator.gt, _LANES, _FLAGS, _compare(">"))
+_operator(operator.ge, _LANES, _FLAGS, _compare(">="))
+_operator(operator.and_, _FLAGS, _FLAGS, ir.IRBuilder.and_)
+_operator(operator.or_, _FLAGS, _FLAGS, ir.IRBuilder.or_)
 
 
 def call_outside(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -91,9 +83,7 @@ def call_outside(builder: Any, name: str, result: Any, *values: Any) -> Any:
 
 
 def _builtin(name: str) -> Emit:
-    return _lowered(
-        lambda builder, v: call_outside(builder, f"llvm.{name}.v{v.type.count}f32", v.type, v)
-    )
+    return lambda builder, value: call_outside(builder, f"llvm.{name}.v{_WIDTH}f32", _FLOATS, value)
 
 
 def _function(result: Any, lower: Emit, *words: int) -> Any:
@@ -125,16 +115,14 @@ def _on_array(result: Any, emit: Emit, *words: int) -> Any:
 
 def _gather(builder: Any, dtype: Any, data: Any, start: Any, offsets: Any) -> Any:
     """Lane by lane, since a processor's own gather is slower on many."""
-    first, width = builder.gep(data, [start]), offsets.type.count
-    indices = builder.fptosi(offsets, ir.VectorType(_INDEX, width))
-    result = ir.VectorType(data.type.pointee, width)(ir.Undefined)
-    for lane in map(_INDEX, range(width)):
+    first, indices = builder.gep(data, [start]), builder.fptosi(offsets, _INDICES)
+    result = ir.VectorType(data.type.pointee, _WIDTH)(ir.Undefined)
+    for lane in map(_INDEX, range(_WIDTH)):
         index = builder.zext(builder.extract_element(indices, lane), _WORD)
         result = builder.insert_element(result, builder.load(builder.gep(first, [index])), lane)
     if dtype == types.float32:
         return result
-    convert = builder.sitofp if getattr(dtype, "signed", False) else builder.uitofp
-    return convert(result, offsets.type)
+    return (builder.sitofp if getattr(dtype, "signed", False) else builder.uitofp)(result, _FLOATS)
 
 
 def _store(builder: Any, dtype: Any, data: Any, start: Any, count: Any, columns: Any) -> None:
@@ -143,8 +131,7 @@ def _store(builder: Any, dtype: Any, data: Any, start: Any, count: Any, columns:
     if dtype == types.boolean:
         rows = builder.zext(rows, ir.VectorType(ir.IntType(8), rows.type.count))
     target = builder.bitcast(target, rows.type.as_pointer())
-    is_full = builder.icmp_signed("==", count, _WORD(parts[0].type.count))
-    with builder.if_else(is_full) as (full, partial):
+    with builder.if_else(builder.icmp_signed("==", count, _WORD(_WIDTH))) as (full, partial):
         with full:
             builder.store(rows, target, _bytes(dtype))
         with partial:
@@ -182,34 +169,28 @@ def _prefetch(builder: Any, dtype: Any, data: Any, index: Any) -> None:
 
 
 def _bits(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _WORD)
+    return builder.zext(builder.bitcast(flags, ir.IntType(_WIDTH)), _WORD)
 
 
-def _forms(width: int, **more: Any) -> dict[int, Any]:
-    """By the `id` of what each replaces."""
-    vector = _Lanes(width)
-    forms = {
-        "WIDTH": width,
-        "broadcast": _function(vector, _lowered(lambda _, spread: spread)),
-        "ramp": _function(vector, lambda *_: vector.machine_type([*map(float, range(width))])),
-        "floor": _function(vector, _builtin("floor")),
-        "absolute": _function(vector, _builtin("fabs")),
-        "square_root": _function(vector, _builtin("sqrt")),
-        "where": _function(vector, _lowered(ir.IRBuilder.select)),
-        "bits_of": _function(types.int64, _lowered(_bits)),
-        "lane_of": _function(types.float32, lambda _, b, __, v: b.extract_element(*v), 1),
-        "gather": _on_array(vector, _gather, 1),
-        "store": _on_array(types.none, _store, 1, 2),
-        "count_ones": _function(types.int64, lambda _, builder, __, v: builder.ctpop(*v), 0),
-        "trailing_zeros": trailing_zeros,
-    }
-    return {id(getattr(lanes, name)): form for name, form in {**forms, **more}.items()}
-
-
-FOR_CPU = _forms(
-    8,
-    copy_values=_on_array(types.none, _copy, 2),
-    prefetch=_on_array(types.none, _prefetch, 1),
-    upcoming=structs.upcoming,
-)
-FOR_CUDA = _forms(1)
+_FORMS = {
+    "WIDTH": _WIDTH,
+    "broadcast": _function(_LANES, _lowered(lambda _, vector: vector)),
+    "ramp": _function(_LANES, lambda *_: _FLOATS([float(lane) for lane in range(_WIDTH)])),
+    "floor": _function(_LANES, _lowered(_builtin("floor"))),
+    "absolute": _function(_LANES, _lowered(_builtin("fabs"))),
+    "square_root": _function(_LANES, _lowered(_builtin("sqrt"))),
+    "where": _function(_LANES, _lowered(ir.IRBuilder.select)),
+    "bits_of": _function(types.int64, _lowered(_bits)),
+    "lane_of": _function(types.float32, lambda _, builder, __, v: builder.extract_element(*v), 1),
+    "gather": _on_array(_LANES, _gather, 1),
+    "store": _on_array(types.none, _store, 1, 2),
+    "copy_values": _on_array(types.none, _copy, 2),
+    "prefetch": _on_array(types.none, _prefetch, 1),
+    "upcoming": structs.upcoming,
+    "count_ones": _function(types.int64, lambda _, builder, __, v: builder.ctpop(*v), 0),
+    "trailing_zeros": trailing_zeros,
+}
+FOR_CPU = {id(getattr(lanes, name)): form for name, form in _FORMS.items()}
+# A GPU keeps the width, and with it the order of every sum.
+_SCALAR_ON_CUDA = [id(f) for f in (lanes.copy_values, lanes.prefetch, lanes.upcoming)]
+FOR_CUDA = {key: form for key, form in FOR_CPU.items() if key not in _SCALAR_ON_CUDA}

@@ -201,7 +201,6 @@ class City:
         low, high = start.new_tensor([[-half_x, -half_y, 0], [half_x, half_y, atlas.tallest]])
         start, end, meets = _clip(start.reshape(1, -1, 3), end.reshape(1, -1, 3), low, high)
         city = torch.zeros(1, dtype=torch.int64, device=device)
-        engine = "torch" if engine == "auto" and device != _CPU else engine
         if (engine := choose_engine(engine, device)) == "torch":
             clear = AtlasSkyline(atlas, city).line_of_sight(start, end)
         elif device != _CPU:

@@ -14,7 +14,7 @@ from vecmarl.envs.urban.cities.grid import past_the_borders
 PASSING, SOUTHWARD = range(2)
 BEHIND = 5e-4  # metres. Rounding must not let a ray that starts on a wall through it
 _WALLS_TO_A_CELL, _WIDEST_CELL, _MOST_CELLS = 3.0, 50.0, 2048
-_SPARE = 16  # entries past the last, which a kernel's lanes may load
+_SPARE = 8  # entries past the last, which a kernel's lanes may load
 _MOST_CELLS_OF_BOXES = 1 << 20
 _CELLS_AT_ONCE = 1 << 19
 

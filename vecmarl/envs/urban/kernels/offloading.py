@@ -7,7 +7,7 @@ import numpy as np
 
 from vecmarl.core.kernels import lanes
 from vecmarl.core.kernels.kernel import Row, Shared
-from vecmarl.core.kernels.lanes import WIDTH, broadcast, minimum, where
+from vecmarl.core.kernels.lanes import WIDTH, broadcast, minimum, total_of, where
 from vecmarl.core.kernels.random import derive, to_uniform
 from vecmarl.envs.urban import computing
 from vecmarl.envs.urban.kernels import senses
@@ -25,7 +25,6 @@ from vecmarl.envs.urban.kernels.vectors import clamp
 from vecmarl.envs.urban.scenarios.offloading import ENERGY_UNIT, Offloading
 
 f32 = np.float32
-_RUN = 8  # users are summed in runs, whose rounding seeded episodes depend on
 
 
 def derived(task: Any) -> dict[str, Any]:
@@ -52,19 +51,14 @@ def reset(config: Shared, row: Row) -> None:
 
 
 def _expect_load(config: Shared, row: Row, expected: np.ndarray) -> None:
-    (n_uavs, n_users), partial = row.los.shape, row.task_system_time  # which is free as yet
+    n_uavs, n_users = row.los.shape
     for uav in range(n_uavs):
-        expected[uav] = partial[uav] = 0
-    for user in range(n_users):
-        watchers = 0
+        expected[uav] = 0
+    for first in range(0, n_users, WIDTH):
+        count = min(WIDTH, n_users - first)
+        part = minimum(1 / senses.watchers_of(row, first, count), 1)
         for uav in range(n_uavs):
-            watchers += row.los[uav, user]
-        part = f32(1) / f32(max(watchers, 1))
-        for uav in range(n_uavs):
-            partial[uav] += part * f32(row.los[uav, user])
-        if user % _RUN == _RUN - 1 or user == n_users - 1:
-            for uav in range(n_uavs):
-                expected[uav], partial[uav] = expected[uav] + partial[uav], 0
+            expected[uav] += total_of(part * sight_of(row, uav, first, count))
     per_user = f32(config.task_arrival_rate / (config.service_rate * config.cores))
     for uav in range(n_uavs):
         expected[uav] = min(expected[uav] * per_user, f32(1))
