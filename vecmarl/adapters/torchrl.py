@@ -1,6 +1,8 @@
 """A vecmarl environment as a batched TorchRL `EnvBase`."""
 
 import warnings
+from collections.abc import Collection
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,23 +28,26 @@ from torchrl.envs import EnvBase
 __all__ = ["to_torchrl"]
 
 Key = tuple[str, ...]
-_CURE = "Play the pool until it has reported such a value, and call to_torchrl then"
+_ROOT_KEYS = {"info", "state", "done", "terminated", "truncated", "next", "collector"}
 
 
-def to_torchrl(env: VectorizedEnvironment) -> EnvBase:
+def to_torchrl(env: VectorizedEnvironment, leave_out: Collection[str] = ()) -> EnvBase:
     """Batch size `[E]`, with the `"_reset"` and `"_step"` masks.
 
     Each group has `observation`, `action`, `reward`, `mask` (who acts) and, where they apply,
     `action_mask` and `info`. The root has `done`, `terminated`, `truncated`, `state` and `info`.
+    `leave_out` names metrics that TorchRL does not get.
     """
-    return _Batched(env)
+    if taken := sorted(_ROOT_KEYS.intersection(env.info.groups)):
+        raise ValueError(f"TorchRL's data has its own {taken[0]!r}: give that group another name")
+    return _Batched(env, {leave_out} if isinstance(leave_out, str) else set(leave_out))
 
 
 class _Batched(EnvBase):
-    def __init__(self, env: VectorizedEnvironment) -> None:
+    def __init__(self, env: VectorizedEnvironment, left_out: set[str]) -> None:
         gate, info, n_envs = gate_of(env), env.info, env.number
         super().__init__(device=info.device, batch_size=torch.Size([n_envs]))
-        self._source, self._gate = env, gate
+        self._source, self._gate, self._left_out = env, gate, left_out
         self.group_map = {group: list(team) for group, team in info.groups.items()}
         self._columns = {
             group: torch.tensor([info.agents.index(agent) for agent in team], device=info.device)
@@ -66,12 +71,17 @@ class _Batched(EnvBase):
             if len(key) > 1 and key[0] == "info" and "info" not in observation:
                 observation["info"] = Composite(shape=(n_envs,), device=info.device)
             observation[key] = _spec_like(value)
-        self._left_out: set[Any] = set()
         self.observation_spec, self.action_spec, self.reward_spec = observation, action, reward
         flag = Categorical(2, (n_envs, 1), info.device, torch.bool)
         flags = {name: flag.clone() for name in ("done", "terminated", "truncated")}
         self.done_spec = Composite(flags, shape=(n_envs,), device=info.device)
         self._terminated = torch.zeros_like(gate.all_rows)
+        self._has_warned = False
+        self._legal: dict[Key, Tensor] = {}
+        for key, legal in self._legal_choices(extras).items():
+            with torch.inference_mode(False):  # later steps write to it
+                self._legal[key] = torch.ones_like(legal)
+            _follow(self.full_action_spec[key], self._legal[key])
 
     def _reset(self, tensordict: Any = None, **choices: Any) -> TensorDict:
         """`reset(seeds=..., options=..., state=...)` reaches `reset_all`."""
@@ -87,6 +97,10 @@ class _Batched(EnvBase):
             self._mask(tensordict, "_step"), action
         )
         self._terminated = absorbing.clone()
+        forbidden = info.get("invalid_action")
+        if forbidden is not None and forbidden.is_cpu and forbidden.any():  # a GPU is not awaited
+            advice = "Give the policy the group's action_mask, or explore with env.rand_action"
+            warnings.warn(f"an agent took a forbidden action. {advice}", stacklevel=1)
         results = self._results(obs, info)
         for group, columns in self._columns.items():
             results[group, "reward"] = reward[:, columns, None]
@@ -153,7 +167,10 @@ class _Batched(EnvBase):
         entries.update(self._by_group("final_observation", info.get("final_obs", {}), seen))
         for path, value in leaves(info.get("global_state", {})):
             entries[("state", *map(str, path))] = self._owned(value)
-        shared, per_agent = split_metrics(info, self._source)
+        shared, per_agent = (
+            {name: value for name, value in metrics.items() if name not in self._left_out}
+            for metrics in split_metrics(info, self._source)
+        )
         for name, value in shared.items():
             entries["info", name] = value.reshape(len(value), *(value.shape[1:] or (1,))).clone()
         for group, columns in self._columns.items():
@@ -172,8 +189,11 @@ class _Batched(EnvBase):
         results = TensorDict(groups, self.batch_size, device=self.device)
         extras = self._extras(info)
         entries = self._by_group("observation", obs, self._source.info.observation_space)
-        self._notice_changes(extras)
-        entries.update({key: extras[key] for key in self._extra_dtypes})
+        self._check_against_specs(extras)
+        for key, legal in self._legal_choices(extras).items():
+            self._legal[key].copy_(legal)
+            self.full_action_spec[key].update_mask(self._legal[key].to(self.device))
+        entries.update(extras)
         terminated, truncated = (
             self._terminated[:, None].clone(),
             info["truncated"][:, None].clone(),
@@ -184,24 +204,33 @@ class _Batched(EnvBase):
             {"done": terminated | truncated, "terminated": terminated, "truncated": truncated}
         )
 
-    def _notice_changes(self, extras: dict[Key, Tensor]) -> None:
+    def _check_against_specs(self, extras: dict[Key, Tensor]) -> None:
         """A pool may report what its survey did not meet, and TorchRL's buffers are fixed."""
         for key, value in extras.items():
-            dtype = self._extra_dtypes.get(key)
-            if dtype is None and key not in self._left_out:
-                self._left_out.add(key)
-                warnings.warn(
-                    f"{key} is left out, as it is not in the specs. {_CURE}", stacklevel=2
+            if self._extra_dtypes.get(key) != value.dtype:
+                raise ValueError(
+                    f"TorchRL's specs are fixed, and have no {key} of {value.dtype}. The pool has "
+                    "now seen it, so call to_torchrl again"
+                    + (f", or pass it leave_out=[{key[-1]!r}]" if "info" in key else "")
                 )
-            elif dtype not in (None, value.dtype):
-                spec = self.observation_spec.clone()
-                spec[key], self._extra_dtypes[key] = _spec_like(value.to(self.device)), value.dtype
-                self.observation_spec = spec
-                message = f"{key} has become {value.dtype}, but older buffers hold {dtype}. {_CURE}"
-                warnings.warn(message, stacklevel=2)
-        if "unbatched" not in self._left_out and reporter_of(self._source).has_unbatched():
-            self._left_out.add("unbatched")
+        if not self._has_warned and reporter_of(self._source).has_unbatched():
+            self._has_warned = True
             warn_of_unbatched("TorchRL")
+
+    def _legal_choices(self, extras: dict[Key, Tensor]) -> dict[Key, Tensor]:
+        """The masks that action specs can hold. Those cannot draw for an agent without a choice."""
+        found = {}
+        for leaf in self._gate.actions.leaves:
+            own = leaf.leaf.group
+            path = [str(part) for part in leaf.leaf.path[own is not None :]]
+            for group in self.group_map if own is None else [own]:
+                key, legal = (group, "action", *path), extras.get((group, "action_mask", *path))
+                if legal is None or legal.shape[-1] != sum(leaf.branches):
+                    continue
+                if isinstance(self.full_action_spec[key], Categorical) and len(leaf.shape) <= 3:
+                    parts = legal.split(leaf.branches, -1)
+                    found[key] = torch.cat([p | ~p.any(-1, keepdim=True) for p in parts], -1)
+        return found
 
     def _owned(self, tensor: Tensor) -> Tensor:
         return tensor if self._gate.copies else tensor.clone()
@@ -221,6 +250,20 @@ def _spec(space: Any, leading: tuple[int, ...], device: torch.device) -> Any:
     if isinstance(space, spaces.MultiBinary):
         return Binary(shape[-1], shape, device, dtype)
     return Bounded(low.expand(shape), high.expand(shape), shape, device, dtype)
+
+
+def _follow(spec: Any, legal: Tensor) -> Any:
+    """Collectors and transforms draw from clones of a spec, so those share its changing mask.
+
+    A subclass would not do, as TorchRL's modules look a spec up by its exact type.
+    """
+    spec.update_mask(legal)
+    spec.clone = partial(_following_clone, spec, legal)
+    return spec
+
+
+def _following_clone(spec: Any, legal: Tensor) -> Any:
+    return _follow(type(spec).clone(spec), legal)
 
 
 def _spec_like(value: Tensor) -> Any:
