@@ -3,15 +3,16 @@
     python examples/epymarl_runner.py EPYMARL --config=qmix --env-config=sc2 \
         with env_args.map_name=3m batch_size_run=32
 
-What follows the checkout's path is EPyMARL's own command line. Of `env_args`, only `map_name` and
-`options`, a dict for `vecmarl.make`, are read, and `name` for another environment than "battle".
-Written against commit cbc38c0 of https://github.com/uoe-agents/epymarl.
+What follows the checkout's path is EPyMARL's own command line, and docs/pymarl.md says what becomes
+of `env_args`. Written against commit cbc38c0 of https://github.com/uoe-agents/epymarl.
 """
 
 import runpy
 import sys
 from collections import Counter, defaultdict
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -22,6 +23,69 @@ from vecmarl.adapters.smac import to_smac
 from vecmarl.wrappers import Flatten
 
 GAMES = ("battle", "smac", "smacv2", "smaclite")
+# The settings of SMAC and SMAClite that the battle has no option for, at the values that it plays.
+FIXED = {
+    "debug": False,
+    "difficulty": "7",
+    "game_version": None,
+    "heuristic_ai": False,
+    "heuristic_rest": False,
+    "move_amount": 2,
+    "obs_all_health": True,
+    "obs_instead_of_state": False,
+    "obs_last_action": False,
+    "obs_own_health": True,
+    "obs_pathing_grid": False,
+    "obs_terrain_height": False,
+    "obs_timestep_number": False,
+    "replay_dir": "",
+    "replay_prefix": "",
+    "reward_death_value": 10,
+    "reward_defeat": 0,
+    "reward_negative_scale": 0.5,
+    "reward_only_positive": True,
+    "reward_scale": True,
+    "reward_scale_rate": 20,
+    "reward_win": 200,
+    "state_timestep_number": False,
+    "step_mul": 8,
+    "use_cpp_rvo2": False,
+}
+# The rest of sc2.yaml. Another task has no use for that file, so it must be left as it is.
+UNUSED = {
+    "map_name": "3m",
+    "continuing_episode": False,
+    "reward_sparse": False,
+    "state_last_action": False,
+}
+OWN_STATS = ("episode_limit", "ep_length", "return", "total_return")
+
+
+def options_of(name: str, env_args: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `make` for `env_args`. A key that would take no effect is refused."""
+    rest = {k: v for k, v in env_args.items() if k not in ("name", "options", "seed")}
+    own, options, played = env_args.get("options", {}), {}, FIXED | UNUSED
+    if name in GAMES and "time_limit" in rest:
+        options["episode_limit"] = rest.pop("time_limit")
+    if name == "battle":
+        is_sparse = rest.pop("reward_sparse", False)
+        dense = "clipped" if own.get("reward") == "clipped" else "smac"
+        options["reward"] = "sparse" if is_sparse else dense
+        options["map_name"] = rest.pop("map_name")
+        options["continuing_episode"] = rest.pop("continuing_episode", False)
+        rest.pop("state_last_action", None)  # the runner cuts them from the state
+        played = FIXED | {"reward_scale": not is_sparse}
+    elif name in GAMES:  # the real ones check their own options
+        options, rest = options | rest, {}
+    for key, value in rest.items():
+        if key not in played:
+            raise ValueError(f"env_args.{key} means nothing to {name}: use env_args.options")
+        if value != played[key] and str(value) != played[key]:  # Sacred reads "7" as 7
+            raise ValueError(f"{name} cannot play env_args.{key}={value}: set it to {played[key]}")
+    for key in own.keys() & options.keys():
+        if own[key] != options[key]:
+            raise ValueError(f"env_args.options.{key} differs from env_args' own {options[key]!r}")
+    return options | own
 
 
 class BatchRunner:
@@ -29,13 +93,21 @@ class BatchRunner:
 
     def __init__(self, args: Any, logger: Any) -> None:
         self.args, self.logger, self.batch_size = args, logger, args.batch_size_run
-        given = args.env_args
-        name, options = given.get("name", "battle"), dict(given.get("options", {}))
-        if name in GAMES:
-            options.setdefault("map_name", given["map_name"])
+        if args.env == "gymma":
+            raise ValueError("this runner has no gymma: use --env-config=sc2, and env_args.name")
+        given, name = args.env_args, args.env_args.get("name", "battle")
+        options = options_of(name, given)
         env = vecmarl.make(name, self.batch_size, given["seed"], copy=False, **options)
         self.env = env if isinstance(env.info.observation_space, spaces.Box) else Flatten(env)
-        self.env_info = to_smac(self.env).get_env_info()
+        self.env_info = sizes = to_smac(self.env).get_env_info()
+        # The last actions end the battle's state.
+        if name == "battle" and not given.get("state_last_action", True):
+            sizes["state_shape"] -= sizes["n_agents"] * sizes["n_actions"]
+        # In a game every agent already holds the team's reward.
+        how = "mean" if name in GAMES else args.reward_scalarisation
+        if how not in ("sum", "mean"):
+            raise ValueError(f"reward_scalarisation must be sum or mean, not {how}")
+        self.scalarise = getattr(torch, how)
         self.t_env, self.log_train_stats_t = 0, -args.runner_log_interval
         self.returns: Any = defaultdict(list)  # by whether they are a test's
         self.totals: Any = defaultdict(Counter)
@@ -77,7 +149,7 @@ class BatchRunner:
         for step in range(steps):
             # A row that has just ended still stores its last state, and an action for it.
             legal = info.get("action_mask", anything)
-            state = info.get("global_state", obs).flatten(1)
+            state = info.get("global_state", obs).flatten(1)[:, : self.env_info["state_shape"]]
             store(step, shown, True, obs=obs, state=state, avail_actions=legal)
             rows = shown.nonzero()[:, 0].to(batch.device)
             action = torch.zeros(obs.shape[:2], dtype=torch.int64, device=batch.device)
@@ -87,7 +159,7 @@ class BatchRunner:
                 break
             obs, reward, absorbing, info = env.step_all(running, action)
             if self.args.common_reward:
-                reward = reward.mean(1, keepdim=True)
+                reward = self.scalarise(reward, 1, keepdim=True)
             store(step, running, reward=reward, terminated=absorbing[:, None])
             if test_mode and self.args.render:
                 env.render()
@@ -102,6 +174,8 @@ class BatchRunner:
         returns, totals = self.returns[test_mode], self.totals[test_mode]
         returns += batch["reward"].sum((1, 2)).tolist()
         numbers = {k: v for k, v in info.items() if torch.is_tensor(v) and v.ndim == 1}
+        if taken := numbers.keys() & OWN_STATS:
+            raise ValueError(f"EPyMARL logs its own {taken.pop()!r}: rename that metric")
         numbers["episode_limit"] = numbers.pop("truncated")
         totals.update({name: float(v.sum()) for name, v in numbers.items()}, ep_length=length)
         waited = self.t_env - self.log_train_stats_t >= self.args.runner_log_interval
@@ -127,16 +201,38 @@ def install(checkout: str | Path) -> Path:
     if not main.is_file():
         raise SystemExit(f"{checkout} is no checkout of EPyMARL: it has no src/main.py")
     sys.path.insert(0, str(main.parent))
+    if find_spec("smaclite") is None:  # EPyMARL imports it, though only its own runners use it
+        sys.modules["smaclite"] = ModuleType("smaclite")
     import runners
 
     runners.REGISTRY.update(dict.fromkeys([*runners.REGISTRY, "vecmarl"], BatchRunner))
     return main
 
 
+def record_name(config: Any, command_name: str, logger: Any) -> dict[str, Any]:
+    """Or the record would say that StarCraft was played."""
+    return {"env_args": {"name": config["env_args"].get("name", "battle")}}
+
+
+def prepare_sacred() -> None:
+    """Lets new keys into `env_args`, for `options_of` to judge. `--force` would hide all typos."""
+    try:
+        import sacred
+    except ModuleNotFoundError as error:  # Sacred needs pkg_resources, which setuptools has dropped
+        raise SystemExit(f"{error}. Run: pip install sacred pyyaml 'setuptools<81'") from None
+
+    class Experiment(sacred.Experiment):
+        def run_commandline(self, argv: list[str]) -> Any:
+            self.capture(lambda env_args: None)
+            self.config_hook(record_name)
+            return super().run_commandline(argv)
+
+    sacred.Experiment = Experiment
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
         raise SystemExit(__doc__)
     sys.argv[:2] = [str(install(sys.argv[1]))]
-    if any(word.startswith(("env_args.name", "env_args.options")) for word in sys.argv):
-        sys.argv.append("--force")  # or Sacred refuses keys that no file of EPyMARL's has
+    prepare_sacred()
     runpy.run_path(sys.argv[0], run_name="__main__")

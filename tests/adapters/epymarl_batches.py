@@ -14,7 +14,7 @@ import envs  # noqa: E402
 from components.transforms import OneHot  # noqa: E402
 from runners.episode_runner import EpisodeRunner  # noqa: E402
 
-OPTIONS = {"map_name": "terran_5_vs_5", "episode_limit": 30}
+OPTIONS = {"map_name": "terran_5_vs_5", "episode_limit": 30, "continuing_episode": True}
 
 
 class FiveResults:
@@ -65,11 +65,18 @@ def run(kind, batch_size, **env_args):
 
 
 envs.REGISTRY["ours"] = FiveResults
-ours, steps, logged = run(epymarl_runner.BatchRunner, 16, seed=0, map_name="3m", options=OPTIONS)
+ENV_ARGS = {"seed": 0, "map_name": "terran_5_vs_5", "time_limit": 30, "continuing_episode": True}
+ours, steps, logged = run(epymarl_runner.BatchRunner, 16, **ENV_ARGS)
 theirs = [run(EpisodeRunner, 1, row=row) for row in range(16)]
 for name, values in ours.items():
     torch.testing.assert_close(values, torch.cat([data[name] for data, *_ in theirs]), msg=name)
 assert steps == sum(count for _, count, _ in theirs) and 0 < ours["terminated"].sum() < 16
 for name in ("return_mean", "ep_length_mean", "battle_won_mean", "episode_limit_mean"):
     assert abs(logged[name] - sum(each.get(name, 0) for *_, each in theirs) / 16) < 1e-4, name
+
+others = {"continuing_episode": False, "state_last_action": False, "reward_sparse": True}
+other, *_ = run(epymarl_runner.BatchRunner, 16, **ENV_ARGS | others)
+assert torch.equal(other["state"], ours["state"][..., : -5 * 11])
+assert ours["state"][:, 1, -5 * 11 :].sum(1).tolist() == [5] * 16  # one last action for each ally
+assert other["terminated"].sum() == 16 and set(other["reward"].unique().tolist()) <= {-1, 0, 1}
 print("equal")

@@ -9,10 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from epymarl_runner import options_of
+from gymnasium.wrappers import TimeLimit
 
 import vecmarl
 from tests.adapters.sources import cartpoles
 from tests.helpers import ROOT
+from tests.pool.scripted import Scripted
 from vecmarl.adapters.smac import to_smac
 from vecmarl.wrappers import Flatten
 
@@ -81,6 +84,40 @@ def test_what_it_cannot_take_is_named():
         env.get_obs()
     with pytest.raises(ValueError, match=r"actions must have shape \(5,\)"):
         env.step([1, 1])
+    env.reset()
+    with pytest.raises(ValueError, match="agent 4 cannot take action 6"):
+        env.step([1, 1, 1, 1, 6])
+    pool = vecmarl.Pool(lambda: TimeLimit(Scripted(info={"episode_limit": 9}), 5), 1, 0)
+    with pool, pytest.raises(ValueError, match="rename that metric"):
+        play_as_smacs_readme(to_smac(pool), min)
+
+
+def test_env_args_become_the_environments_options():
+    given = {"map_name": "8m", "difficulty": 7, "time_limit": 40, "options": {"frame_size": 128}}
+    assert options_of("battle", given | {"reward_sparse": True, "reward_scale": False}) == {
+        "map_name": "8m",
+        "episode_limit": 40,
+        "reward": "sparse",
+        "continuing_episode": False,
+        "frame_size": 128,
+    }
+    real = {"map_name": "8m", "step_mul": 4, "state_last_action": False}
+    assert options_of("smac", real | {"seed": 3}) == real
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "message"),
+    [
+        ("battle", {"step_mul": 4}, "step_mul=4: set it to 8"),
+        ("battle", {"reward_sparse": True, "reward_scale": True}, "reward_scale=True"),
+        ("battle", {"reward_spares": True}, "reward_spares means nothing"),
+        ("battle", {"options": {"continuing_episode": True}}, "options.continuing_episode"),
+        ("rideshare", {"reward_sparse": True}, "reward_sparse=True"),
+    ],
+)
+def test_env_args_that_would_take_no_effect_are_refused(name, given, message):
+    with pytest.raises(ValueError, match=message):
+        options_of(name, {"map_name": "3m", **given})
 
 
 @pytest.fixture
@@ -98,23 +135,51 @@ def test_the_runner_fills_a_batch_as_epymarls_own_does(epymarl, tmp_path):
     assert "equal" in subprocess.check_output(command, cwd=ROOT, env=variables, text=True)
 
 
-def test_epymarl_trains_qmix_on_a_whole_batch(epymarl, tmp_path):
-    command = [epymarl, ROOT / "examples" / "epymarl_runner.py", tmp_path, "--config=qmix"]
-    command += ["--env-config=sc2", "with", "env_args.map_name=3m", "batch_size_run=8", "seed=0"]
-    command += ["t_max=200000", "test_interval=25000", "lr=0.002", "standardise_rewards=False"]
-    command += ["target_update_interval_or_tau=100"]
-    subprocess.run(command, check=True, cwd=tmp_path)
-    (path,) = tmp_path.glob("results/sacred/qmix/3m/*/metrics.json")
-    logged = {name: each["values"] for name, each in json.loads(path.read_text()).items()}
+@pytest.fixture
+def qmix(epymarl, tmp_path):
+    """Runs the manual's command with more settings, and gives what it wrote to stderr."""
+
+    def run(*settings, config="sc2"):
+        command = [epymarl, ROOT / "examples" / "epymarl_runner.py", tmp_path, "--config=qmix"]
+        command += [f"--env-config={config}", "with", "batch_size_run=8", "seed=0", *settings]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+
+    return run
+
+
+def recorded(folder, name):
+    (path,) = folder.glob(f"results/sacred/qmix/*/*/{name}.json")
+    return json.loads(path.read_text())
+
+
+def test_epymarl_trains_qmix_on_a_whole_batch(qmix, tmp_path):
+    settings = ["t_max=200000", "test_interval=25000", "lr=0.002", "standardise_rewards=False"]
+    assert "Completed" in qmix(*settings, "target_update_interval_or_tau=100")
+    logged = {name: each["values"] for name, each in recorded(tmp_path, "metrics").items()}
     assert logged["test_return_mean"][-1] > 3 * logged["return_mean"][0]
     assert {"test_battle_won_mean", "ep_length_mean", "epsilon", "loss"} <= logged.keys()
+    assert recorded(tmp_path, "config")["env_args"]["name"] == "battle"
+    assert recorded(tmp_path, "run")["experiment"]["mainfile"] == "main.py"
 
 
-def test_epymarl_takes_another_environment_and_its_options(epymarl, tmp_path):
-    command = [epymarl, ROOT / "examples" / "epymarl_runner.py", tmp_path, "--config=qmix"]
-    command += ["--env-config=sc2", "with", "env_args.name=rideshare", "batch_size_run=32"]
-    subprocess.run(
-        [*command, 'env_args.options={"max_steps":7}', "t_max=500"], check=True, cwd=tmp_path
-    )
-    (path,) = tmp_path.glob("results/sacred/qmix/*/*/metrics.json")
-    assert json.loads(path.read_text())["ep_length_mean"]["values"] == [7]
+@pytest.mark.parametrize(("config", "name"), [("sc2v2", "terran_5_vs_5"), ("smaclite", "2s3z")])
+def test_epymarls_other_games_are_played_to_their_time_limit(qmix, tmp_path, config, name):
+    qmix(f"env_args.map_name={name}", "env_args.time_limit=3", "t_max=10", config=config)
+    assert recorded(tmp_path, "metrics")["ep_length_mean"]["values"] == [3]
+
+
+def test_epymarl_takes_another_environment_and_sums_or_averages_its_rewards(qmix, tmp_path):
+    returns = []
+    for how in ("sum", "mean"):
+        settings = ["env_args.name=rideshare", 'env_args.options={"max_steps":7}', "t_max=10"]
+        qmix(*settings, f"reward_scalarisation={how}")
+        logged = recorded(tmp_path, "metrics")
+        assert logged["ep_length_mean"]["values"] == [7]
+        returns += logged["return_mean"]["values"]
+        shutil.rmtree(tmp_path / "results")
+    assert returns[0] == pytest.approx(4 * returns[1], rel=1e-5) and returns[0]
+
+
+def test_what_epymarl_cannot_run_here_is_named(qmix):
+    assert "has no gymma" in qmix("env_args.key=lbforaging:Foraging-8x8-2p-1f-v3", config="gymma")
+    assert "t_maks" in qmix("env_args.name=rideshare", "t_maks=5", "t_max=10")

@@ -59,6 +59,9 @@ class _Smac:
         gate, row = self._gate, self._gate.default_env
         check_shape("actions", chosen := as_tensor("actions", actions).flatten(), (self.n_agents,))
         action = by_group(gate.actions.tree, gate.to_batch("actions", chosen))
+        for agent, (legal, choice) in enumerate(zip(self._shown("legal"), chosen.tolist())):
+            if legal.any() and choice not in np.flatnonzero(legal):
+                raise ValueError(f"agent {agent} cannot take action {choice}: it is not available")
         obs, reward, absorbing, info = self.env.step_all(gate.default_mask(), action)
         self._see(obs, info)
         shared, _ = split_metrics(info, self.env)
@@ -124,6 +127,8 @@ class _Smac:
         self.env.close()
 
     def _see(self, obs: Tree, info: Info) -> None:
+        if "episode_limit" in info:
+            raise ValueError("PyMARL reads info['episode_limit'] as a time-out: rename that metric")
         legal = map_leaves(lambda leaf: legal_choices(leaf, info)[0], self._gate.actions.tree)
         obs = in_team_order(self._seats, obs)
         state = obs if self.env.info.state_space is None else info["global_state"]
