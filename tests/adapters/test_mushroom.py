@@ -6,9 +6,12 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from mushroom_rl.algorithms.value import SARSA, Rainbow, SARSALambda
 from mushroom_rl.core import Agent, Core, Environment
-from mushroom_rl.policy import Policy
+from mushroom_rl.environments import GridWorld
+from mushroom_rl.policy import EpsGreedy, OrnsteinUhlenbeckPolicy, Policy
 from mushroom_rl.utils.dataset import compute_episodes_length, compute_J
+from mushroom_rl.utils.parameters import Parameter
 from mushroom_rl.utils.preprocessors import StandardizationPreprocessor
 
 import vecmarl
@@ -16,9 +19,12 @@ from tests.adapters import agents
 from tests.adapters.sources import SOURCES, TIME_LIMITED, cartpoles
 from tests.core.test_environment import Teams
 from tests.helpers import play, rows
+from tests.pool.scripted import Scripted
 from tests.walk import Walk
 from vecmarl.adapters.mushroom import VectorCore, shared_info, to_mushroom
 from vecmarl.envs.rideshare import policies
+
+TABULAR = GridWorld(2, 2, (1, 1)).info
 
 
 class Constant(Policy):
@@ -176,6 +182,53 @@ def test_rewards_add_up_between_an_agents_decisions():
     dataset = vector_core(TakesTurns(2, 0)).evaluate(n_episodes=1, quiet=True)
     assert [sample[2] for sample in dataset] == [1, 1, 1, 1, 1, 2, 2, 1]
     assert [i for i, sample in enumerate(dataset) if sample[4]] == [4, 7]
+
+
+def rainbow(info):
+    network = agents.fitted(agents.Network, info.observation_space.shape[0], 3)
+    network.update(n_actions=3, n_features=8, use_cuda=False)
+    sizes = {"batch_size": 8, "target_update_frequency": 5, "initial_replay_size": 8}
+    return Rainbow(info, EpsGreedy(0.0), network, 5, 0, 9, 3, 0.5, 0.5, max_replay_size=99, **sizes)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda _: SARSALambda(TABULAR, EpsGreedy(0.0), 0.1, 0.9), "SARSALambda"),
+        (lambda info: Agent(info, OrnsteinUhlenbeckPolicy(None, 1, 1, 1, np.zeros(1))), "Ornstein"),
+        (rainbow, "Rainbow"),
+    ],
+)
+def test_what_keeps_state_within_an_episode_is_refused(make, name):
+    env = Walk(2, 0)
+    with pytest.raises(ValueError, match=f"{name}.*to_mushroom"):
+        VectorCore(make(shared_info(env)), env)
+
+
+def test_sarsa_draws_the_next_action_for_each_samples_own_state():
+    class Counts(EpsGreedy):
+        draws = 0
+
+        def draw_action(self, state):
+            self.draws += 1
+            return np.array([0])
+
+    env = Walk(2, 0)
+    agent = SARSA(TABULAR, Counts(0.0), Parameter(0.1))
+    agent.add_preprocessor(lambda state: np.array([0]))
+    VectorCore(agent, env).learn(n_steps=2, n_steps_per_fit=1, quiet=True)
+    assert agent.policy.draws == 2 + 2  # to act, and to learn
+
+
+@pytest.mark.parametrize(
+    ("make_core", "name"),
+    [(vector_core, "unbatched"), (vector_core, "dataset"), (stock_core, "dataset")],
+)
+def test_a_metric_with_a_name_that_fit_reserves_is_refused(make_core, name):
+    with vecmarl.Pool(lambda: Scripted(info={name: 1}), 1, 0) as pool:
+        core = make_core(pool)
+        with pytest.raises(ValueError, match=f"'{name}': rename"):
+            core.learn(n_steps=2, n_steps_per_fit=2, quiet=True)
 
 
 def test_preprocessors_see_each_observation_once():

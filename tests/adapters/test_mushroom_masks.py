@@ -5,7 +5,8 @@ import pytest
 import torch
 from gymnasium import spaces
 from mushroom_rl.algorithms.actor_critic import PPO
-from mushroom_rl.algorithms.value import DQN
+from mushroom_rl.algorithms.value import DQN, CategoricalDQN, DuelingDQN, NoisyDQN, QuantileDQN
+from mushroom_rl.algorithms.value.dqn.dueling_dqn import DuelingNetwork
 from mushroom_rl.approximators.parametric import TorchApproximator
 from mushroom_rl.core import Core
 from mushroom_rl.policy import BoltzmannTorchPolicy
@@ -97,6 +98,37 @@ def test_dqn_beats_random_legal_play_on_3m_and_can_be_saved(tmp_path, monkeypatc
 
     ours, chance = (vecmarl.evaluate(env, p, range(64)).returns.mean() for p in (learned, None))
     assert ours > 2 * chance > 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "own"),
+    [
+        (DuelingDQN, {}),
+        (NoisyDQN, {}),
+        (CategoricalDQN, {"n_atoms": 5, "v_min": 0, "v_max": 20}),
+        (QuantileDQN, {"n_quantiles": 5}),
+    ],
+)
+def test_an_agent_that_would_mask_its_features_is_refused(kind, own):
+    info = shared_info(WithMasks(Walk(1, 0)))
+    network = agents.fitted(MaskedNetwork, info.observation_space.shape[0], 3)
+    network.update(n_actions=3, body=agents.Network, n_features=16, use_cuda=False)
+    with pytest.raises(ValueError, match=kind.__name__):
+        kind(info, MaskedEpsGreedy(0.1), network, batch_size=8, target_update_frequency=5, **own)
+
+
+def test_a_dueling_network_can_be_the_body():
+    referee = Referee(vecmarl.make("battle", 4, 0, map_name="3m"))
+    env = WithMasks(referee)
+    info = shared_info(env)
+    network = agents.fitted(MaskedNetwork, info.observation_space.shape[0], 9)
+    network.update(n_actions=9, body=DuelingNetwork, features_network=agents.Network)
+    network.update(n_features=16, avg_advantage=True)
+    agent = DQN(info, MaskedEpsGreedy(0.2), TorchApproximator, network, 8, 5)
+    VectorCore(agent, env).learn(n_steps=900, n_steps_per_fit=60, quiet=True)
+    state = env.reset_all()[0][0].numpy()
+    values, legal = agent.approximator.predict(state), state[:, -9:] == 1
+    assert not referee.forbidden and abs(values[legal]).max() < 100 and values[~legal].max() < -1e8
 
 
 def test_the_policys_odds_are_those_of_its_draws_and_a_bare_state_is_refused():

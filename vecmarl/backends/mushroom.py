@@ -39,11 +39,11 @@ class Mushroom(Backend):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # most have no seed, and use numpy's generator
                 self.env.seed(start.seed)
-        first = self.env.reset(None if start.state is None else np.atleast_1d(start.state))
+        first = self.env.reset(None if start.state is None else self._native(start.state))
         self._report(row, *(first if isinstance(first, tuple) else (first, {})))
 
     def step(self, row: Row) -> tuple[bool, bool]:
-        obs, reward, absorbing, info = self.env.step(np.atleast_1d(row.action[0]()))
+        obs, reward, absorbing, info = self.env.step(self._native(row.action[0]()))
         self._report(row, obs, info)
         row.reward[0] = as_reward(reward)
         self._steps += 1
@@ -54,6 +54,14 @@ class Mushroom(Backend):
 
     def close(self) -> None:
         self.env.stop()
+
+    def _native(self, value: Any) -> Any:
+        array, info = np.atleast_1d(value), self.env.info
+        if getattr(info, "backend", "numpy") != "torch":
+            return array
+        import torch  # a worker loads it only for an environment that has done so
+
+        return torch.as_tensor(array, device=getattr(info, "device", None))
 
     def _report(self, row: Row, obs: Any, info: Any) -> None:
         row.observe[0](np.squeeze(obs) if self._spec.observation.kind == "Discrete" else obs)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from mushroom_rl.algorithms.value import AbstractDQN
 from mushroom_rl.core import Agent
+from mushroom_rl.policy import Policy, TorchPolicy
 from tqdm import tqdm
 
 from vecmarl.adapters.mushroom._masks import MaskedEpsGreedy
@@ -19,6 +20,17 @@ from vecmarl.core.trees import map_leaves
 
 _BARREN_EPISODES = 20
 _PLAIN_DRAWS = Agent.draw_action, AbstractDQN.draw_action
+
+
+def _state_keeper(agent: Any) -> str | None:
+    """What holds traces, correlated noise, an episode's weights or a run of steps, if anything."""
+    if type(agent).episode_start is not Agent.episode_start:
+        return f"{type(agent).__name__}, with its episode_start,"
+    if type(agent.policy).reset not in (Policy.reset, TorchPolicy.reset):
+        return f"{type(agent.policy).__name__}, with its reset,"
+    if getattr(agent, "_n_steps_return", 1) > 1:
+        return f"{type(agent).__name__}, with n_steps_return above 1,"
+    return None
 
 
 class VectorCore:
@@ -38,6 +50,11 @@ class VectorCore:
     ) -> None:
         if IS_VECTORIZED:
             raise ImportError("MushroomRL 2.0 has a vectorized core: give it to_mushroom(env)")
+        if (method := _state_keeper(agent)) is not None:
+            raise ValueError(
+                f"{method} keeps state within an episode, which all of VectorCore's streams would "
+                "share. Use MushroomRL's own Core with to_mushroom(env)"
+            )
         self.agent, self.env = agent, env
         self.callbacks_fit, self.callback_step = list(callbacks_fit or []), callback_step
         self._record_dictionary = dict(record_dictionary or {})
@@ -152,13 +169,13 @@ class VectorCore:
             index = np.zeros(self.env.number, np.int64)
             index[rows] = first_episode + np.arange(len(rows))
             state = map_leaves(lambda column: column[index], starts)
-        self.agent.episode_start()
         self._streams.reset(rows, first_episode, state)
 
     def _fit(self, batch: list[Samples]) -> None:
         dataset, info = as_dataset(batch)
         if dataset:
             self.agent.fit(dataset, **info)
+            self.agent.next_action = None  # SARSA's, which no other stream may take or learn from
             for callback in self.callbacks_fit:
                 callback(dataset)
 
@@ -174,7 +191,6 @@ class VectorCore:
                     torch.as_tensor(states, dtype=torch.float32, device=device)
                 )
             return actions.cpu().numpy()
-        agent.next_action = None  # it was chosen for whichever stream was fitted last
         return np.stack([agent.draw_action(state) for state in states])
 
     def _preprocess(self, states: np.ndarray) -> np.ndarray:

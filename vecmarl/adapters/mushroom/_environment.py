@@ -6,27 +6,24 @@ from typing import Any
 import mushroom_rl.core
 import numpy as np
 import torch
+from torch import Tensor
 
-from vecmarl.adapters._agents import (
-    Seat,
-    as_reported,
-    split_metrics,
-    to_numpy,
-    warn_of_unbatched,
-)
+from vecmarl.adapters._agents import Seat, as_reported, split_metrics, warn_of_unbatched
 from vecmarl.adapters._learner import Learner
 from vecmarl.adapters.mushroom._spaces import (
     IS_VECTORIZED,
     ActionCodec,
     FlatObservations,
+    check_metric_names,
     mushroom_info,
     stacked,
+    to_array,
     warn_of_forbidden,
 )
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, reporter_of
 from vecmarl.core.policies import Policy
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Tree, map_leaves
 
 _Base: Any = (
     mushroom_rl.core.VectorizedEnvironment if IS_VECTORIZED else mushroom_rl.core.Environment
@@ -60,7 +57,8 @@ class _Adapter(_Base):
         self._seats = [Seat(info, self._flat.space, agent) for agent in agents]
         described = mushroom_info(info, [seat.space for seat in self._seats], self._codec)
         super().__init__(described, *([n_envs] if IS_VECTORIZED else []))
-        self._steps, self._ended = np.zeros(n_envs, np.int64), np.zeros(n_envs, bool)
+        self._ended = torch.zeros_like(self._gate.all_rows)
+        self._steps = self._ended.long()
         self._shortened: Any = None
         reporter_of(self._source).start()
 
@@ -83,11 +81,11 @@ class _Adapter(_Base):
         self._shortened = None
         self._source.stop()
 
-    def _reset_rows(self, env_mask: Any, state: Any) -> tuple[np.ndarray, Info]:
+    def _reset_rows(self, env_mask: Any, state: Any) -> tuple[Tensor, Info]:
         mask = self._gate.mask(env_mask)
         obs, info = self._learner.reset(mask, None if state is None else self._batched(state))
-        chosen = mask.cpu().numpy()
-        self._steps[chosen], self._ended[chosen], self._shortened = 0, False, None
+        self._steps, self._ended = self._steps * ~mask, self._ended & ~mask
+        self._shortened = None
         return self._observation(mask, obs), self._metrics(info)
 
     def _batched(self, state: Any) -> Any:
@@ -101,33 +99,31 @@ class _Adapter(_Base):
         return self._gate.to_batch("state", state) if is_one else state
 
     def _step_rows(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
-        asked = self._gate.mask(env_mask).cpu().numpy()
-        moving = asked & ~self._ended
-        mask = self._gate.mask(moving)
-        flat = np.asarray(action.detach().cpu() if torch.is_tensor(action) else action)
+        asked = self._gate.mask(env_mask)
+        moving, flat = asked & ~self._ended, to_array(action)
         if flat.shape[:1] == moving.shape:  # what the other rows hold is never read
-            flat = np.where(moving.reshape(-1, *[1] * (flat.ndim - 1)), flat, 0)
-        obs, *outcome, info = self._learner.step(mask, self._codec.decode(flat, moving.shape))
-        reward, terminated, truncated = to_numpy(self._source, tuple(outcome))
-        self._steps += moving
+            flat = np.where(to_array(moving).reshape(-1, *[1] * (flat.ndim - 1)), flat, 0)
+        action = self._codec.decode(flat, tuple(moving.shape))
+        obs, reward, terminated, truncated, info = self._learner.step(moving, action)
+        self._steps = self._steps + moving
         # Whoever steps on past an ending is told in the only way left.
         absorbing = (terminated & moving) | (asked & self._ended)
-        self._ended |= moving & (terminated | truncated)
+        self._ended = self._ended | (moving & (terminated | truncated))
         cut = moving & truncated & (self._steps < self._mdp_info.horizon)
         self._shortened = None
         if cut.any():
             self._shortened = copy.copy(self._mdp_info)
-            self._shortened.horizon = np.where(cut, 1, self._mdp_info.horizon)
+            self._shortened.horizon = torch.where(cut, 1, self._mdp_info.horizon)
         metrics = self._metrics(info)
         if "invalid_action" in metrics and metrics["invalid_action"][moving].any():
             warn_of_forbidden()
-        return self._observation(mask, obs), reward.astype(float), absorbing, metrics
+        return self._observation(moving, obs), reward.clone(), absorbing, metrics
 
     def reset(self, state: Any = None) -> Any:
         return self._default_row(self._reset_rows(self._gate.default_mask(), state))
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, Info]:
-        row = np.asarray(action.detach().cpu() if torch.is_tensor(action) else action)
+    def step(self, action: Any) -> tuple[Any, float, bool, Info]:
+        row = to_array(action)
         batch = np.broadcast_to(row, (self._source.number, *row.shape))
         results = self._step_rows(self._gate.default_mask(), batch)
         obs, reward, absorbing, info = self._default_row(results)
@@ -136,22 +132,25 @@ class _Adapter(_Base):
         return obs, float(reward), bool(absorbing), info
 
     def _default_row(self, results: tuple[Any, ...]) -> Any:
-        *arrays, info = results
         row = self._gate.default_env
-        own = {name: values[row] for name, values in info.items()}
+        *values, own = map_leaves(
+            lambda batch: batch[row].clone() if IS_VECTORIZED else to_array(batch)[row].copy(),
+            results,
+        )
         for report in reporter_of(self._source).reports([row]):
             own = as_reported(own, report, self._source.info, self._learner.agent)
-        return *[array[row].copy() for array in arrays], own
+        check_metric_names(own)
+        return *values, own
 
-    def _observation(self, mask: torch.Tensor, obs: Tree) -> np.ndarray:
+    def _observation(self, mask: Tensor, obs: Tree) -> Tensor:
         flat = self._flat.of_latest(mask, obs)
-        return torch.cat([seat.pick(flat) for seat in self._seats], 1).cpu().numpy()
+        return torch.cat([seat.pick(flat) for seat in self._seats], 1)
 
     def _metrics(self, info: Info) -> Info:
         shared, per_agent = split_metrics(info, self._source)
         if self._learner.agent is not None:
             per_agent = {k: v[:, self._seats[0].column] for k, v in per_agent.items()}
-        return to_numpy(self._source, {**shared, **per_agent})
+        return {name: values.clone() for name, values in (shared | per_agent).items()}
 
 
 class _Single(_Adapter):
@@ -160,7 +159,7 @@ class _Single(_Adapter):
 
 
 class _Vectorized(_Adapter):
-    def reset_all(self, env_mask: Any, state: Any = None) -> tuple[np.ndarray, Info]:
+    def reset_all(self, env_mask: Any, state: Any = None) -> tuple[Tensor, Info]:
         return self._reset_rows(env_mask, state)
 
     def step_all(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
@@ -170,14 +169,7 @@ class _Vectorized(_Adapter):
         return results
 
     def render_all(self, env_mask: Any, record: bool = False) -> np.ndarray | None:
-        """The core looks frames up by environment, so masked-out rows get black ones."""
-        mask = self._gate.mask(env_mask)
-        frames = self._source.render_all(mask, record)
-        if frames is None:
-            return None
-        everyone = np.zeros((len(mask), *frames.shape[1:]), np.uint8)
-        everyone[mask.cpu().numpy()] = frames
-        return everyone
+        return self._source.render_all(env_mask, record)
 
     def set_default_env(self, id: int) -> None:
         self._source.set_default_env(id)

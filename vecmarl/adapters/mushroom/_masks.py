@@ -10,7 +10,7 @@ from mushroom_rl.policy import EpsGreedy
 from torch import Tensor
 
 from vecmarl.adapters._agents import choice_counts, legal_choices
-from vecmarl.adapters.mushroom._spaces import FlatObservations
+from vecmarl.adapters.mushroom._spaces import FlatObservations, to_array
 from vecmarl.core import fields
 from vecmarl.core.engine import Info, State
 from vecmarl.core.environment import VectorizedEnvironment, gate_of
@@ -90,6 +90,12 @@ class MaskedNetwork(torch.nn.Module):
     def __init__(self, input_shape: Any, output_shape: Any, body: type, **keywords: Any) -> None:
         super().__init__()
         self.n_actions = int(output_shape[0])
+        if keywords.get("n_features") == self.n_actions:  # the only sign that such agents give
+            raise ValueError(
+                "MaskedNetwork must give the actions' values, but DuelingDQN, CategoricalDQN, "
+                "QuantileDQN, NoisyDQN and Rainbow ask it for n_features features. Use DQN or "
+                "DoubleDQN, with an n_features that differs from the number of actions"
+            )
         self.body = body((input_shape[-1] - self.n_actions,), output_shape, **keywords)
 
     def forward(self, state: Tensor, action: Tensor | None = None) -> Tensor:
@@ -110,8 +116,13 @@ class MaskedEpsGreedy(EpsGreedy):
         odds[best[0]] += 1 - epsilon
         return odds if action is None else odds[int(np.ravel(action)[0])]
 
-    def draw_action(self, state: np.ndarray) -> np.ndarray:
-        return self.draw_actions(np.asarray(state)[None])[0]
+    def draw_action(self, state: Any, *policy_state: Any) -> Any:
+        """2.0 may give a batch, tensors, and a policy state that it wants back."""
+        action: Any = self.draw_actions(state.reshape(-1, state.shape[-1]))
+        action = action.reshape(*state.shape[:-1], 1)
+        if isinstance(state, Tensor):
+            action = torch.as_tensor(action, device=state.device)
+        return (action, *policy_state) if policy_state else action
 
     def draw_actions(self, states: np.ndarray) -> np.ndarray:
         """`[N, 1]` for `[N, D]`, with one pass of the network."""
@@ -122,6 +133,6 @@ class MaskedEpsGreedy(EpsGreedy):
 
     def _choices(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = self._approximator.predict(states, **self._predict_params)
-        values = np.reshape(values, (len(states), -1))
-        legal = _legal(states, values.shape[1])
+        values = to_array(values).reshape(len(states), -1)
+        legal = _legal(to_array(states), values.shape[1])
         return legal, np.where(legal, values, -np.inf).argmax(1)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -37,7 +37,16 @@ def _joined_bounds(parts: list[spaces.Space]) -> list[np.ndarray]:
 def mushroom_info(info: MDPInfo, boxes: list[spaces.Space], actions: "ActionCodec") -> Any:
     """The `MDPInfo` of a learner that sees all of `boxes`."""
     seen = _native_spaces().Box(*_joined_bounds(boxes))
-    return mushroom_rl.core.MDPInfo(seen, actions.space, info.gamma, info.horizon, info.dt)
+    described = mushroom_rl.core.MDPInfo(seen, actions.space, info.gamma, info.horizon, info.dt)
+    if IS_VECTORIZED:
+        described.backend, described.device = "torch", str(info.device)
+    return described
+
+
+def check_metric_names(names: Iterable[str], *others: str) -> None:
+    """1.10 passes metrics to `agent.fit` as keywords."""
+    if taken := {"self", "dataset", *others}.intersection(names):
+        raise ValueError(f"MushroomRL's fit gets its own {taken.pop()!r}: rename that metric")
 
 
 def warn_of_forbidden() -> None:
@@ -45,15 +54,17 @@ def warn_of_forbidden() -> None:
     warnings.warn(f"the agent took a forbidden action, which is a no-op. {advice}", stacklevel=1)
 
 
+def to_array(values: Any) -> np.ndarray:
+    return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+
+
 def stacked(states: Any) -> Any:
     """Initial states as an array, or as a snapshot if they are one or a list of its rows."""
     if isinstance(states, Mapping):
         return dict(states)
-    if isinstance(states, Tensor):
-        return states.numpy(force=True)
     if isinstance(states, (list, tuple)) and states and isinstance(states[0], Mapping):
         return {key: as_tensor("initial_states", [row[key] for row in states]) for key in states[0]}
-    return np.asarray(states)
+    return to_array(states)
 
 
 class FlatObservations:

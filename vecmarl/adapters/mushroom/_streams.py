@@ -10,6 +10,7 @@ from vecmarl.adapters._agents import by_group, in_team_order, shared_space, spli
 from vecmarl.adapters.mushroom._spaces import (
     ActionCodec,
     FlatObservations,
+    check_metric_names,
     mushroom_info,
     warn_of_forbidden,
 )
@@ -76,6 +77,7 @@ class Streams:
         seen = self._array(self.flat.of_latest(mask, obs))
         final = self._array(self.flat.of_any(info["final_obs"])) if "final_obs" in info else None
         shared, per_agent = split_metrics(info, self.env)
+        check_metric_names([*shared, *per_agent], "unbatched")
         flags = {name: info[name] for name in ("agent_mask", "truncated")}
         (reward, absorbing), flags, shared, per_agent = to_numpy(
             self.env, (tuple(outcome), flags, shared, per_agent)
