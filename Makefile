@@ -12,7 +12,7 @@ demo: .venv/.package
 test: .venv/.dev .venv-numpy1/.ready .venv-unity028/.ready .venv-unity110/.ready
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-slow: .venv/.dev
+slow: .venv/.dev .venv-pandas2/.ready
 	$(BIN)/pytest -m slow --timeout 3000
 
 # Its own environment, since .venv may hold a torch for the CPU alone.
@@ -42,6 +42,11 @@ lint: .venv/.dev
 .venv-gpu/.ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable '.[cuda,geo]' pytest pytest-timeout
+	touch $@
+
+# Laid over .venv, so that the readers' tests run under pandas 2 as well as 3.
+.venv-pandas2/.ready: .venv/.dev
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $(@D) 'pandas<3' pytz
 	touch $@
 
 # Other interpreters for the pool's workers. Where one cannot be made, its tests skip.

@@ -1,19 +1,17 @@
-"""What the readers of real data share. The `geo` extra's libraries parse the files."""
+"""What the readers of maps and tables share."""
 
 import logging
 import os
 import re
-import warnings
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vecmarl.core.errors import check_number, import_extra
+from vecmarl.core.errors import check_number
 
-LONGITUDE_LATITUDE = "EPSG:4326"
-_MAX_MAP_BYTES = 2 << 30
 _log = logging.getLogger("vecmarl")
 
 
@@ -40,12 +38,8 @@ class Account:
     def log(self, outcome: str) -> None:
         lists = {"Dropped": self._dropped, "Assumed": self._assumed}
         told = [f"{verb} {'; '.join(parts)}" for verb, parts in lists.items() if parts]
-        _log.log(
-            logging.WARNING if told else logging.INFO,
-            "%s: %s",
-            self.name,
-            ". ".join([outcome, *told]),
-        )
+        level = logging.WARNING if told else logging.INFO
+        _log.log(level, "%s: %s", self.name, ". ".join([outcome, *told]))
 
 
 def plain(name: Any) -> str:
@@ -72,16 +66,43 @@ def flat_table(table: Any) -> Any:
     return (table.reset_index(named) if named else table).reset_index(drop=True)
 
 
-def local_file(source: Any, most_bytes: int, otherwise: str) -> Path:
+def as_text(values: Any) -> Any:
+    """With "" for what is missing, which pandas 2 and 3 each spell in their own way."""
+    return values.astype("string").fillna("").astype(str).str.strip()
+
+
+def local_path(source: Any, most_bytes: int) -> Path:
     """Never an address, which the libraries would download."""
     if not isinstance(source, (str, os.PathLike)):
-        raise TypeError(f"expected a path or {otherwise}, got {source!r:.80}")
+        raise TypeError(f"expected a path or a GeoDataFrame or data frame, got {source!r:.80}")
     path = Path(source).expanduser().absolute()
-    if path.stat().st_size > most_bytes:
-        raise ValueError(
-            f"{source} is larger than the limit of {most_bytes >> 30} GiB: take a part"
-        )
+    if sum(file.stat().st_size for file in (path, *path.rglob("*"))) > most_bytes:
+        raise ValueError(f"{source} is larger than the limit of {most_bytes >> 20:,} MiB")
     return path
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".geoparquet", ".pq") or any(path.rglob("*.parquet"))
+
+
+def files_in(path: Path, *suffixes: str) -> list[Any]:
+    """A zip's files, or else the path. GDAL and pandas both balk at the copies that a Mac adds."""
+    if path.suffix.lower() != ".zip":
+        return [path]
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+    return [zipfile.Path(path, name) for name in names if name.lower().endswith(suffixes)] or [path]
+
+
+def lines_of(file: Path | zipfile.Path) -> Iterator[str]:
+    """Only ASCII matters to the readers, so a note in another encoding may be garbled."""
+    from pandas.io.common import get_handle
+
+    source = file if isinstance(file, Path) else file.open("rb")
+    with get_handle(
+        source, "r", encoding="utf-8-sig", compression="infer", errors="replace"
+    ) as opened:
+        yield from iter(opened.handle.readline, "")
 
 
 def check_place(name: str, longitude: Any, latitude: Any) -> tuple[float, float]:
@@ -89,64 +110,3 @@ def check_place(name: str, longitude: Any, latitude: Any) -> tuple[float, float]
         check_number(f"the longitude of {name}", longitude, -180, 180),
         check_number(f"the latitude of {name}", latitude, -90, 90),
     )
-
-
-def read_shapes(source: Any, account: Account) -> Any:
-    """A GeoDataFrame that has a coordinate system, and a shape in every row."""
-    geopandas = import_extra("geopandas", "geo")
-    if isinstance(source, geopandas.GeoSeries):
-        source = geopandas.GeoDataFrame(geometry=source)
-    if not isinstance(source, geopandas.GeoDataFrame):
-        source = _read(geopandas, local_file(source, _MAX_MAP_BYTES, "a GeoDataFrame"), account)
-    if getattr(source, "active_geometry_name", None) is None or source.empty:
-        raise ValueError(f"{account.name} holds no shapes")
-    source = flat_table(source)
-    source = account.drop(source, source.geometry.isna() | source.is_empty, "with no shape")
-    places = source.get_coordinates()
-    are_broken = source.index.isin(places.index[~np.isfinite(places).all(axis=1)])
-    source = account.drop(source, are_broken, "with a coordinate that is no number")
-    west, south, east, north = source.total_bounds
-    are_degrees = max(-west, east) <= 180 and max(-south, north) <= 90
-    if not are_degrees and (source.crs is None or source.crs.is_geographic):
-        raise ValueError(
-            f"{account.name} has coordinates such as {east:.0f}, {north:.0f}, which are not "
-            "degrees, and does not name their system. Keep a shapefile's .prj beside it, or "
-            "pass geopandas.read_file(path).set_crs(SYSTEM, allow_override=True)"
-        )
-    if source.crs is None:
-        account.assume("longitude and latitude, as no coordinate system is named")
-        source = source.set_crs(LONGITUDE_LATITUDE)
-    return source
-
-
-def _read(geopandas: Any, path: Path, account: Account) -> Any:
-    suffix = path.suffix.lower()
-    try:
-        if suffix in (".parquet", ".geoparquet"):
-            return geopandas.read_parquet(path)
-        options = {"GEOM_POSSIBLE_NAMES": "*geom*"} if suffix == ".csv" else {}
-        layer = _choose_layer(geopandas.list_layers(path), account)
-        with warnings.catch_warnings(record=True) as remarks:
-            warnings.simplefilter("always", RuntimeWarning)
-            table = geopandas.read_file(path, layer=layer, on_invalid="fix", **options)
-    except (RuntimeError, ValueError) as error:
-        cause = str(error).partition("; It might help")[0]
-        raise ValueError(f"{account.name} cannot be read as a map: {cause}") from error
-    if faults := [
-        str(r.message).partition(". ")[0] for r in remarks if r.category is RuntimeWarning
-    ]:
-        account.assume(f"GDAL's reading of {len(faults):,} faults, such as {faults[0][:80]!r}")
-    return table
-
-
-def _choose_layer(layers: Any, account: Account) -> Any:
-    if len(layers) < 2:
-        return None
-    areas = layers[layers["geometry_type"].str.contains("Polygon|Unknown", na=False)]
-    named = areas[areas["name"].str.contains("building", case=False)]
-    if len(chosen := named if len(named) else areas) != 1:
-        raise ValueError(
-            f"it has the layers {listed(layers['name'])}. Pass geopandas.read_file(path, layer=...)"
-        )
-    account.assume(f"the layer {chosen['name'].item()!r}")
-    return chosen["name"].item()

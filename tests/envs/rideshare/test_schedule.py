@@ -1,10 +1,12 @@
+import gzip
+
 import numpy as np
 import pytest
 import torch
 
 import vecmarl
 from tests.helpers import assert_same, play
-from vecmarl.envs.rideshare import policies, schedule_file
+from vecmarl.envs.rideshare import policies, schedule
 
 ROWS = [[0, -1, 1, 2, 3, 4, 5], [2, -1, 9, 0, 0, 9, -12], [0, -1, 5, 5, 5, 5, 1000]]
 HEADER = "time,env,y,x,dest_y,dest_x,fare\n"
@@ -37,12 +39,14 @@ SAVED = {
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "more columns": "".join(f"{i or ''},{line},note,\n" for i, line in enumerate(CLEAN.split())),
     "joined files": CLEAN.replace("-12\n", "-12\n" + HEADER),
+    "joined files with marks": "\ufeff" + CLEAN.replace("-12\n", "-12\n\ufeff" + HEADER),
+    "note of two lines": CLEAN.replace("fare", "fare,note").replace(",5\n", ',5,"a, b\nc"\n'),
     "comment": CLEAN + "# the end\n",
 }
 
 
-def episode(schedule):
-    return play(vecmarl.make("rideshare", 2, 0, schedule=schedule), 8, policies.pooling)
+def episode(source):
+    return play(vecmarl.make("rideshare", 2, 0, schedule=source), 8, policies.pooling)
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -69,13 +73,13 @@ def test_arrays_and_tensors_play_the_same_episode(convert):
         (CLEAN.replace("-12", "1e30"), "row 3, column 'fare'.*too large"),
         (CLEAN.replace("-12", "3000000000"), "row 3, column 'fare'.*limit"),
         (CLEAN.replace("1000", "1.000"), "row 4, column 'fare'.*thousands"),
-        (CLEAN.replace("1000", "1,000"), "row 4, column 8"),
+        (CLEAN.replace("1000", "1,000"), "row 4 has too many cells"),
         (CLEAN.replace("9,0,0,9", "9,0,0,10"), "row 3, column 'dest_x'.*outside the grid"),
-        (CLEAN.replace("fare", "price"), "row 1: the column 'fare' is missing"),
-        (CLEAN.replace("env", "env_id"), "row 1: the column 'env' is missing"),
-        (CLEAN.replace("fare", "fare,x"), "row 1: the column 'x' appears twice"),
+        (CLEAN.replace("fare", "price"), "the column 'fare' is missing"),
+        (CLEAN.replace("env", "env_id"), "the column 'env' is missing"),
+        (CLEAN.replace("fare", "fare,x"), "the column 'x' appears twice"),
         (CLEAN.replace("fare", "fare,note").replace(",5\n", ',5,"open\n'), "quote"),
-        (CLEAN.removeprefix(HEADER), "no header"),
+        (CLEAN.removeprefix(HEADER), "'time' is missing"),
         (CLEAN.encode("utf-16").decode("latin-1"), "UTF-8"),
         ("", "no header"),
     ],
@@ -101,9 +105,21 @@ def test_bad_rows_are_named(rows, message):
         vecmarl.make("rideshare", schedules=[ROWS, rows])
 
 
+@pytest.mark.parametrize("option", ["schedule", "schedules"])
+@pytest.mark.parametrize("value", [torch.tensor(2), np.array(2), 2, [torch.tensor(2)]])
+def test_a_lone_number_is_refused_by_the_name_of_its_option(option, value):
+    with pytest.raises((TypeError, ValueError), match=rf"^{option}(\[0\])? must be"):
+        vecmarl.make("rideshare", **{option: value})
+
+
+def test_a_compressed_file_plays_the_clean_episode(tmp_path):
+    (tmp_path / "day.csv.gz").write_bytes(gzip.compress(SAVED["title"].encode()))
+    assert_same(episode(tmp_path / "day.csv.gz"), episode(ROWS))
+
+
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
 def test_an_oversized_file_is_refused(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(schedule_file, limit, 10)
+    monkeypatch.setattr(schedule, limit, 10)
     (tmp_path / "day.csv").write_text(CLEAN * 40)
     with pytest.raises(ValueError, match="limit"):
         vecmarl.make("rideshare", schedule=tmp_path / "day.csv")

@@ -1,6 +1,7 @@
 """Made-up trips, under the columns and with the faults of the files that cities publish."""
 
 import logging
+import zipfile
 
 import geopandas
 import numpy as np
@@ -45,7 +46,32 @@ def test_a_trip_gets_its_day_step_cells_and_cents():
     assert days == [[[719, -1, 2, 3, 2, 3, 250]], [[31, -1, 0, 0, 22, 16, 755]]]
 
 
+def as_citi_bike_ships(table, path):
+    """In parts, zipped on a Mac."""
+    table = table.set_axis(
+        ["started_at", "start_lng", "start_lat", "end_lng", "end_lat", *table.columns[5:]], axis=1
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        for number in (0, 1):
+            archive.writestr(f"trips/part_{number}.csv", table[number::2].to_csv(index=False))
+            archive.writestr(f"__MACOSX/trips/._part_{number}.csv", b"\0\5")
+
+
+def with_date_and_time_apart(table, path):
+    moment = table.pop("tpep_pickup_datetime")
+    table.assign(**{"Pickup Date": moment.dt.date, "Pickup Time": moment.dt.time}).to_csv(path)
+
+
 SAVED = {
+    "title.csv": lambda table, path: path.write_text("Fare, time\n\n" + table.to_csv()),
+    "sep.csv": lambda table, path: path.write_text("sep=;\n" + table.to_csv(sep=";")),
+    "joined.csv": lambda table, path: path.write_text(table[:9].to_csv() + table[9:].to_csv()),
+    "lng.csv": lambda table, path: path.write_text(table.to_csv().replace("longitude", "lng")),
+    "apart.csv": with_date_and_time_apart,
+    "parts.zip": as_citi_bike_ships,
+    "folder": lambda table, path: table.assign(part=table.index % 2).to_parquet(
+        path, partition_cols=["part"]
+    ),
     "plain.csv": lambda table, path: table.to_csv(path, index=False),
     "shuffled.csv.gz": lambda table, path: table.sample(frac=1, random_state=0).to_csv(path),
     "excel.csv": lambda table, path: table.rename(columns=str.upper).to_csv(
@@ -112,7 +138,9 @@ def test_zone_ids_are_spread_over_their_shapes_whatever_the_order(tmp_path, capl
         (["2015-01-02", "13/01/2015"], "2015-01-02 to 2015-01-13"),
         (["02.01.2015", "13.01.2015"], "2015-01-02 to 2015-01-13"),
         (["01/02/2015", "01/13/2015", "31/31/2015"], "2015-01-02 to 2015-01-13"),
-        (["01/02/2015", "01/03/2015"], "such as 01/02/2015 are month first"),
+        (["01/02/2015", "01/03/2015"], "2015-01-02 to 2015-01-03"),
+        (["9/1/21", "9/30/21"], "2021-09-01 to 2021-09-30"),
+        (["15 Jan 2015", "Jan 16, 2015"], "2015-01-15 to 2015-01-16"),
     ],
 )
 def test_dates_are_read_one_way_round(dates, told, caplog):
@@ -122,11 +150,64 @@ def test_dates_are_read_one_way_round(dates, told, caplog):
     assert told in caplog.text
 
 
-def test_unclear_dates_and_fares_are_refused():
-    with pytest.raises(ValueError, match="both ways round"):
-        from_trips(new_york(2).assign(tpep_pickup_datetime=["1/13/2015 8:00", "13/1/2015 8:00"]))
-    with pytest.raises(ValueError, match="'12,500' may have a thousands separator"):
-        from_trips(new_york(2).assign(fare_amount=["950", "12,500"]))
+@pytest.mark.parametrize(
+    ("dates", "date_format", "told"),
+    [
+        (["15/01/05", "15/01/06"], "%y/%m/%d", "2015-01-05 to 2015-01-06"),
+        (["01.02.2015", "02.01.2015"], "%d/%m/%Y", "2015-01-02 to 2015-02-01"),
+        (["1/13/2015", "13/1/2015"], "%m/%d/%Y", "1 with no readable time"),
+    ],
+)
+def test_unclear_dates_are_refused_until_their_format_is_given(dates, date_format, told, caplog):
+    table = new_york(2).assign(tpep_pickup_datetime=[f"{date} 8:00" for date in dates])
+    with pytest.raises(ValueError, match=f"{dates[0]}.*date_format=.*{date_format}"):
+        from_trips(table)
+    with caplog.at_level(logging.INFO, "vecmarl"):
+        from_trips(table, date_format=date_format)
+    assert told in caplog.text
+
+
+def cents(fares, **options):
+    days = from_trips(new_york(len(fares)).assign(fare_amount=fares), **options)["schedules"]
+    return sorted(np.concatenate(days)[:, 6].tolist())
+
+
+@pytest.mark.parametrize(("fare", "thousands", "fraction"), [("12.500", *",."), ("12,500", *".,")])
+def test_an_unclear_fare_is_refused_until_the_decimal_mark_is_given(fare, thousands, fraction):
+    with pytest.raises(ValueError, match=f"row 1.*'{fare}' may have a thousands.*decimal="):
+        cents(["950", fare])
+    assert cents(["950", fare], decimal=thousands) == [95_000, 1_250_000]
+    assert cents(["950", fare], decimal=fraction) == [1250, 95_000]
+
+
+@pytest.mark.parametrize(
+    "fares", [["$15", "$1,200"], ["15.00", "1,200"], ["15,00 €", "1.200 €"], ["15", "1 200"]]
+)
+def test_a_fare_with_thousands_is_read_where_the_column_settles_it(fares):
+    assert cents(fares) == [1500, 120_000]
+
+
+def test_without_fares_they_follow_the_distance():
+    table = new_york(2).drop(columns=["fare_amount", "total_amount"])
+    table.iloc[:, 1:] = [[-74, 40.7, -74, 40.7], [-74, 40.7, -74, 40.7 + 5 / 111.195]]
+    options = from_trips(table)
+    assert sorted(np.concatenate(options["schedules"])[:, 6]) == [300, 1300]
+    assert_same_options(options, from_trips(table.assign(fare=None)))
+    with pytest.raises(ValueError, match="no column for fare"):
+        from_trips(table.assign(price=7))
+    assert_same_options(options, from_trips(table.assign(price=7), columns={"fare": None}))
+
+
+def test_rounded_times_are_spread_over_their_interval_whatever_the_order():
+    table = new_york(20_000, days=1)
+    table["tpep_pickup_datetime"] = table["tpep_pickup_datetime"].dt.floor("15min")
+    options = from_trips(table, step_seconds=60)
+    (day,) = options["schedules"]
+    quarters, minutes = np.divmod(day[:, 0], 15)
+    assert np.bincount(minutes) == pytest.approx(np.full(15, 20_000 / 15), rel=0.1)
+    given = table.groupby("tpep_pickup_datetime").size()
+    assert np.bincount(quarters).tolist() == given.tolist()
+    assert_same_options(options, from_trips(table[::-1], step_seconds=60))
 
 
 def test_other_columns_can_be_named():
@@ -166,7 +247,9 @@ def test_serving_trips_pays_whether_they_are_few_or_many(count, grain, n_drivers
         ({"step_seconds": 0}, "step_seconds"),
         ({"columns": {"fair": "x"}}, "did you mean 'fare'"),
         ({"columns": {"fare": "x"}}, "no column 'x'"),
-        ({"columns": {"time": "fare_amount"}}, "no value of 'fare_amount' can be read as the time"),
+        ({"columns": {"time": "fare_amount"}}, "no time can be read"),
+        ({"decimal": ";"}, "decimal"),
+        ({"date_format": "dmy"}, "date_format"),
     ],
 )
 def test_bad_arguments_are_refused_with_the_cause(options, message):
@@ -177,10 +260,11 @@ def test_bad_arguments_are_refused_with_the_cause(options, message):
 def test_files_that_cannot_load_are_refused_with_the_cause(tmp_path, monkeypatch):
     text = new_york().to_csv(index=False)
     for name, content, message in (
-        ("title.csv", "Yellow cabs\n" + text, "begin with its header"),
+        ("shifted.csv", text.replace(",99\n", ",1,200\n", 1), "row 2 has too many cells"),
+        ("text.zip", text, "cannot be read as CSV"),
         ("bare.csv", text.partition("\n")[0], "holds no trips"),
-        ("empty.csv", "", "cannot be read as CSV or Parquet"),
-        ("text.parquet", text, "cannot be read as CSV or Parquet"),
+        ("empty.csv", "", "cannot be read as CSV"),
+        ("text.parquet", text, "[Pp]arquet"),
     ):
         (tmp_path / name).write_text(content)
         with pytest.raises(ValueError, match=f"{name}.*{message}"):
@@ -188,8 +272,8 @@ def test_files_that_cannot_load_are_refused_with_the_cause(tmp_path, monkeypatch
     (tmp_path / "trips.csv").write_text(text)
     with pytest.raises(ValueError, match="from_trips"):
         vecmarl.make("rideshare", schedule=tmp_path / "trips.csv")
-    monkeypatch.setattr(trip_table, "MAX_TRIPS", 299)
-    with pytest.raises(ValueError, match="limit of 299 trips"):
+    monkeypatch.setattr(trip_table, "MAX_TRIPS", 150)
+    with pytest.raises(ValueError, match="limit of 150 rows"):
         from_trips(tmp_path / "trips.csv")
 
 
@@ -199,5 +283,7 @@ def test_a_frame_of_schedule_rows_may_leave_out_env():
     for frame in (plain, plain.assign(note="a"), pd.DataFrame([[0, -1, 1, 2, 7, 8, 12]])):
         tasks = vecmarl.make("rideshare", 2, schedule=frame).reset_all()[0]["tasks"]
         assert tasks[:, 0, 0].tolist() == [[1, 2, 7, 8, -100, -100, 12, 0]] * 2
+    with pytest.raises(ValueError, match="'dest_y' is missing"):
+        vecmarl.make("rideshare", schedule=plain.assign(env=0).rename(columns={"Dest Y": "to"}))
     with pytest.raises(ValueError, match="'fare' is missing"):
         vecmarl.make("rideshare", schedule=plain.drop(columns="fare"))

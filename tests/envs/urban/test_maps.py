@@ -1,7 +1,9 @@
 """Map files, written by the real libraries in the forms that their publishers use."""
 
+import gzip
 import json
 import logging
+import zipfile
 
 import geopandas
 import numpy as np
@@ -86,7 +88,7 @@ def test_an_overpass_export_loads_with_one_line_that_counts_all(tmp_path, caplog
 
 @pytest.mark.parametrize(
     ("suffix", "crs"),
-    [(".geojson", 4326), (".gpkg", 3857), (".shp", 32618), (".shp.zip", 2263), (".parquet", 4269)],
+    [(".geojson", 4326), (".gpkg", 3857), (".shp", 32618), (".shp", 2263), (".parquet", 4269)],
 )
 @pytest.mark.filterwarnings("ignore:.*(Column names|laundered)")
 def test_any_format_and_projection_gives_true_metres_and_true_north(suffix, crs, tmp_path):
@@ -114,7 +116,7 @@ def test_the_named_column_comes_first_then_height_then_levels():
 
 def test_tags_that_share_a_column_are_read():
     tags = ['"height"=>"7\'6\\"","a"=>"b"', '"roof:height"=>"1","building:levels"=>"2"']
-    assert roofs(load(frame(building=["yes"] * 2, other_tags=tags)), 2) == pytest.approx([2.286, 6])
+    assert roofs(load(frame(building=["yes"] * 2, other_tags=tags)), 2) == pytest.approx([2.286, 7])
     nested = [{"building": "yes", "height": "11"}, {"natural": "water"}]
     nested += [{"building": "yes", "height": 14}, {"building": "yes", "location": "underground"}]
     assert roofs(load(frame(tags=nested, height=[None] * 4)), 4) == [11, 0, 14, 0]
@@ -147,7 +149,8 @@ def test_a_register_in_feet_is_known_by_its_column_or_its_projection_or_is_told(
         [30.48, 100]
     )
     assert roofs(load(table.to_crs(2263), height="top", height_unit="m"), 1) == [100]
-    assert roofs(load(table), 1) == [9] and "such as 'HEIGHTROOF'" in caplog.text
+    with pytest.raises(ValueError, match="name one of HEIGHTROOF as height= or levels="):
+        load(table)
 
 
 def test_by_default_the_city_holds_all_and_a_file_of_layers_gives_its_buildings(tmp_path):
@@ -168,6 +171,8 @@ def test_by_default_the_city_holds_all_and_a_file_of_layers_gives_its_buildings(
         (None, {"centre": (-75, 40), "size": None}, "give centre"),
         (None, {"size": 50_000}, "size must be in"),
         (None, {"height": "top"}, "no column 'top' among height"),
+        (None, {"levels": "top"}, "no column 'top' among height"),
+        (None, {"height": "num_floors"}, "levels='num_floors'"),
         (None, {"height_unit": "yards"}, "height_unit"),
         (
             lambda t: t.to_crs(2263).set_crs(4326, allow_override=True),
@@ -187,6 +192,131 @@ def test_what_cannot_load_is_refused_with_the_cause(change, options, message):
     table = frame(height=[9])
     with pytest.raises((ValueError, TypeError), match=message):
         load(change(table) if change else table, **options)
+
+
+def nested(*sides, **columns):
+    shapes = [shapely.Polygon(ring(0, 0, side)) for side in sides]
+    return geopandas.GeoDataFrame(columns, geometry=shapes, crs=4326)
+
+
+def profile(city):
+    """The heights 0, 15 and 25 m east of the centre."""
+    return city.heights_at(np.array([0.0, 15, 25]), np.zeros(1))[:, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        {"building": ["yes", None, None], "building:part": [None, "yes", "yes"]},
+        {"has_parts": [True, None, None], "building_id": [None, "a", "a"]},
+        {"type": ["building", "building_part", "building_part"]},
+    ],
+)
+def test_parts_replace_their_outline_where_they_stand(marks):
+    covered = load(nested(60, 59.9, 20, height=[150, 10, 150], **marks))
+    assert profile(covered) == [150, 10, 10]
+    assert covered.line_of_sight([15, 0, 11], [99, 0, 11])  # no sliver of the outline is left
+    assert profile(load(nested(60, 40, 20, height=[30, 10, 150], **marks))) == [150, 10, 30]
+    assert profile(load(nested(60, 40, 20, height=[30, None, 150], **marks))) == [150, 30, 30]
+
+
+def test_a_part_leaves_a_smaller_building_within_it_standing():
+    marks = {"building": ["yes", None], "building:part": [None, "yes"]}
+    assert profile(load(nested(20, 60, height=[150, 10], **marks))) == [150, 10, 10]
+
+
+def test_openstreetmaps_own_file_gives_its_outlines_and_its_parts(tmp_path):
+    ways = {60: ("building", 30), 40: ("building:part", 10), 20: ("building:part", 150)}
+    nodes = [
+        f'<node id="{100 * side + k}" lon="{east}" lat="{north}"/>'
+        for side in sorted(ways)
+        for k, (east, north) in enumerate(ring(0, 0, side)[:4])
+    ]
+    lines = [
+        f'<way id="{side}">'
+        + "".join(f'<nd ref="{100 * side + k % 4}"/>' for k in range(5))
+        + f'<tag k="{key}" v="yes"/><tag k="height" v="{height}"/></way>'
+        for side, (key, height) in sorted(ways.items())
+    ]
+    (tmp_path / "map.osm").write_text(f'<osm version="0.6">{"".join(nodes + lines)}</osm>')
+    assert profile(load(tmp_path / "map.osm")) == [150, 10, 30]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "expected"),
+    [
+        ({"num_floors": [20, 2, 2], "is_underground": [False, True, None]}, {}, [60, 0, 6]),
+        ({"num_floors": [2, 2], "roof_height": [4, 4], "height": [None, 7]}, {}, [10, 7]),
+        ({"building:levels": [0, 0, 2], "roof:levels": [None, 1, 1]}, {}, [0, 3, 9]),
+        ({"building:levels": [4], "roof:levels": [1], "roof:height": ["5 m"]}, {}, [17]),
+        ({"Geschosse": [4, 0]}, {"levels": "geschosse"}, [12, 9]),
+        ({"height": [-1.0, 4.5]}, {}, [9, 4.5]),
+        ({"properties": [{"height": -1.0}, {"height": 4.5}]}, {}, [9, 4.5]),
+        ({"tags": [[("building", "yes"), ("height", "5")], [("natural", "wood")]]}, {}, [5, 0]),
+        ({"tags": ["listed", None], "height": [5, 6]}, {}, [5, 6]),
+        ({"Building": ["Town Hall", "annex", None], "height": [5, 6, 7]}, {}, [5, 6, 7]),
+        ({"BUILDING": ["yes", None], "height": [5, 6]}, {}, [5, 0]),
+    ],
+)
+def test_columns_have_their_publishers_meaning(columns, options, expected, caplog):
+    assert roofs(load(frame(**columns), **options), len(expected)) == expected
+    assert "'-1.0'" not in caplog.text
+
+
+def test_heights_above_sea_level_are_refused_unless_their_unit_is_given():
+    table = frame(height=[528, 531, 540, 544, 549, 551], eaves=[6] * 6)
+    with pytest.raises(ValueError, match="above sea level.*height=.*height_unit="):
+        load(table)
+    assert roofs(load(table, height="eaves"), 1) + roofs(load(table, height_unit="m"), 1) == [
+        6,
+        528,
+    ]
+
+
+def as_lines(table):
+    return "".join(json.dumps(feature) + "\n" for feature in table.iterfeatures()).encode()
+
+
+def zipped(path, name, table, folder=""):
+    """As a Mac does it."""
+    (loose := path.with_name("loose")).mkdir()
+    table.to_file(loose / name)
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in loose.iterdir():
+            archive.write(file, folder + file.name)
+            archive.writestr(f"__MACOSX/{folder}._{file.name}", b"\0\5")
+
+
+def in_a_folder(table, path):
+    path.mkdir()
+    for k in range(len(table)):
+        table[k : k + 1].to_parquet(path / f"part-{k}.parquet")
+
+
+SHIPPED = {
+    "folder.zip": lambda table, path: zipped(path, "map.shp", table, "map/"),
+    "map.shp.zip": lambda table, path: zipped(path, "map.shp", table),
+    "flat.zip": lambda table, path: zipped(path, "map.geojson", table),
+    "map.geojson.gz": lambda table, path: path.write_bytes(gzip.compress(table.to_json().encode())),
+    "microsoft.csv.gz": lambda table, path: path.write_bytes(gzip.compress(as_lines(table))),
+    "microsoft.csv": lambda table, path: path.write_bytes(as_lines(table)),
+    "register.csv.gz": lambda table, path: table.to_csv(path),
+    "parquet": in_a_folder,
+}
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_archives_and_folders_are_read_whole(name, tmp_path):
+    SHIPPED[name](frame(height=[5, 6, 7]), tmp_path / name)
+    assert roofs(load(tmp_path / name), 3) == [5, 6, 7]
+
+
+@pytest.mark.parametrize("written", ['"type": "feature"', '"TYPE": "Feature"', '"type": null'])
+def test_a_feature_that_gdal_would_skip_is_named(written, tmp_path):
+    text = frame(height=[5, 6]).to_json().replace('"type": "Feature"', written, 1)
+    (tmp_path / "map.geojson").write_text(text)
+    with pytest.raises(ValueError, match='map.geojson.*skip 1 that lack exactly "type"'):
+        load(tmp_path / "map.geojson")
 
 
 def test_a_missing_or_foreign_file_is_named(tmp_path):

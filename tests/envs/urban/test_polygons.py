@@ -183,4 +183,4 @@ def test_sizes_past_the_limits_are_refused():
     with pytest.raises(ValueError, match="a side of a city of polygons"):
         City.from_polygons([SQUARE], 9, (30_000, 100, 100))
     with pytest.raises(ValueError, match="overlap too much"):
-        make(city=City.from_polygons([np.array(SQUARE) * 8] * 5000, 9, SIZE))
+        City.from_polygons([np.array(SQUARE) * 8] * 5000, 9, SIZE)

@@ -167,7 +167,8 @@ def make_demand(config: Config, batch: range, device: torch.device) -> Demand:
         return ScheduledDemand(config, {"schedule": schedule}, batch, device)
     if schedules is None:
         return DrawnDemand(config, 40 if n_passengers is None else n_passengers, device)
-    if isinstance(schedules, str) or not hasattr(schedules, "__iter__"):
+    is_one = isinstance(schedules, str) or getattr(schedules, "ndim", 1) == 0
+    if is_one or not hasattr(schedules, "__iter__"):
         raise TypeError(f"schedules must be a list of schedules, got {schedules!r:.80}")
     sources = {f"schedules[{number}]": source for number, source in enumerate(schedules)}
     return ScheduledDemand(config, sources, batch, device)

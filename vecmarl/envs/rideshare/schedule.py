@@ -1,85 +1,80 @@
 """A user's schedule, in any of its forms, as checked integer rows."""
 
 import os
-from pathlib import Path
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from vecmarl.envs.datafiles import find_column, listed, plain
 from vecmarl.envs.rideshare.columns import SCHEDULE_COLUMNS
 from vecmarl.envs.rideshare.config import Config
-from vecmarl.envs.rideshare.schedule_file import (
-    FRACTION_ADVICE,
-    MAX_ROWS,
-    column_name,
-    find_places,
-    read_schedule,
-)
 
 MAX_FARE = 1_000_000_000
+MAX_ROWS, MAX_BYTES = 5_000_000, 256 << 20
+_NAMES = [plain(name) for name in SCHEDULE_COLUMNS]
 
 
 def load_schedule(source: Any, name: str, config: Config) -> np.ndarray:
     """int64 `[N, 7]`. `name` is what errors call rows that come from no file."""
-    numbers = None
-    if isinstance(source, (str, os.PathLike)):
-        name = str(source)
-        rows, numbers = read_schedule(Path(source).expanduser())
+    if isinstance(source, (str, os.PathLike)) or hasattr(source, "columns"):
+        name = name if hasattr(source, "columns") else os.fspath(source)
+        rows, numbers = _read(source, name)
     else:
-        rows = _as_rows(source, name)
+        rows, numbers = _as_rows(source, name), range(len(source))
 
-    def refuse(faults: np.ndarray, column: int, fault: str) -> None:
-        if faults.any():
-            row = int(faults.argmax())
-            raise ValueError(
-                f"{name}, row {row if numbers is None else numbers[row]}, "
-                f"column {SCHEDULE_COLUMNS[column]!r}: {rows[row, column]} {fault}"
-            )
+    def refuse(faults: np.ndarray, title: str, fault: str) -> None:
+        for row in np.flatnonzero(faults)[:1]:
+            raise ValueError(f"{name}, row {numbers[row]}, column {title!r} {fault}")
 
-    for column, (title, values) in enumerate(zip(SCHEDULE_COLUMNS, rows.T)):
-        refuse(~(np.abs(values.astype(np.float64)) < 2**62), column, "is not a usable number")
-        refuse(values != np.floor(values), column, FRACTION_ADVICE)
+    for title, values in zip(SCHEDULE_COLUMNS, rows.T):
+        refuse(np.isnan(values), title, "is empty or not a plain number")
+        refuse(np.abs(values.astype(np.float64)) >= 2**62, title, "is too large")
+        refuse(values % 1 != 0, title, "is not a whole number: rescale it, as fares to cents")
         if title.endswith(("y", "x")):
             side = config.grid_height if title.endswith("y") else config.grid_width
-            refuse((values < 0) | (values >= side), column, f"is outside the grid, 0..{side - 1}")
+            refuse((values < 0) | (values >= side), title, f"is outside the grid, 0..{side - 1}")
         elif title == "fare":
-            refuse(np.abs(values) > MAX_FARE, column, f"is beyond the limit of {MAX_FARE:,}")
+            refuse(np.abs(values) > MAX_FARE, title, f"is beyond the limit of {MAX_FARE:,}")
     return rows.astype(np.int64)
 
 
 def _as_rows(source: Any, name: str) -> np.ndarray:
     expected = f"{name} must be a CSV path or rows of [{', '.join(SCHEDULE_COLUMNS)}]"
-    width = len(SCHEDULE_COLUMNS)
-    if isinstance(source, Tensor):
-        source = source.detach().cpu()
-    if not hasattr(source, "__len__"):
-        raise TypeError(f"{expected}, got {source!r:.80}")
-    if len(source) > MAX_ROWS:
+    if length_hint(source) > MAX_ROWS:
         raise ValueError(f"{name} has more than the limit of {MAX_ROWS:,} rows")
-    if len(source) == 0:
-        return np.zeros((0, width), np.int64)
-    if isinstance(source, (list, tuple)):
-        for number, row in enumerate(source):
-            if not hasattr(row, "__len__") or len(row) != width:
-                raise ValueError(f"{expected}, but row {number} is {row!r:.80}")
-    rows = _from_frame(source, name) if hasattr(source, "columns") else np.asarray(source)
-    if rows.dtype.kind not in "iuf":
-        raise TypeError(f"{expected} as numbers, got {rows.dtype}")
-    if rows.ndim != 2 or rows.shape[1] != width:
+    for number, row in enumerate(source if isinstance(source, (list, tuple)) else ()):
+        if length_hint(row) != len(_NAMES):
+            raise ValueError(f"{expected}, but row {number} is {row!r:.80}")
+    rows = np.asarray(source.detach().cpu() if isinstance(source, Tensor) else source)
+    if rows.dtype.kind not in "iuf" or rows.ndim == 0:
+        raise TypeError(f"{expected} as numbers, got {source!r:.80}")
+    if len(rows) and rows.shape[1:] != (len(_NAMES),):
         raise ValueError(f"{expected}, got shape {rows.shape}")
-    return rows
+    return rows.reshape(-1, len(_NAMES))
 
 
-def _from_frame(frame: Any, name: str) -> np.ndarray:
-    """By its names, as a file is read. Seven columns of other names are taken in their order."""
-    labels = list(frame.columns)
-    header = [column_name(str(label)) for label in labels]
-    unknown = [place for place, name in enumerate(header) if name not in SCHEDULE_COLUMNS]
-    # One other column is a note, unless it stands in for a needed one, or in env's place.
-    has_note = len(unknown) == 1 and unknown != [1] and "env" not in header
-    if len(labels) == len(SCHEDULE_COLUMNS) and unknown and not has_note:
-        return np.asarray(frame)
-    places = [place for _, place in find_places(name, header)]
-    everyone = np.full(len(frame), -1)
-    return np.column_stack([everyone if i is None else frame[labels[i]] for i in places])
+def _read(source: Any, name: str) -> tuple[np.ndarray, Any]:
+    """With the numbers of its rows. A frame's seven columns may have other names, in order."""
+    from vecmarl.envs.rideshare.tables import read_numbers, read_table  # pandas is slow to import
+
+    def choose(header: list[Any]) -> dict[str, Any]:
+        names = [plain(label) for label in header]
+        # Passing over "env_id" would silently send each passenger to every environment.
+        titles = [t for t in SCHEDULE_COLUMNS if t != "env" or any(n[:3] == t for n in names)]
+        for title in titles:
+            if (count := names.count(plain(title))) != 1:
+                raise ValueError(
+                    f"{name}: the column {title!r} {'appears twice' if count else 'is missing'} "
+                    f"among {listed(header)}. Real trips go through rideshare.from_trips"
+                )
+        return {title: find_column(header, title) for title in titles}
+
+    source = source.to_pandas() if hasattr(source, "to_pandas") else source
+    own = [plain(label) for label in getattr(source, "columns", ())]
+    if len(own) == len(_NAMES) and all(a == b or a not in _NAMES for a, b in zip(own, _NAMES)):
+        source = source.set_axis(SCHEDULE_COLUMNS, axis=1)
+    table = read_table(source, name, _NAMES, choose, MAX_ROWS, MAX_BYTES)
+    table = table.reindex(columns=SCHEDULE_COLUMNS, fill_value=-1)
+    return np.column_stack([read_numbers(table[title], name) for title in table]), table.index

@@ -13,6 +13,8 @@ from vecmarl.envs.rideshare.schedule import MAX_FARE
 _DAY, _METRES_A_DEGREE = 86_400, 111_195.0
 _FARTHEST = 100_000.0  # metres from the middle of the trips
 _DEAREST, _RAREST_DAY = 100, 0.01  # times the median fare, and the trips of a usual day
+_BASE_FARE, _FARE_A_KM = 3.0, 2.0
+_ROUNDINGS, _ENOUGH_TO_TELL = (3600, 1800, 900, 600, 300, 60), 20  # seconds, and trips
 _FLEET, _STOPS = 4, 3  # the default drivers; a trip's steps to accept, pick up and drop
 _DRIVING, _WAITING = 0.25, 0.125  # what these may cost, as shares of what serving trips brings in
 
@@ -24,10 +26,13 @@ def from_trips(
     step_seconds: float = 120,
     zones: Any = None,
     columns: Any = None,
+    *,
+    decimal: str | None = None,
+    date_format: str | None = None,
 ) -> dict[str, Any]:
     """Keywords for `make("rideshare", **options)`, with a schedule for each day and fares in cents.
 
-    It needs the `geo` extra. One log line counts what was dropped or assumed.
+    Parquet files and `zones` need the `geo` extra. One log line counts what was dropped or assumed.
 
     Args:
         source: a CSV or Parquet file, or a data frame. New York's and Chicago's columns are known.
@@ -35,19 +40,19 @@ def from_trips(
         cell_size: in metres. A driver crosses one cell in a step of `step_seconds`.
         zones: a map file or GeoDataFrame with the shapes of the trips' zone ids.
         columns: the names of columns that are not known, as in `{"time": "start", "fare": "eur"}`.
+        decimal, date_format: settle what fares such as 12.500 and dates such as 15/01/05 mean.
     """
     from vecmarl.envs.rideshare.trip_table import COORDINATES, ZONES, read_trips
-    from vecmarl.envs.rideshare.zones import place_in_zones
 
     cell_size = check_number("cell_size", cell_size, 1, _FARTHEST)
     step_seconds = check_number("step_seconds", step_seconds, 0.1, _DAY)
-    area, account = (
-        bounds if bounds is None else _check_bounds(bounds),
-        Account(source, "the trips"),
-    )
-    trips = read_trips(source, columns, zones is not None, account)
+    area = None if bounds is None else _check_bounds(bounds)
+    account = Account(source, "the trips")
+    trips = read_trips(source, columns, zones is not None, decimal, date_format, account)
     count, trips = len(trips), _with_time_and_fare(trips, account)
     if ZONES[0] in trips:
+        from vecmarl.envs.rideshare.zones import place_in_zones
+
         trips = place_in_zones(trips, zones, account)
     trips, area = _within(trips, list(COORDINATES), area, account)
     day = trips["time"].dt.normalize()
@@ -61,31 +66,25 @@ def from_trips(
             f"the grid would have {height:,} by {width:,} cells, and a side may have "
             f"{MAX_SIDE:,}: raise cell_size"
         )
-    north_west = [area[0, 0], area[1, 1]]
-    cells = np.abs(_ends(trips, list(COORDINATES)) - north_west) * scale
-    cells = cells.astype(np.int64).clip(0, [width - 1, height - 1])[..., ::-1].reshape(-1, 4)
-    days, seconds = np.divmod(
-        trips["time"].to_numpy().astype("datetime64[s]").astype(np.int64), _DAY
-    )
-    steps, cents = (
-        (seconds // step_seconds).astype(np.int64),
-        (100 * trips["fare"]).round().to_numpy(np.int64),
-    )
-    rows = np.column_stack([steps, np.full_like(steps, -1), cells, cents])
-    order = np.lexsort([cents, cells @ MAX_SIDE ** np.arange(4), days * _DAY + seconds])
-    dates, firsts = np.unique(days[order], return_index=True)
+    places = np.abs(_ends(trips, list(COORDINATES)) - [area[0, 0], area[1, 1]]) * scale
+    cells = places.astype(np.int64).clip(0, [width - 1, height - 1])[..., ::-1].reshape(-1, 4)
+    kilometres = np.abs(places[:, 1] - places[:, 0]).sum(1) * cell_size / 1000
+    cents = np.round(100 * trips.get("fare", _BASE_FARE + _FARE_A_KM * kilometres))
+    seconds = trips["time"].to_numpy().astype("datetime64[s]").astype(np.int64)
+    rows = np.column_stack([seconds, np.full_like(seconds, -1), cells, cents]).astype(np.int64)
+    rows = rows[np.lexsort([cents, cells @ MAX_SIDE ** np.arange(4), seconds])]
+    rows = _spread_in_time(rows, step_seconds, account)
+    days, seconds = np.divmod(rows[:, 0], _DAY)
+    rows[:, 0] = seconds // step_seconds
+    dates, firsts = np.unique(days, return_index=True)
     first, last = dates[[0, -1]].astype("datetime64[D]")
     account.log(
         f"{len(rows):,} of {count:,} trips, on {len(dates):,} of the days {first} to {last}, in "
         f"{height} by {width} cells with bounds={tuple(area.ravel().round(5).tolist())}"
     )
     grid = {"grid_height": height, "grid_width": width, "max_steps": math.ceil(_DAY / step_seconds)}
-    rows = rows[order]
-    return {
-        "schedules": np.split(rows, firsts[1:]),
-        **grid,
-        **_costs(rows, len(dates), height + width),
-    }
+    costs = _costs(rows, len(dates), height + width)
+    return {"schedules": np.split(rows, firsts[1:]), **grid, **costs}
 
 
 def _check_bounds(bounds: Any) -> np.ndarray:
@@ -99,10 +98,25 @@ def _check_bounds(bounds: Any) -> np.ndarray:
 
 def _with_time_and_fare(trips: Any, account: Account) -> Any:
     trips = account.drop(trips, trips["time"].isna(), "with no readable time")
+    if "fare" not in trips:
+        account.assume(f"fares of {_BASE_FARE:.2f} and {_FARE_A_KM:.2f} a km, as there are none")
+        return trips
     trips = account.drop(trips, trips["fare"].isna(), "with no readable fare")
     trips = account.drop(trips, trips["fare"] < 0.01, "with a fare of 0 or less")
     most = min(_DEAREST * trips["fare"].median(), MAX_FARE / 100)
     return account.drop(trips, trips["fare"] > most, f"with a fare above {most:,.0f}")
+
+
+def _spread_in_time(rows: np.ndarray, step_seconds: float, account: Account) -> np.ndarray:
+    """Times that are rounded, as Chicago's are, would bring their passengers in bursts."""
+    seconds = rows[:, 0]
+    interval = next((each for each in _ROUNDINGS if np.mean(seconds % each == 0) > 0.95), 0)
+    if interval <= step_seconds or len(rows) < _ENOUGH_TO_TELL:
+        return rows
+    account.assume(f"times spread over the {interval // 60} minutes that they are rounded to")
+    delays = np.random.RandomState(0).randint(interval, size=len(rows))
+    rows[:, 0] += np.where(seconds % interval == 0, delays, 0)
+    return rows[np.argsort(rows[:, 0], kind="stable")]
 
 
 def _ends(trips: Any, names: list[str]) -> np.ndarray:

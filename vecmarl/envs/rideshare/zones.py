@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pandas
 
-from vecmarl.envs.datafiles import LONGITUDE_LATITUDE, Account, find_column, listed, read_shapes
-from vecmarl.envs.rideshare.trip_table import COORDINATES, ZONES, pandas
+from vecmarl.envs.datafiles import Account, find_column, listed
+from vecmarl.envs.mapfiles import LONGITUDE_LATITUDE, read_shapes
+from vecmarl.envs.rideshare.trip_table import COORDINATES, ZONES
 
 _IDS = ("LocationID", "zone_id", "area_numbe", "area_number", "zone", "id")
 _PLACES = 64  # in each zone, among which its trips are spread
@@ -15,18 +17,14 @@ def place_in_zones(trips: Any, zones: Any, account: Account) -> Any:
     """`trips` with `COORDINATES`, which do not depend on the order of its rows."""
     (column, names, places), unknown = _places_by_zone(zones), []
     for role in ZONES:
-        codes, distinct = trips[role].factorize()
+        codes, distinct = trips[role].replace("", None).factorize()
         keys = _keys(distinct)
         unknown += [*keys.difference(names)]
         trips = trips.assign(**{role: np.append(names.get_indexer(keys), -1)[codes]})
-    why = (
-        f"in a zone that has no shape, such as {unknown[0]!r:.30} in the zones' {column!r}"
-        if unknown
-        else "with no zone"
-    )
+    why = f"in a zone that has no shape, such as {[*unknown, ''][0]!r:.30} in the zones' {column!r}"
     trips = account.drop(trips, (trips[list(ZONES)] < 0).any(axis=1), why)
     account.assume("places spread evenly over each zone")
-    trips = trips.sort_values(list(trips.columns))
+    trips = trips.sort_values([name for name in ("time", "fare", *ZONES) if name in trips])
     picks = np.random.RandomState(0).randint(_PLACES, size=(2, len(trips)), dtype=np.uint8)
     ends = np.hstack([places[trips[role], pick] for role, pick in zip(ZONES, picks)])
     return trips.drop(columns=list(ZONES)).assign(**dict(zip(COORDINATES, ends.T)))
@@ -43,16 +41,10 @@ def _places_by_zone(zones: Any) -> tuple[Any, Any, np.ndarray]:
     own = Account(zones, "zones")
     table = read_shapes(zones, own)
     if (column := find_column(table.columns, *_IDS)) is None:
-        raise ValueError(
-            f"{own.name} has no column of ids among {listed(table.columns)}: rename one to zone_id"
-        )
+        raise ValueError(f"{own.name} has no ids among {listed(table)}: rename one to zone_id")
     shapes = table.geometry.force_2d().to_crs(LONGITUDE_LATITUDE).make_valid()
     by_key = {key: parts.union_all() for key, parts in shapes.groupby(_keys(table[column]))}
-    return (
-        column,
-        pandas.Index(list(by_key)),
-        np.array([_spread_over(shape) for shape in by_key.values()]),
-    )
+    return column, pandas.Index(list(by_key)), np.array([*map(_spread_over, by_key.values())])
 
 
 def _spread_over(shape: Any) -> np.ndarray:

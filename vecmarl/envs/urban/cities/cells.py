@@ -18,14 +18,19 @@ class Crossings(NamedTuple):
     entry: Tensor
 
 
-def count_through(first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
-    """Every number of each range `first..last`: the range's index, and the number."""
-    counts = (last - first + 1).clamp(min=0)
-    if (total := int(counts.sum())) > MAX_ENTRIES:
+def check_entries(total: int) -> int:
+    if total > MAX_ENTRIES:
         raise ValueError(
             f"the footprints are too intricate, or overlap too much: they need a table of "
             f"{total:,} entries, and the limit is {MAX_ENTRIES:,}. Simplify them, or take fewer"
         )
+    return total
+
+
+def count_through(first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
+    """Every number of each range `first..last`: the range's index, and the number."""
+    counts = (last - first + 1).clamp(min=0)
+    total = check_entries(int(counts.sum()))
     index = torch.repeat_interleave(counts, output_size=total)
     return index, torch.arange(total, device=first.device) + (last + 1 - counts.cumsum(0))[index]
 

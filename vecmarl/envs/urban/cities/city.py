@@ -135,6 +135,7 @@ class City:
         height: str | None = None,
         *,
         height_unit: str | None = None,
+        levels: str | None = None,
     ) -> "City":
         """From a map file or a GeoDataFrame, with the `geo` extra. It logs what it assumed.
 
@@ -143,13 +144,14 @@ class City:
             size: a side, `(x, y)` or `(x, y, z)`. Buildings are cut at the border. By default it
                 holds them all, under a ceiling of 200, or 20 above the tallest roof if more.
             height: the column of heights. Where that has none, a building takes `height`, or else
-                `building:levels` times `level_height`, or else `default_height`.
+                its levels times `level_height`, or else `default_height`.
             height_unit: "m" or "ft", for plain numbers in that column.
+            levels: the column of floors, if it is not OpenStreetMap's or Overture's.
         """
         from vecmarl.envs.urban.cities.heights import Heights
         from vecmarl.envs.urban.cities.maps import read_map
 
-        heights = Heights(height, height_unit, level_height, default_height)
+        heights = Heights(height, levels, height_unit, level_height, default_height)
         return cls.from_polygons(*read_map(source, centre, size, heights))
 
     @property

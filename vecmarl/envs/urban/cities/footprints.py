@@ -8,7 +8,7 @@ import torch
 
 from vecmarl.core.errors import check_integer
 from vecmarl.envs.urban import checks
-from vecmarl.envs.urban.cities.cells import cells_passed, count_through
+from vecmarl.envs.urban.cities.cells import cells_passed, check_entries, count_through
 from vecmarl.envs.urban.cities.grid import Grid
 
 X0, Y0, X1, Y1, HEIGHT, OWNER = range(6)
@@ -48,7 +48,12 @@ class Footprints(NamedTuple):
                 f"polygons[{owners[corner]}] has the corner {corners[corner].tolist()}, which is "
                 f"not in the volume {size}. That is centred on x and y"
             )
-        return cls._of_corners(corners, sizes, owners, roofs)
+        footprints = cls._of_corners(corners, sizes, owners, roofs)
+        # `squares` would find this out too, but only after a long sort.
+        x0, y0, x1, y1 = footprints.walls[:, :HEIGHT].T.astype(np.float64)
+        area = np.abs(np.bincount(owners, x0 * y1 - x1 * y0)).sum() / 2
+        check_entries(int(area / _square_for(size) ** 2))
+        return footprints
 
     @classmethod
     def of_boxes(cls, boxes: np.ndarray) -> "Footprints":
@@ -83,7 +88,7 @@ class Footprints(NamedTuple):
 
     def squares(self, size: checks.Size) -> Grid:
         """The heights at the centres of small squares."""
-        square = max(_FINEST_SQUARE, max(size[:2]) / _MOST_SQUARES)
+        square = _square_for(size)
         x, y = (np.linspace(-s / 2, s / 2, max(1, round(s / square)) + 1) for s in size[:2])
         heights = self.sample((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2)
         return Grid(x.astype(np.float32), y.astype(np.float32), heights)
@@ -110,6 +115,10 @@ class Footprints(NamedTuple):
         y = y0[wall] + (x - x0[wall]) / (x1 - x0)[wall] * (y1 - y0)[wall]
         edges = np.stack([x, y, height[wall] + 0 * x]).T[np.lexsort([y.sum(0), strip])]
         return np.concatenate([edges[::2], edges[1::2, ::-1]], 1)
+
+
+def _square_for(size: checks.Size) -> float:
+    return max(_FINEST_SQUARE, max(size[:2]) / _MOST_SQUARES)
 
 
 def _count_through(first: np.ndarray, last: np.ndarray) -> list[np.ndarray]:

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from vecmarl.core.errors import import_extra
-from vecmarl.envs.datafiles import LONGITUDE_LATITUDE, Account, check_place, read_shapes
+from vecmarl.envs.datafiles import Account, check_place
+from vecmarl.envs.mapfiles import LONGITUDE_LATITUDE, read_shapes
 from vecmarl.envs.urban import checks
 from vecmarl.envs.urban.cities.footprints import MAX_SIDE
-from vecmarl.envs.urban.cities.heights import Heights, tag
+from vecmarl.envs.urban.cities.heights import Heights, is_osm, tag
 
 shapely = import_extra("shapely", "geo")
 _MARGIN = 10  # metres of open ground round a city whose size is not given
 _SMALLEST = 0.01  # m²
+_SLIVER = 0.25  # metres, half the width of what parts leave of an outline by imprecision
 
 
 def read_map(source: Any, centre: Any, size: Any, heights: Heights) -> tuple[Any, Any, checks.Size]:
@@ -29,9 +31,8 @@ def read_map(source: Any, centre: Any, size: Any, heights: Heights) -> tuple[Any
     corners = table.geometry.to_crs(LONGITUDE_LATITUDE).bounds.to_numpy().reshape(-1, 2)
     (west, south), (east, north) = corners.min(0), corners.max(0)
     # The middle of the bounds makes the smallest city, but one stray building would move it.
-    centre = centre or (
-        np.median(corners, 0) if sides else ((west + east) / 2, (south + north) / 2)
-    )
+    middle = np.median(corners, 0) if sides else ((west + east) / 2, (south + north) / 2)
+    centre = centre or middle
     extent = f"longitudes {west:.4f} to {east:.4f} and latitudes {south:.4f} to {north:.4f}"
     table = table.to_crs("+proj=aeqd +datum=WGS84 +lon_0={:.9f} +lat_0={:.9f}".format(*centre))
     if not sides:
@@ -46,16 +47,25 @@ def read_map(source: Any, centre: Any, size: Any, heights: Heights) -> tuple[Any
     border = shapely.box(*-half, *half)
     outside = f"outside the city (the map has {extent})"
     table = account.drop(table, ~table.envelope.intersects(border), outside)
-    table = table.set_geometry(_mended(table.geometry, account).intersection(border))
+    if count := (~table.is_valid).sum():
+        account.assume(f"what Shapely's make_valid makes of {count:,} with invalid rings")
+    mended = shapely.make_valid(table.geometry, method="structure")
+    table = table.set_geometry(mended.intersection(border))
     table = account.drop(table, ~(table.area > _SMALLEST), "with no area in the city")
-    roofs = heights.of(table, crs, account)
-    polygons, owners = _polygons_in(table.geometry.to_numpy())
+    table = table.assign(_roof=heights.of(table, crs, account))
+    table = account.drop(table, table["_roof"] == 0, "with no level above the ground")
+    shapes, roofs = _with_parts_in_place(table, table["_roof"].to_numpy(copy=True))
+    if count := np.isnan(roofs).sum():
+        account.assume(f"{heights.default:g} m for {count:,} with no height")
+    roofs = np.nan_to_num(roofs, nan=heights.default)
+    pieces, owners = shapely.get_parts(shapes, return_index=True)
+    have_area = shapely.area(pieces) > 0
     x, y, z = [*sides, checks.ceiling_over(roofs.max())][:3]
     account.log(
         f"{len(table):,} buildings, up to {roofs.max():.0f} m high, in "
         f"{x:g} by {y:g} m about ({centre[0]:.6f}, {centre[1]:.6f})"
     )
-    return polygons, roofs[owners], (x, y, z)
+    return pieces[have_area], roofs[owners[have_area]], (x, y, z)
 
 
 def _read_size(size: Any) -> list[float]:
@@ -68,41 +78,39 @@ def _read_size(size: Any) -> list[float]:
     return [checks.check_positive("size", side, MAX_SIDE) for side in sides.tolist()]
 
 
+def _is_set(table: Any, name: str) -> np.ndarray:
+    return ~tag(table, name).str.lower().isin(["", "no", "false", "0", "0.0"]).to_numpy()
+
+
+def _are_parts(table: Any) -> np.ndarray:
+    """As OpenStreetMap and Overture mark them."""
+    is_part = _is_set(table, "building:part") | _is_set(table, "building_id")
+    return is_part | tag(table, "type").eq("building_part").to_numpy()
+
+
 def _buildings(table: Any, account: Account) -> Any:
-    shapes, are_others = table.geometry.to_numpy().copy(), np.zeros(len(table), bool)
-    tags = [t for name in ("building", "building:part") if (t := tag(table, name)) is not None]
-    if tags:
-        are_others = np.all(
-            [t.isna() | t.astype(str).str.lower().isin(["", "no"]) for t in tags], 0
-        )
-        # Some exports keep a building's closed way as a line.
-        outlines = ~are_others & shapely.is_closed(shapes) & (shapely.get_num_points(shapes) > 3)
-        shapes[outlines] = [shapely.Polygon(line) for line in shapes[outlines]]
+    shapes, is_tagged = table.geometry.to_numpy().copy(), is_osm(table)
+    are_built = _is_set(table, "building") | _are_parts(table)
+    # Some exports keep a building's closed way as a line.
+    outlines = are_built & shapely.is_closed(shapes) & (shapely.get_num_points(shapes) > 3)
+    shapes[outlines] = [shapely.Polygon(line) for line in shapes[outlines]]
     are_flat = shapely.get_dimensions(shapes) < 2
     table = account.drop(table.set_geometry(shapes, crs=table.crs), are_flat, "points and lines")
-    table = account.drop(table, are_others[~are_flat], "areas that are not tagged as buildings")
-    if (location := tag(table, "location")) is None:
-        return table
-    return account.drop(table, location.astype(str).isin(["underground"]), "underground")
+    are_others = ~are_built[~are_flat] & is_tagged
+    table = account.drop(table, are_others, "areas that are not tagged as buildings")
+    are_below = _is_set(table, "is_underground") | tag(table, "location").eq("underground")
+    return account.drop(table, are_below, "underground")
 
 
-def _mended(shapes: Any, account: Account) -> Any:
-    if count := (~shapes.is_valid).sum():
-        account.assume(f"what Shapely's make_valid makes of {count:,} with invalid rings")
-        # Parts that overlap are mended one by one, or what they share would count as a hole.
-        return shapes.where(shapes.is_valid, shapes[~shapes.is_valid].map(_mend))
-    return shapes
-
-
-def _mend(shape: Any) -> Any:
-    return shapely.union_all(_polygons_in(shapely.make_valid(shapely.get_parts(shape)))[0])
-
-
-def _polygons_in(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With the index of the shape that each is from."""
-    owners = np.arange(len(shapes))
-    while (shapely.get_type_id(shapes) > shapely.GeometryType.POLYGON).any():
-        shapes, index = shapely.get_parts(shapes, return_index=True)
-        owners = owners[index]
-    have_area = shapely.area(shapes) > 0
-    return shapes[have_area], owners[have_area]
+def _with_parts_in_place(table: Any, roofs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A part replaces the outline that holds most of it, and has its height if it has none."""
+    shapes, are_parts = table.geometry.to_numpy().copy(), _are_parts(table)
+    parts = shapely.STRtree(np.where(are_parts, shapes, None))
+    for outline in np.flatnonzero(~are_parts) if are_parts.any() else ():
+        near = parts.query(shape := shapes[outline])
+        own = near[2 * shapely.area(shape & shapes[near]) > shapely.area(shapes[near])]
+        if len(own):
+            roofs[own] = np.where(np.isnan(roofs[own]), roofs[outline], roofs[own])
+            rest = (shape - shapely.union_all(shapes[own])).buffer(-_SLIVER, join_style="mitre")
+            shapes[outline] = rest.buffer(_SLIVER, join_style="mitre") & shape
+    return shapes, roofs
