@@ -280,7 +280,8 @@ def each(function: Any, values: Any) -> Any:
 @torch.no_grad()
 def estimate(team: Team, rollout: Rollout, sharing: Tensor, args: Any) -> dict[str, Any]:
     """The rollout as `[T * E, ...]` samples, with advantages and the critic's targets."""
-    kept = {"obs": rollout.obs, "info": rollout.info, "valid": rollout.valid, **rollout.extras}
+    kept = {"obs": rollout.obs, "info": rollout.info, **rollout.extras}
+    kept.update(valid=rollout.valid, has_target=rollout.has_target)
     samples = each(lambda values: values.flatten(0, 1), kept)
     (mean, deviation), last = team.moments, rollout.last
     values = team.value(samples["obs"], samples["info"]).view_as(rollout.reward) * deviation + mean
@@ -292,8 +293,13 @@ def estimate(team: Team, rollout: Rollout, sharing: Tensor, args: Any) -> dict[s
     valid = samples["valid"]
     if valid.sum() > 1:
         advantage = (advantage - advantage[valid].mean()) / (advantage[valid].std() + 1e-8)
-        team.moments.lerp_(torch.stack([target[valid].mean(), target[valid].std() + 1e-4]), 0.1)
+        learnt = target[samples["has_target"]]
+        team.moments.lerp_(torch.stack([learnt.mean(), learnt.std() + 1e-4]), 0.1)
     return {**samples, "advantage": advantage, "target": (target - mean) / deviation}
+
+
+def mean_where(chosen: Tensor, values: Tensor) -> Tensor:
+    return (values * chosen).sum() / chosen.sum().clamp(min=1)
 
 
 def update(team: Team, optimizer: Any, samples: dict[str, Any], left: float, args: Any) -> None:
@@ -308,9 +314,9 @@ def update(team: Team, optimizer: Any, samples: dict[str, Any], left: float, arg
                 ratio * advantage, ratio.clamp(1 - args.clip, 1 + args.clip) * advantage
             )
             error = (team.value(batch["obs"], batch["info"]) - batch["target"]) ** 2
-            loss = error / 2 - gain - args.entropy * left * entropy
+            gain = mean_where(batch["valid"], gain + args.entropy * left * entropy)
             optimizer.zero_grad()
-            ((loss * batch["valid"]).sum() / batch["valid"].sum().clamp(min=1)).backward()
+            (mean_where(batch["has_target"], error) / 2 - gain).backward()
             for network in (team.actors, team.critic):
                 nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimizer.step()
@@ -336,8 +342,8 @@ def train(env: Any, team: Team, args: Any) -> list[tuple[int, float]]:
             rollout = collector.collect(team.act)
             samples = estimate(team, rollout, sharing, args)
             update(team, optimizer, samples, 1 - number / n_updates, args)
-            if rollout.episodes:
-                curve.append(((number + 1) * size, float(rollout.episodes.returns.mean())))
+            if ended := rollout.episodes:
+                curve.append(((number + 1) * size, float(ended.returns[ended.acted].mean())))
                 bar.set_postfix({"return": curve[-1][1]}, refresh=False)
             bar.update(size)
     return curve
@@ -379,9 +385,7 @@ def main(arguments: list[str] | None = None) -> Any:
         def best(obs: Any, info: Any) -> Any:
             return team.act(obs, info, explores=False)
 
-        statistics = {}
-        if isinstance(env, Normalize):
-            env.frozen, statistics = True, env.state_dict()
+        statistics = env.state_dict() if isinstance(env, Normalize) else {}
         torch.save({"team": team.state_dict(), "statistics": statistics}, out / "weights.pt")
         print(result := vecmarl.evaluate(env, best, range(args.episodes), max_steps=10_000))
         try:

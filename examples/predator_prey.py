@@ -67,6 +67,14 @@ def observe(config, row, random):
         row.legal[hunter] = True, y > 0, y < last, x > 0, x < last
 
 
+def chase(obs, info):
+    """All go for the first prey that is free, along the longer axis."""
+    first, second = obs[:, :, -2], obs[:, :, -1]
+    gap = first.where(first >= 0, second) - obs[:, :, 0]
+    gains = (gap @ gap.new_tensor(MOVES).T).masked_fill(~info["action_mask"], -1)
+    return gains.argmax(-1)
+
+
 class PredatorPrey(vecmarl.Simulator):
     Config = Config
     rules = vecmarl.Rules(reset, step, observe)
@@ -82,6 +90,9 @@ class PredatorPrey(vecmarl.Simulator):
 
     def mdp(self, config):
         return {"horizon": config.max_steps, "agents": [f"hunter_{n}" for n in range(HUNTERS)]}
+
+    def baselines(self):
+        return {"scripted": chase}
 
     def picture(self, config, row):
         grid = np.full((config.side, config.side, 3), 245, np.uint8)

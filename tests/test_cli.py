@@ -67,3 +67,9 @@ def test_the_demo_ranks_the_policies_and_writes_a_gif(name, best, tmp_path, monk
     assert max(table, key=lambda row: float(row[1]))[0] == best
     with Image.open(f"{name}.gif") as gif:
         assert gif.n_frames == 101 or (name == "battle" and gif.n_frames > 10)
+
+
+def test_an_unknown_name_lists_only_what_list_prints():
+    with pytest.raises(ValueError, match="Known: battle") as caught:
+        vecmarl.make("nothing")
+    assert "default" not in str(caught.value)

@@ -43,8 +43,10 @@ def test_an_engine_agrees_with_the_compiled_rules_and_continues_their_snapshots(
 
 @sweep("fused", quick=("defaults",))  # it compiles again, and the Python engine checks indices too
 def test_no_index_leaves_its_array(case, engine, monkeypatch):
+    simulator = registry.find_factory(case.name)
+    monkeypatch.setattr(simulator, "checks_bounds", False)
     expected = play(case.make(16), 30)
-    monkeypatch.setattr(registry.find_factory(case.name), "checks_bounds", True)
+    monkeypatch.setattr(simulator, "checks_bounds", True)
     assert_same(play(case.make(16), 30), expected)
 
 
@@ -117,6 +119,15 @@ def test_each_numeric_option_takes_a_tensor_and_refuses_a_huge_number_by_name(ca
             case.make(**{name: 10**400})
     tensors = {name: torch.from_numpy(np.array(value)) for name, value in numbers.items()}
     assert_same(play(case.make(**tensors), 2), play(case.make(**numbers), 2))
+
+
+@sweep("fused")
+def test_there_is_a_scripted_baseline_and_scoring_it_leaves_no_trace(case, engine):
+    env, twin = case.make(3), case.make(3)
+    assert_same(play(env, 2), play(twin, 2))
+    assert len(vecmarl.evaluate(env, env.baselines()["scripted"], range(4), max_steps=3)) == 4
+    assert_same(turn(env, None), turn(twin, None))
+    assert_same(play(env, 2), play(twin, 2))
 
 
 @sweep("fused")

@@ -17,7 +17,7 @@ MAY_IMPORT = {
     "rollouts": {"core"},
     "backends": {"core"},
     "pool": {"core", "backends"},
-    "adapters": {"core", "wrappers"},
+    "adapters": {"core", "wrappers", "rollouts"},
     "distributed": {"core", "registry"},
 }
 PACKAGE = ROOT / "vecmarl"
@@ -106,13 +106,12 @@ def test_a_missing_extra_gives_the_install_command(module, package, extra):
     assert errors.splitlines()[-1].startswith("ImportError") and f"vecmarl[{extra}]" in errors
 
 
-@pytest.mark.parametrize("call", ["urban.City.from_footprints", "rideshare.from_trips"])
-def test_real_data_needs_the_geo_extra_and_polygons_do_not(call):
+def test_maps_need_the_geo_extra_and_polygons_do_not():
     code = (
-        "import sys; sys.modules.update(dict.fromkeys(['geopandas', 'pandas', 'shapely']))\n"
-        "from vecmarl.envs import rideshare, urban\n"
+        "import sys; sys.modules.update(dict.fromkeys(['geopandas', 'pyarrow', 'shapely']))\n"
+        "from vecmarl.envs import urban\n"
         "print(urban.City.from_polygons([[[0, 0], [9, 0], [0, 9]]], 9, (20, 20, 20)))\n"
-        f"{call}('file')"
+        "urban.City.from_footprints('file')"
     )
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.stdout.startswith("City") and "vecmarl[geo]" in run.stderr.splitlines()[-1]

@@ -70,7 +70,8 @@ def find_factory(name: str) -> Factory:
     if factory is None:
         from vecmarl.envs.urban import scenario_names
 
-        check_choice("environment", name, {*names(), *scenario_names()})
+        if name not in scenario_names():
+            check_choice("environment", name, names())
         return functools.partial(_of_scenario, name)
     return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
 

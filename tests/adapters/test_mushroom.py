@@ -288,3 +288,9 @@ def test_the_adapter_runs_under_the_cores_of_2_0(tmp_path):
     command = [os.environ["VECMARL_MUSHROOM2_PYTHON"], "-m", "tests.adapters.mushroom2", tmp_path]
     output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
     assert output.endswith("all passed\n")
+
+
+def test_the_stock_core_is_told_of_to_mushroom():
+    env = vecmarl.make("rideshare")
+    with pytest.raises(TypeError, match="to_mushroom"):
+        Core(Agent(shared_info(env), None), env).reset()

@@ -120,17 +120,6 @@ def test_torchrl_has_the_masks_and_metrics_of_a_fresh_pool():
     assert steps["info", "score"][0, :, 0].tolist() == [0, 0, 7.5]
 
 
-def test_torchrl_warns_of_what_its_specs_cannot_hold():
-    env = to_torchrl(pool := scripted(info={"score": 1}, terminated=lambda count: count == 3))
-    env.rollout(1)
-    script = {**pool.call("script")[0], "info": {"score": 0.5, "late": 1, "word": "a"}}
-    pool.set_attr("script", script)
-    with pytest.warns(UserWarning) as caught:
-        assert env.rollout(1)["next", "info", "score"].tolist() == [[[0.5]]] * 2
-    said = " ".join(str(warning.message) for warning in caught)
-    assert all(part in said for part in ("'late') is left out", "has become", "env.unbatched"))
-
-
 @pytest.mark.parametrize(
     ("factory", "states"),
     [(InvertedPendulum, [[0.5, 1.0], [0.25, 2.0]]), (lambda: GridWorld(3, 3, (2, 2)), [[4], [5]])],

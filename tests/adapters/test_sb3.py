@@ -7,7 +7,7 @@ from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor, VecNormalize
 
 import vecmarl
 from tests.adapters.sources import SOURCES, TIME_LIMITED, cartpoles
@@ -16,7 +16,7 @@ from tests.helpers import play
 from tests.pool.scripted import Scripted
 from tests.rollouts.toys import Comings, tic_tac_toe
 from tests.walk import Walk
-from vecmarl.adapters.sb3 import to_sb3
+from vecmarl.adapters.sb3 import evaluate_model, to_sb3
 from vecmarl.core.trees import leaves
 from vecmarl.wrappers import Flatten, RescaleAction
 
@@ -126,3 +126,40 @@ def test_what_it_cannot_take_is_named():
             to_sb3(pool)
     with pytest.raises(ValueError, match="indices"):
         to_sb3(Walk(2)).set_attr("level", 1, indices=0)
+    with pytest.raises(AttributeError, match="set_options"):
+        to_sb3(Walk(2)).set_attr("wind", 1.0)
+
+
+def test_a_forbidden_action_is_told_once():
+    vector = to_sb3(vecmarl.make("rideshare"))
+    vector.reset()
+    with pytest.warns(UserWarning, match="MaskablePPO") as caught:
+        for _ in range(3):
+            vector.step(np.full(4, 40))
+    assert len(caught) == 1
+
+
+def test_a_metric_is_never_taken_for_a_monitors_report():
+    class Counting(Walk):
+        def _observe(self, state, episode):
+            return state["cell"][..., None], {"episode": episode.clock}
+
+    model = PPO("MlpPolicy", to_sb3(Counting(2)), n_steps=8, batch_size=32, n_epochs=1).learn(32)
+    assert not model.ep_info_buffer and model.env.step(np.zeros(4, int))[3][0]["metric/episode"]
+
+
+def test_a_model_is_scored_by_battles_under_its_masks_and_statistics():
+    referee = Referee(vecmarl.make("battle", 2, map_name="3m"))
+    vector = VecNormalize(VecMonitor(to_sb3(referee)))
+    model = MaskablePPO("MlpPolicy", vector, n_steps=16, batch_size=96, n_epochs=1).learn(96)
+
+    def policy(obs, info):
+        seen, masks = vector.normalize_obs(obs.flatten(0, 1).numpy()), info["action_mask"]
+        return model.predict(seen, deterministic=True, action_masks=masks)[0].reshape(2, 3)
+
+    count, result = vector.obs_rms.count, evaluate_model(model, vector, range(5))
+    assert result.returns.shape == (5, 3) and not referee.forbidden
+    assert torch.equal(result.returns, vecmarl.evaluate(referee, policy, range(5)).returns)
+    assert vector.obs_rms.count == count
+    with pytest.raises(TypeError, match="VecFrameStack"):
+        evaluate_model(model, VecFrameStack(vector, 2), [0])

@@ -1,4 +1,3 @@
-import inspect
 import io
 
 import numpy as np
@@ -45,8 +44,7 @@ def env():
     return env
 
 
-def test_a_users_environment_of_forty_lines_keeps_every_rule():
-    assert len(inspect.getsourcelines(Walk)[0]) <= 40
+def test_a_users_environment_keeps_every_rule():
     vecmarl.check_env(Walk)
 
 

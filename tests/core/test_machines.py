@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import sys
+import textwrap
 import warnings
 
 import numba
@@ -121,3 +122,42 @@ def test_a_cache_that_cannot_be_written_is_still_read(folder, monkeypatch):
         assert cache.kept("key", None) == b"code" * 100
     with pytest.warns(UserWarning, match="cannot be written .Read-only"):
         assert cache.kept("other", lambda: b"new") == b"new"
+
+
+def printed_by(script, **variables):
+    command, variables = (
+        [sys.executable, "-c", textwrap.dedent(script)],
+        {**os.environ, **variables},
+    )
+    return subprocess.check_output(command, env=variables, text=True).split()
+
+
+@pytest.mark.parametrize("chosen", [{}, {"NUMBA_THREADING_LAYER": "omp"}])
+def test_a_mac_gets_numbas_own_threads_unless_the_user_chose(chosen):
+    script = """
+        import numba, torch, vecmarl
+        from vecmarl.core.kernels import threads
+        threads._IS_MAC = True
+        torch.set_num_threads(2)
+        vecmarl.make("rideshare", 512).reset_all()
+        print(numba.threading_layer())
+    """
+    expected = chosen.get("NUMBA_THREADING_LAYER", "workqueue")
+    assert printed_by(script, NUMBA_NUM_THREADS="2", **chosen) == [expected]
+
+
+def test_a_pool_without_workers_needs_nothing_that_windows_lacks():
+    script = """
+        import _signal, os, select, sys, types, gymnasium, psutil, torch, vecmarl
+        sys.modules.update(fcntl=None, resource=None)
+        del _signal.pthread_kill, select.poll, os.killpg, os.sched_getaffinity, os.memfd_create
+        from vecmarl.pool import pool
+        pool.os = types.SimpleNamespace(**{**vars(os), "name": "nt"})
+        with vecmarl.Pool(lambda: gymnasium.make("CartPole-v1"), 2, n_workers=0) as env:
+            print(len(vecmarl.evaluate(env, None, range(3))))
+        try:
+            vecmarl.Pool(lambda: gymnasium.make("CartPole-v1"), 2)
+        except NotImplementedError as error:
+            print("n_workers=0" in str(error))
+    """
+    assert printed_by(script) == ["3", "True"]

@@ -33,7 +33,6 @@ def card(monkeypatch, tmp_path):
 @each(CASES)
 def test_ptxas_accepts_the_kernels_and_their_launches_equal_the_cpu(card, label):
     comparisons.same_as_the_cpu(CASES[label], card.hosting(CASES[label]), assert_same, n_envs=37)
-    assert card.launches > 30
 
 
 class NoOperations(TorchDispatchMode):

@@ -12,6 +12,7 @@ import ray
 import torch
 
 import vecmarl
+from tests.core.test_interrupts import Interrupted
 from tests.helpers import ROOT, assert_same, play, rows
 from tests.simulators import CASES
 from tests.walk import Walk
@@ -238,3 +239,13 @@ def test_a_hung_shard_takes_no_time_from_the_answers_of_others(pair, monkeypatch
         with contextlib.suppress(psutil.NoSuchProcess):
             stopped.kill()
     assert caught.value.env_ids == [0, 1]
+
+
+def test_scoring_leaves_shards_as_they_were_and_an_interrupted_wrapper_ends_their_episodes(pair):
+    assert_same(*[play(env, 2) for env in pair])
+    vecmarl.evaluate(pair[0], None, range(7))
+    assert_same(*[env.snapshot() for env in pair])
+    wrapped = Interrupted(pair[0])
+    with pytest.raises(KeyboardInterrupt):
+        wrapped.step_all([True, True, False, False, True], wrapped.sample_actions())
+    assert wrapped.snapshot()["truncated"].tolist() == [True, True, False, False, True]

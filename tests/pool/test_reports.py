@@ -180,10 +180,10 @@ def test_a_mask_that_is_added_to_logits_is_not_read_backwards():
             assert pool.unbatched[0]["info"] == {"action_mask": mask}
 
 
-def test_an_action_space_that_changes_is_warned_of():
+def test_an_action_space_that_changes_is_a_failure():
     with started(Scripted) as pool:
         pool.set_attr("action_space", spaces.Discrete(5))
-        with pytest.warns(UserWarning, match=r"has become Discrete\(5\)"):
+        with pytest.raises(vecmarl.EnvError, match=r"has become Discrete\(5\)"):
             pool.reset_all()
 
 

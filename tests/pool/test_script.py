@@ -30,7 +30,7 @@ FILES = {
     """,
     "connected": """
         import threading
-        is_ready, lock = False, None
+        is_ready, lock, PORT = False, None, 1
         def connect():
             global is_ready, lock
             if not is_ready:
@@ -71,6 +71,7 @@ FILES = {
         pendulum.DEFAULT_X, CartPoleEnv.metadata["render_fps"] = 0.5, 7
         patches.apply()
         connected.connect()
+        connected.PORT = 2
         class Short(Counter):
             pass
         gymnasium.register("Short-v0", Short, kwargs={"length": 2})
@@ -121,8 +122,8 @@ FILES = {
         check_refused("use('numpy').ones(1) / 0", "FloatingPointError")
         check_refused("use('warnings').warn('old', FutureWarning)", "FutureWarning: old")
         with warnings.catch_warnings(record=True) as caught:
-            check("use('connected').connect()", True)
-        assert "lock cannot be pickled" in str(caught[0].message)
+            check("use('connected').connect(), use('connected').PORT", (True, 2))
+        assert "make their own lock of connected" in str(caught[0].message)
         check("'torch' in use('sys').modules", False)
         check("use('torch').zeros(1).dtype", torch.float64)
 
@@ -131,6 +132,14 @@ FILES = {
         check_refused("use('os')._exit(1)", "exit code 1")
         pool.reset_all()
         check("settings.LEVEL", 3)
+
+        settings.DATA = connected.lock
+        try:
+            vecmarl.Pool(world.World, 1)
+        except vecmarl.EnvError as error:
+            assert "settings.DATA to what cannot be pickled" in str(error), error
+        else:
+            sys.exit("workers lack settings.DATA")
     """,
 }
 

@@ -267,3 +267,14 @@ def test_workers_under_an_interpreter_with_another_numpy(monkeypatch):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         vecmarl.Pool(**{"env_fn": toys.Dice, "n_envs": 2, **arguments})
+
+
+@pytest.mark.parametrize("n_workers", [0, 1])
+def test_each_environment_has_torchs_generator_to_itself(n_workers):
+    before = torch.get_rng_state()
+    with vecmarl.Pool(toys.TorchDice, 2, n_workers) as pool:
+        seen = [pool.reset_all(seeds=[5, 6])[0], *(step(pool)[0] for _ in range(3))]
+    assert torch.equal(torch.get_rng_state(), before)
+    for env, seed in enumerate([5, 6]):
+        own = torch.Generator().manual_seed(seed)
+        assert all(torch.equal(obs[env, 0].float(), torch.rand(4, generator=own)) for obs in seen)

@@ -83,6 +83,15 @@ class Dice(gymnasium.Env):
         return obs, 0.0, self.count == 8, False, {}
 
 
+class TorchDice(Dice):
+    """Imports torch only as it first draws."""
+
+    def step(self, action):
+        import torch
+
+        return torch.rand(4).numpy(), 0.0, False, False, {}
+
+
 class Echo(gymnasium.Env):
     """Nested spaces. Observes its last action, and reports a bit of everything."""
 

@@ -8,8 +8,10 @@ import functools
 
 import numpy as np
 import pytest
+import torch
 
-from tests.release import record
+from tests.helpers import assert_close
+from tests.release import record, wrapped
 from tests.release.cases import CASES, STORED
 
 ENGINES = ["fused", "torch"]
@@ -63,3 +65,14 @@ def test_a_log_begins_with_the_columns_of_format_1(engine, tmp_path):
         for path in (tmp_path / "log.csv", record.DATA / "log_v1.csv")
     )
     assert [row[: len(theirs[0])] for row in ours] == theirs
+
+
+@pytest.mark.parametrize("name", wrapped.MAKERS)
+def test_a_snapshot_of_the_battle_the_hotspots_or_a_wrapper_plays_on_as_it_did(name):
+    stored, env = torch.load(wrapped.FILE, weights_only=True)[name], wrapped.MAKERS[name](99)
+    env.reset_all(state=stored["snapshot"])
+    if "statistics" in stored:
+        with pytest.raises(ValueError, match="load_state_dict"):
+            wrapped.play_on(env)
+        env.load_state_dict(stored["statistics"])
+    assert_close(wrapped.play_on(env), stored["after"])

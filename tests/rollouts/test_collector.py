@@ -170,7 +170,8 @@ def test_episodes_that_others_began_or_moved_go_on_and_are_not_reported():
     rollout = collector.collect()
     assert rollout.obs["time"][0, :, 0, 0].tolist() == [1, 0, 0]
     assert rollout.episodes.lengths.tolist() == [6, 6]
-    vecmarl.evaluate(env, None, [7])
+    while env.snapshot()["running"].any():
+        env.step_all(None, env.sample_actions())
     rollout = collector.collect()
     assert rollout.info["episode_start"][0].all() and rollout.episodes.lengths.tolist() == [6] * 3
 
@@ -189,5 +190,45 @@ def test_collecting_goes_on_after_a_pool_has_raised():
 
 
 def test_buffers_too_large_for_memory_are_refused():
-    with pytest.raises(ValueError, match="memory"):
-        Collector(Walk(1000), 10**12)
+    class Vast(Walk):
+        def _observe(self, state, episode):
+            vast = torch.zeros(1).expand(self.number, 10**6)
+            return state["cell"][..., None], {"global_state": vast, "heat": vast}
+
+    with pytest.raises(ValueError, match="n_steps=1,000,000,000 of 1,000 environments.*memory"):
+        Collector(Walk(1000), 10**9)
+    with pytest.raises(ValueError, match="n_steps=1,000,000 "):
+        Collector(Vast(2), 10**6)
+    with pytest.raises(ValueError, match="n_steps=100,000 "):
+        extras = {"hidden": torch.zeros(1).expand(2, 10**7)}
+        Collector(Walk(2), 10**5).collect(lambda obs, info: (obs[..., 0] * 0, extras))
+    with pytest.raises(ValueError, match="scoring 1,000,000 seeds"):
+        vecmarl.evaluate(Vast(2), None, range(10**6))
+
+
+def test_an_extra_that_begins_as_an_integer_keeps_its_later_fractions():
+    env, values = Walk(2, 0), iter([0, 0.75, 2])
+    rollout = Collector(env, 3).collect(
+        lambda *_: (env.sample_actions(), {"epsilon": torch.full([2], next(values))})
+    )
+    assert rollout.extras["epsilon"][:, 0].tolist() == [0, 0.75, 2]
+
+
+def test_a_critic_learns_the_values_of_the_dead_that_bootstraps_read():
+    """With a value for each clock and each of alive and dead, and 1 a step for six steps."""
+
+    class Mortal(Walk):
+        def _step(self, state, action, episode):
+            return {}, torch.ones(self.number, 2), episode.clock == 5
+
+        def _observe(self, state, episode):
+            alive = episode.clock[:, None] < torch.tensor([2, 6])
+            return episode.clock[:, None, None].expand(-1, 2, 1), {"agent_mask": alive}
+
+    collector, table = Collector(Mortal(1), 1), torch.zeros(7, 2)
+    for _ in range(36):
+        rollout = collector.collect()
+        clock, after = rollout.obs[0, :, 0, 0], rollout.last.obs[:, 0, 0]
+        _, targets = advantages(rollout, table[clock][None], table[after], gamma=1)
+        table[clock] = torch.where(rollout.has_target[0], targets[0], table[clock])
+    assert table[:6].T.tolist() == [[6, 5, 4, 3, 2, 1]] * 2

@@ -1,12 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
+from predator_prey import PredatorPrey
 
 import vecmarl
 from tests.helpers import assert_same
 from tests.pool.scripted import Scripted
 from tests.rollouts.toys import SOURCES, fragile_cartpoles
 from tests.walk import Walk
+from vecmarl.rollouts import Collector
+from vecmarl.wrappers import Wrapper
 
 SEEDS = [5, 0, 2**40, 5, 17, 3, 9]
 
@@ -99,3 +103,75 @@ def test_an_endless_episode_can_be_cut_and_a_late_metric_is_zero_before():
 def test_bad_arguments_are_named(policy, seeds, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         vecmarl.evaluate(Walk(2), policy, seeds)
+
+
+def printed(episodes):
+    return {line.split()[0]: line.split()[1] for line in str(episodes).splitlines()}
+
+
+def test_each_group_has_a_line_without_the_agents_that_never_acted():
+    class Table(Walk):
+        def __init__(self, n_envs):
+            agents, space = ["cat", "mouse", "empty seat"], spaces.Discrete(2)
+            groups = {"cats": agents[:1], "mice": agents[1:]}
+            info = vecmarl.MDPInfo(space, space, horizon=2, agents=agents, groups=groups)
+            vecmarl.VectorizedEnvironment.__init__(self, info, n_envs)
+
+        def _reset(self, episode):
+            return {"chips": torch.zeros(self.number, 3)}
+
+        def _step(self, state, action, episode):
+            paid = torch.tensor([1.0, -1, 0]).expand(self.number, 3)
+            return {"chips": state["chips"] + 2 * paid}, paid, episode.clock < 0
+
+        def _observe(self, state, episode):
+            turn = episode.clock[:, None] == torch.arange(3)
+            return turn.long(), {"agent_mask": turn, **state}
+
+    result = vecmarl.evaluate(Table(2), None, range(3))
+    expected = {"return/cats": "2", "return/mice": "-2", "chips/cats": "4", "chips/mice": "-4"}
+    assert printed(result) == {"3": "episodes", "length": "2", **expected}
+    assert result.acted.tolist() == [[True, True, False]] * 3
+
+
+def test_a_tasks_own_failed_is_a_metric_and_drops_nothing():
+    class Mission(Walk):
+        def _step(self, state, action, episode):
+            fails = state["cell"][:, :1] < 3
+            return {}, torch.where(fails, -10.0, 5.0).expand(-1, 2), episode.clock >= 0
+
+        def _observe(self, state, episode):
+            return state["cell"][..., None], {"failed": state["cell"][:, 0] < 3}
+
+    rollout = Collector(Mission(50, 0), 2).collect()
+    assert rollout.valid.all() and len(rollout.episodes) == 100
+    for result in (rollout.episodes, vecmarl.evaluate(Mission(4), None, range(50))):
+        assert torch.equal(result.metrics["failed"], result.returns[:, 0] == -10)
+        assert float(printed(result)["return"]) < 0 and 0.4 < float(printed(result)["failed"]) < 0.8
+
+
+@pytest.mark.parametrize("name", ["truncated", "episode_start"])
+def test_a_name_that_we_would_write_over_is_refused_or_kept_apart(name):
+    class Hooks(Walk):
+        def _observe(self, state, episode):
+            return state["cell"][..., None], {name: episode.clock > 3}
+
+    class Declared(PredatorPrey):
+        def fields(self, config):
+            return {**super().fields(config), "own": vecmarl.Metric((), bool, key=name)}
+
+    for make in (Hooks, Declared, lambda n: Wrapper(Walk(n), {name: vecmarl.Metric()})):
+        with pytest.raises(ValueError, match=name):
+            make(1).reset_all()
+    told = {name: 1, "final_obs": 2, "failed": True}
+    with vecmarl.Pool(lambda: Scripted(info=told), 1, 0) as pool:
+        assert Collector(pool, 2).collect().valid.all() and pool.unbatched[0]["info"] == told
+
+
+def test_two_fields_of_one_key_are_refused():
+    class Twice(PredatorPrey):
+        def fields(self, config):
+            return {**super().fields(config), "more": vecmarl.Metric(2, bool, key="caught")}
+
+    with pytest.raises(ValueError, match="two fields have the key 'caught'"):
+        Twice()

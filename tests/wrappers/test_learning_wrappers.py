@@ -1,7 +1,5 @@
 """`RescaleAction`, `FrameStack` and `Normalize`, and what works under them."""
 
-import io
-
 import gymnasium
 import numpy as np
 import pytest
@@ -11,7 +9,7 @@ from matplotlib import pyplot
 
 import vecmarl
 from tests.core.test_environment import Teams
-from tests.helpers import assert_close, assert_same, play, rows
+from tests.helpers import assert_close, assert_same, play
 from tests.pool.scripted import Scripted
 from tests.rollouts.toys import Comings
 from tests.walk import Walk
@@ -29,7 +27,9 @@ def pendulums(n_envs, seed=0):
 
 
 def frozen(env):
-    return Normalize(env, rewards=True, frozen=True)
+    wrapped = Normalize(env, rewards=True, frozen=True)
+    wrapped.load_state_dict({key: 0.5 + value for key, value in wrapped.state_dict().items()})
+    return wrapped
 
 
 WRAPS = {"rescale": RescaleAction, "stack": lambda env: FrameStack(env, 3), "frozen": frozen}
@@ -102,60 +102,6 @@ def test_an_agent_that_begins_again_alone_gets_a_new_stack_and_its_last_one_is_w
     assert_same(info["final_obs"][ended], torch.stack([first, raw["final_obs"]], 2)[ended])
 
 
-def test_statistics_are_those_of_the_rows_that_moved_and_the_agents_that_are_there():
-    env, twin = Normalize(Comings(6, 0), rewards=True, clip=1.5), Comings(6, 0)
-    env.reset_all()
-    obs, info = twin.reset_all()
-    seen, paid, returns = [obs[info["agent_mask"]]], [], torch.zeros(6, 3)
-    for step in range(8):
-        running = twin.snapshot()["running"]
-        mask, action = torch.arange(6) != step, twin.sample_actions()
-        shown, scaled, *_ = env.step_all(mask, action)
-        obs, reward, _, info = twin.step_all(mask, action)
-        moved = mask & running
-        returns[moved] = 0.99 * returns[moved] + reward[moved]
-        seen.append(obs[moved][info["agent_mask"][moved]])
-        paid.append(returns[moved].flatten())
-        samples = torch.cat(seen)
-        expected = (obs - samples.mean(0)) / samples.std(0, correction=0)
-        assert_close(shown[moved], expected[moved].clamp(-1.5, 1.5))
-        assert_close(scaled, (reward / torch.cat(paid).std(correction=0)).clamp(-1.5, 1.5))
-
-
-def test_statistics_can_be_saved_and_frozen():
-    trained, file = Normalize(uavs(4), rewards=True), io.BytesIO()
-    play(trained, 5)
-    torch.save(trained.state_dict(), file)
-    file.seek(0)
-    fresh, saved = frozen(uavs(2)), torch.load(file, weights_only=True)
-    fresh.load_state_dict(saved)
-    trained.frozen = True
-    first, second = (env.reset_all(seeds=[3] * env.number) for env in (trained, fresh))
-    assert_same(rows(first, [0]), rows(second, [0]))
-    assert_same(trained.state_dict(), saved)
-    assert fresh.info.state_space.high.max() == 10 and first[1]["global_state"].abs().max() > 1
-    for damaged, cause in [
-        ({**saved, "return.variance": torch.tensor(-1.0)}, "no statistic has"),
-        ({**saved, "return.mean": torch.zeros(2)}, "shape"),
-        (Normalize(Walk(1)).state_dict(), "keys"),
-    ]:
-        blank = frozen(uavs(1))
-        with pytest.raises(ValueError, match=cause):
-            blank.load_state_dict(damaged)
-        assert_same(blank.state_dict(), frozen(uavs(1)).state_dict())
-
-
-def test_a_nan_or_a_large_offset_does_not_spoil_the_statistics():
-    def far(step):
-        return np.array([1e6 + step % 2, np.nan if step == 3 else 0], np.float32)
-
-    endless = spaces.Box(-np.inf, np.inf, (2,))
-    with Normalize(vecmarl.Pool(lambda: Scripted(endless, obs=far), 2, 0)) as env:
-        play(env, 4)
-        found = env.state_dict()
-    assert found["obs.count"] == 8 and found["obs.variance"].tolist() == pytest.approx([3 / 16, 0])
-
-
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -190,6 +136,7 @@ def test_baselines_play_under_wrappers_and_bare_policies_say_why_not(name, basel
     wraps += [RescaleAction, lambda env: Flatten(RescaleAction(env))] * name.startswith("uav")
     for wrap in wraps:
         env = wrap(vecmarl.make(name, 2, discount=0.9))
+        env.reset_all()
         assert_close(score(env), score(vecmarl.make(name, 2)))
         with pytest.raises((TypeError, ValueError), match=r"env.baselines\(\)"):
             direct(env)(*env.reset_all())

@@ -59,7 +59,10 @@ class _Vector(VectorEnv):
     def __init__(self, learner: Learner, mode: Any, render_mode: str | None) -> None:
         self._learner, self._env, self._mode = learner, learner.env, mode.name
         self._source: Any = self._env.unwrapped
-        self._is_verbatim = reporter_of(self._env).start()
+        reporter_of(self._env).start()
+        self._is_verbatim = reporter_of(self._env).is_verbatim
+        if "final_info" in self._env.info.metrics and not self._is_verbatim:
+            raise ValueError("info['final_info'] is Gymnasium's: call that metric something else")
         space = self._env.info.observation_space
         self._seat = learner.seat(space)
         self.num_envs = self._env.number

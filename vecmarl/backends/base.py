@@ -1,6 +1,5 @@
 """What a worker asks of an environment, whatever library it comes from."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -67,6 +66,18 @@ class Backend(ABC):
         holders = (layer for layer in layers(self.env) if hasattr(layer, name))
         return getattr(next(holders, getattr(self.env, "unwrapped", self.env)), name)
 
+    def has(self, name: str) -> bool:
+        try:
+            self.member(name)
+        except AttributeError:
+            return False
+        return True
+
+    def wrappers(self) -> list[tuple[str, str]]:
+        """The module and name of each wrapper's class, and of their bases."""
+        kinds = (kind for layer in list(layers(self.env))[:-1] for kind in type(layer).__mro__)
+        return [(kind.__module__, kind.__qualname__) for kind in kinds]
+
     def assign(self, name: str, value: Any) -> None:
         """Sets an attribute where it lives: on a wrapper, it would only hide the real one."""
         if self.env is None:
@@ -94,13 +105,15 @@ def layers(env: Any) -> Iterator[Any]:
 
 
 class FixedActions:
-    """Warns of an action space that has changed, since actions are held to the first one."""
+    """Refuses an action space that has changed, since actions are held to the first one."""
 
     def __init__(self, space: Any) -> None:
         self._seen, self._first = space, describe(space)
 
     def check(self, space: Any) -> None:
         if space is not self._seen and describe(space) != self._first:
-            message = f"the action space has become {space}, but a pool keeps to the first one"
-            warnings.warn(message, stacklevel=1)
+            raise ValueError(
+                f"the action space has become {space}, and a pool's spaces are fixed: "
+                "declare the widest one, and give an action_mask"
+            )
         self._seen = space

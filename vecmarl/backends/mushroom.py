@@ -1,6 +1,7 @@
 """A MushroomRL environment, of release 1.10 or 2.0, as one agent."""
 
 import math
+import sys
 import warnings
 from typing import Any
 
@@ -59,9 +60,7 @@ class Mushroom(Backend):
         array, info = np.atleast_1d(value), self.env.info
         if getattr(info, "backend", "numpy") != "torch":
             return array
-        import torch  # a worker loads it only for an environment that has done so
-
-        return torch.as_tensor(array, device=getattr(info, "device", None))
+        return sys.modules["torch"].as_tensor(array, device=getattr(info, "device", None))
 
     def _report(self, row: Row, obs: Any, info: Any) -> None:
         row.observe[0](np.squeeze(obs) if self._spec.observation.kind == "Discrete" else obs)

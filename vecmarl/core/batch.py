@@ -1,6 +1,7 @@
 """Environments that live in this process: the six rules, kept around an engine."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -40,18 +41,37 @@ class Batch:
         if options is not None:
             chosen = check_options(options, ledger.declared, mask, self._gate.validates)
         ledger.part_from_copies()
-        if saved is not None:
-            self._restore(mask, *saved)
-        if seeds is not None:
-            ledger.reseed(mask, seeds, episode=-1 if saved is None else 0)
-        for name, values in chosen.items():
-            assign(ledger.options[name], mask, values)
+        restored = () if saved is None else self._checked(mask, *saved)
         ledger.calls += 1
-        if saved is None:
-            engine.reset(mask)
-        else:
-            engine.restored(mask, redraw=seeds is not None)
+        try:
+            for tensor, values in restored:
+                assign(tensor, mask, values)
+            if seeds is not None:
+                ledger.reseed(mask, seeds, episode=-1 if saved is None else 0)
+            for name, values in chosen.items():
+                assign(ledger.options[name], mask, values)
+            if saved is None:
+                engine.reset(mask)
+            else:
+                engine.restored(mask, redraw=seeds is not None)
+        except KeyboardInterrupt:
+            ledger.fail(mask)
+            raise
         return self._results(None)
+
+    @contextmanager
+    def put_back(self) -> Iterator[None]:
+        """After the block, all rows are as they are now. Unlike a snapshot, it judges nothing."""
+        self._ledger.part_from_copies()
+        live = [*self._ledger.tensors().values(), *self.engine.state.values()]
+        before = [tensor.clone() for tensor in live]
+        try:
+            yield
+        finally:
+            for tensor, values in zip(live, before):
+                tensor.copy_(values)
+            self._ledger.calls += 1
+            self.engine.restored(self._gate.all_rows, redraw=False)
 
     def step(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         if self._is_traced_in_vain():
@@ -75,12 +95,14 @@ class Batch:
             self._outlets[kind] = gate.outlet(results, engine.is_compiled)
         return self._outlets[kind].results(engine.fresh)
 
-    def _restore(self, mask: Tensor, snapshot: Any, form: snapshots.Format) -> None:
+    def _checked(
+        self, mask: Tensor, snapshot: Any, form: snapshots.Format
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Each tensor that a snapshot replaces, with its saved values."""
         books, live = self._ledger.tensors(), self.engine.state
         saved, state = form.read(snapshot, books, live, mask, self._ledger.defaults())
         episode = self._ledger.saved_episode(saved, mask)
         for name, sound in form.sound(state, episode).items() if form.sound else ():
             snapshots.require(name, sound, mask)
-        for target, source in ((books, saved), (live, state)):
-            for name, tensor in source.items():
-                assign(target[name], mask, tensor)
+        pairs = (books, saved), (live, state)
+        return [(target[name], source[name]) for target, source in pairs for name in source]

@@ -13,11 +13,11 @@ from torch import Tensor
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Result, Scratch
 from vecmarl.core.memory import zeros
 from vecmarl.core.options import Option
+from vecmarl.core.reports import check_not_ours
 from vecmarl.core.trees import Tree
 
 Role = TypeVar("Role", bound=Field)
 _GIVEN = ("clock", "index", "reward", "absorbing")
-_SAID_BY_THE_BASE = ("truncated", "failed")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,6 +58,17 @@ class Declaration:
             self._add(mask, Scratch((self.n_agents, choices), bool, kept=True))
         if self.masks:
             self._add("invalid_action", Metric(self.n_agents, bool, per_agent=True))
+        self._check_keys()
+
+    def _check_keys(self) -> None:
+        """Of two fields with one key, the second would hide the first."""
+        supplied = ["action_mask"] * bool(self.masks) + ["global_state"] * len(self.of(GlobalState))
+        check_not_ours((field.key for field in self.of(Metric).values()), *supplied)
+        for fields in (self.saved, *map(self.of, (Metric, Observation, Action, Choice))):
+            keys = [field.key for field in fields.values()]
+            for key in keys:
+                if keys.count(key) > 1:
+                    raise ValueError(f"two fields have the key {key!r}")
 
     def _add(self, name: str, field: Any) -> None:
         if not isinstance(field, Field):
@@ -66,8 +77,7 @@ class Declaration:
             )
         if not name.isidentifier() or keyword.iskeyword(name):
             raise ValueError(f"a field's name must be one that Python allows, got {name!r}")
-        is_taken = name in (*self.fields, *_GIVEN) or name.startswith("_")
-        if is_taken or (isinstance(field, Metric) and name in _SAID_BY_THE_BASE):
+        if name in (*self.fields, *_GIVEN) or name.startswith("_"):
             raise ValueError(f"the name {name!r} is taken: call that field something else")
         if str(field.dtype) in ("torch.uint16", "torch.uint32", "torch.uint64"):
             raise ValueError(f"torch cannot compute with {name!r}, a {field.dtype}: make it signed")

@@ -10,6 +10,7 @@ from vecmarl.core.episodes import OBSERVE, RESET, STEP, Ledger
 from vecmarl.core.errors import check_shape
 from vecmarl.core.gate import Gate
 from vecmarl.core.masks import on_host, select
+from vecmarl.core.reports import check_not_ours
 from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class HookEngine(Engine):
         self._polices, self._kept = False, dict[Path, Tensor]()
         self._reuses = not (gate.copies and env.info.device.type == "cpu")
         self._observe()
+        check_not_ours(self.info)
         # An environment that reports `invalid_action` judges its actions itself. One that declares
         # nothing gets them as they were given, outside the space too.
         judges = "invalid_action" in self.info
@@ -98,7 +100,15 @@ class HookEngine(Engine):
     def reset(self, mask: Tensor) -> None:
         if _none(mask):
             return
-        self.ledger.begin(mask)
+        try:
+            self.ledger.begin(mask)
+            self._begin(mask)
+            self._observe()
+        except BaseException:  # the rows may be half changed
+            self.ledger.fail(mask)
+            raise
+
+    def _begin(self, mask: Tensor) -> None:
         if self.env._resets_any_rows and on_host(mask):
             rows = mask.nonzero()[:, 0]
             for name, tensor in self.env._reset(self.ledger.episode(RESET, rows)).items():
@@ -108,7 +118,6 @@ class HookEngine(Engine):
             if self._polices:
                 state = {**state, "invalid_action": torch.zeros_like(self.state["invalid_action"])}
             self._keep(mask, state)
-        self._observe()
 
     def step(self, active: Tensor, action: Tree) -> Tensor:
         if _none(active):
@@ -122,9 +131,13 @@ class HookEngine(Engine):
         check_shape("_step's absorbing", terminal, self._reward_shape[:1])
         reward = torch.where(active[:, None], reward.to(torch.float32), 0.0).detach()
         terminal = terminal.to(torch.bool, copy=True)
-        self._keep(active, {**state, **flags})
-        self.ledger.tick(active, terminal)
-        self._observe()
+        try:
+            self._keep(active, {**state, **flags})
+            self.ledger.tick(active, terminal)
+            self._observe()
+        except BaseException:
+            self.ledger.fail(active)
+            raise
         return reward
 
     def restored(self, mask: Tensor, redraw: bool) -> None:

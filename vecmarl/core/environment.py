@@ -1,10 +1,12 @@
 """The masked interface."""
 
+import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import torch
@@ -53,6 +55,7 @@ class VectorizedEnvironment:
     baselines: Any = Fallback(lambda env: dict)
     _repr_options: Mapping[str, Any] = MappingProxyType({})  # the few that `repr` shows
     _resets_any_rows = False  # whether `_reset` may be given some of the rows alone
+    _loses_steps = False  # whether `info["failed"]` is ours, and not a metric of the task
 
     def __init__(
         self,
@@ -155,7 +158,7 @@ class VectorizedEnvironment:
         """`reset_all` for the default environment, without the `E` axis."""
         gate = self._gate
         batch = None if state is None else gate.to_batch("state", state)
-        return gate.to_default_row(self.reset_all(gate.default_mask(), batch))
+        return _Start(gate.to_default_row(self.reset_all(gate.default_mask(), batch)))
 
     def step(self, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         """`step_all` for the default environment, without the `E` axis."""
@@ -188,6 +191,14 @@ class VectorizedEnvironment:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A new attribute that only looks like a setting is refused, unless a method makes it."""
+        is_new = name[0] != "_" and "_ledger" in vars(self) and not hasattr(self, name)
+        is_foreign = is_new and sys._getframe(1).f_locals.get("self") is not self
+        if is_foreign and (advice := self._how_to_set(name)):
+            raise AttributeError(f"setting {name!r} here would change nothing: {advice}")
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         # multiprocessing would move our very tensors to shared memory, from under their views.
@@ -237,6 +248,40 @@ class VectorizedEnvironment:
         """A count of calls, if it is known that each has changed its masked rows alone."""
         return None
 
+    def _how_to_set(self, name: str) -> str:
+        if name in self._ledger.declared:
+            return f"pass options={{{name!r}: ...}} to reset_all"
+        is_fixed = isinstance(config := getattr(self, "config", None), Mapping) and name in config
+        return f"pass {name}=... when the environment is made" if is_fixed else ""
+
+    def _unscaled(self, reward: Tensor) -> Tensor:
+        """The latest step's `reward`, as it was before any scaling for a learner."""
+        return reward
+
+    def _abandon(self, rows: Tensor) -> None:
+        """Truncates rows whose episodes cannot go on."""
+        self._ledger.fail(rows)
+
+    @contextmanager
+    def _scoring(self, rows: Tensor) -> Iterator[None]:
+        """The block plays other episodes in `rows`, which must leave no trace on later ones."""
+        if self._made_batch or type(self)._observe is not VectorizedEnvironment._observe:
+            with self._batch().put_back():
+                yield
+            return
+        try:
+            saved = self.snapshot()
+        except NotImplementedError:  # a subclass in MushroomRL's style, which keeps its own books
+            saved = None
+        try:
+            yield
+        finally:
+            if saved is None:
+                self.seed(int(self._ledger.sample_keys()[0]) % 2**31)
+                self._ledger.rows.key.add_(1)  # moves on even if `seed` is the subclass's own
+            else:
+                self.reset_all(None, saved)
+
     def _render_rows(self, rows: list[int]) -> np.ndarray:
         state = self._batch().engine.state
 
@@ -245,7 +290,7 @@ class VectorizedEnvironment:
             return self._picture(row, self._ledger.episode_of(env))
 
         first = draw(rows[0] if rows else 0)
-        check_fits(len(rows), first.nbytes, torch.device("cpu"))
+        check_fits(len(rows), first.nbytes, torch.device("cpu"), f"drawing {len(rows):,} rows")
         frames = np.empty((len(rows), *first.shape), np.uint8)
         for position, env in enumerate(rows):
             frames[position] = draw(env) if position else first
@@ -263,6 +308,11 @@ class VectorizedEnvironment:
     def _format(self) -> Format:
         self._made_format = self._made_format or self._make_format()
         return self._made_format
+
+
+class _Start(tuple[Tree, Info]):
+    def copy(self) -> NoReturn:  # the first thing that MushroomRL's Core asks of a state
+        raise TypeError("MushroomRL's Core needs vecmarl.adapters.mushroom.to_mushroom(env)")
 
 
 def _short(value: Any) -> str:
@@ -285,6 +335,27 @@ def ledger_of(env: VectorizedEnvironment) -> Ledger:
 
 def reporter_of(env: VectorizedEnvironment) -> Reporter:
     return env.unwrapped._reporter()
+
+
+def failures(env: VectorizedEnvironment, info: Info) -> Tensor:
+    """`[E]` flags of the rows whose latest step or reset was lost, as with a dead worker."""
+    return info["failed"] if env.unwrapped._loses_steps else info["truncated"] & False
+
+
+def scoring(env: VectorizedEnvironment, rows: Tensor) -> AbstractContextManager[None]:
+    return env._scoring(rows)
+
+
+def abandon(env: VectorizedEnvironment, rows: Tensor) -> None:
+    env._abandon(rows)
+
+
+def unscaled(env: VectorizedEnvironment, reward: Tensor) -> Tensor:
+    return env._unscaled(reward)
+
+
+def how_to_set(env: VectorizedEnvironment, name: str) -> str:
+    return env._how_to_set(name)
 
 
 def revision_of(env: VectorizedEnvironment) -> int | None:

@@ -1,7 +1,8 @@
 """Each row's clock, flags, options and place in its random stream."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -205,8 +206,18 @@ class Ledger:
 
     def fail(self, rows: Any) -> None:
         """Truncates the rows, whose episodes are lost."""
-        views = self.views
+        views, rows = self.views, _cheap(rows) if isinstance(rows, Tensor) else rows
         views.running[rows], views.absorbing[rows], views.truncated[rows] = False, False, True
+
+    @contextmanager
+    def keeping_streams(self) -> Iterator[None]:
+        """After the block, each row's random streams go on from where they are now."""
+        places = [(t, t.clone()) for t in (self.rows.key, self.rows.episode, self.rows.samples)]
+        try:
+            yield
+        finally:
+            for tensor, before in places:
+                tensor.copy_(before)
 
     def sample_keys(self) -> Tensor:
         """Those of the next `sample_actions`."""

@@ -41,6 +41,10 @@ class Memo:
         for name, tensor in values.items():
             kept = self._all[check_choice("field", name, self._all)]
             check_shape(f"state[{name!r}]", tensor, kept.shape)
+            if tensor.is_floating_point() and not kept.is_floating_point():
+                raise TypeError(
+                    f"state[{name!r}] is {kept.dtype}, so it cannot take {tensor.dtype}"
+                )
         # Copies, as an entry may come back under another name.
         for name, tensor in {name: new.detach().clone() for name, new in values.items()}.items():
             assign(self._all[name], mask, tensor)

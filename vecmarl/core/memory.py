@@ -24,17 +24,18 @@ _SPARES = 6
 _COMPILER_BYTES = 512 << 20  # of address space, with its threads
 
 
-def check_fits(n_envs: int, bytes_per_env: int, device: torch.device) -> None:
+def check_fits(count: int, bytes_each: int, device: torch.device, what: str = "") -> None:
+    """`what` names the arguments that ask for so much, if that is not `n_envs` alone."""
     if device.type == "meta":
         return
     is_cuda = device.type == "cuda"
     capacity = (
         torch.cuda.get_device_properties(device).total_memory if is_cuda else _host_capacity()
     )
-    if n_envs * bytes_per_env > capacity:
+    if count * bytes_each > capacity:
         raise ValueError(
-            f"n_envs={n_envs:,} needs about {-(-n_envs * bytes_per_env // 2**30):,} GiB of memory "
-            f"({bytes_per_env:,} bytes each), and {device} has {capacity / 2**30:,.1f} GiB"
+            f"{what or f'n_envs={count:,}'} needs about {-(-count * bytes_each // 2**30):,} GiB of "
+            f"memory ({bytes_each:,} bytes each), and {device} has {capacity / 2**30:,.1f} GiB"
         )
 
 

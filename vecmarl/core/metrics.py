@@ -1,5 +1,6 @@
 """What `info` holds: declared where an environment can say so, and else inferred here."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Set
 from typing import Any
 
@@ -44,6 +45,11 @@ class Metrics(Mapping[str, Metric]):
 
     def add(self, declared: Mapping[str, Any]) -> None:
         self._own.update(declared)
+
+    def bytes_per_env(self, counts: Callable[[str], bool]) -> int:
+        """Of the entries whose outermost key `counts`."""
+        chosen = (metric for name, metric in self.items() if counts(name.partition("/")[0]))
+        return sum(math.prod(metric.shape) * metric.dtype.itemsize for metric in chosen)
 
     def learn(self, info: Tree, shared: Set[Path] | None = None) -> dict[str, Metric]:
         """All entries, after taking new ones with `A` values on their second axis to be by agent.

@@ -1,6 +1,6 @@
 """What a hosted environment says beside its tensors. Workers use it, so it has no torch."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,17 @@ from vecmarl.core.trees import Path
 OWN_ENDINGS = ("agent_absorbing", "agent_truncated")
 EVENTS = ("group_reward", *OWN_ENDINGS)  # of one step, like the reward: any later call clears them
 MASKS = ("truncated", "agent_mask", "action_mask")
-RESERVED = {*MASKS, *EVENTS, "invalid_action", "failed"}  # a hosted environment cannot set these
 ALTERED = "altered_by_wrapper"  # obs or actions look like the simulator's own, and are not
 STRUCTURAL = {*MASKS, ALTERED, "global_state", "final_obs"}  # no metrics: libraries place them
+OURS = ("truncated", "episode_start")  # which the interface and its loops alone may write
+# A hosted environment's entries of these names are kept apart, in `unbatched`.
+RESERVED = {*OURS, *MASKS, *EVENTS, ALTERED, "final_obs", "invalid_action", "failed"}
+
+
+def check_not_ours(names: Iterable[Any], *more: str) -> None:
+    for name in names:
+        if name in OURS or name in more:
+            raise ValueError(f"info[{name!r}] is vecmarl's to write: call yours something else")
 
 
 class Verbatim(NamedTuple):
@@ -48,16 +56,20 @@ class Reporter:
     """What an adapter may ask the innermost environment. Only a pool has anything to say."""
 
     reseeds = True
+    is_verbatim = False  # whether reports have a `verbatim`
 
-    def start(self) -> bool:
-        """Makes later calls keep their reports, and returns whether those have a `verbatim`."""
-        return False
+    def start(self) -> None:
+        """Makes later calls keep their reports."""
 
     def reports(self, rows: Iterable[int]) -> list[Report]:
         return []
 
     def has_unbatched(self) -> bool:
         return False
+
+    def inspect(self, question: str, rows: Sequence[int], *about: str) -> list[Any]:
+        """Each hosted environment's answer to `has`, `member` or `wrappers`, in the rows' order."""
+        return []
 
     def survey(self) -> None:
         """Makes `info` show from now on the entries that would otherwise appear later."""

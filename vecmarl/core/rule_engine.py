@@ -48,6 +48,7 @@ class RuleEngine(Engine):
         self.program, declaration, n_envs = program, program.declaration, gate.n_envs
         device, self.is_on_host = ledger.rows.key.device, program.target.kind != "cuda"
         self.is_compiled, self.reads_mask_first = program.target.is_compiled, not self.is_on_host
+        self.moves_at_once = self.is_compiled  # so that Ctrl-C comes before a step or after it
         self._unkept = declaration.unkept if self.is_on_host and gate.copies else {}
         self.tensors = tensors = declaration.allocate(n_envs, device, self._unkept)
         self.reward = zeros((n_envs, declaration.n_agents), torch.float32, device)
@@ -200,8 +201,9 @@ class RuleEngine(Engine):
             self._given[name] = self.fresh[id(like)] = self._empty(like)
         try:
             verb(rows)
-        except Exception as error:
-            self.ledger.fail(rows if self.is_on_host else mask | getattr(error, "rows", False))
+        except BaseException as error:
+            if isinstance(error, Exception) or not self.moves_at_once:
+                self.ledger.fail(rows if self.is_on_host else mask | getattr(error, "rows", False))
             raise
         finally:
             self._given = {}

@@ -46,5 +46,7 @@ class Mirror:
 
     def results(self) -> tuple[Tree, Info]:
         obs, info = map_leaves(torch.from_numpy, self.rows)
+        if "failed" in info and info["failed"].any():
+            raise ValueError("on shards, info['failed'] marks lost steps: rename the metric")
         truncated = self.ledger.rows.truncated
         return obs, {**info, "truncated": truncated, "failed": torch.from_numpy(self.failed)}

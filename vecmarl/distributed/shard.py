@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 import torch
 
-from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of
+from vecmarl.core.environment import VectorizedEnvironment, abandon, gate_of, ledger_of
 from vecmarl.core.errors import BatchWarning
 from vecmarl.core.memory import Recycler
 from vecmarl.core.simulator import Simulator
@@ -65,6 +65,10 @@ class Shard:
     def step(self, mask: np.ndarray, action: Tree) -> Tree:
         self.obs, reward, _, self.info = self.env.step_all(mask, action)
         return {**self._reply(), "reward": to_arrays(reward)}
+
+    def abandon(self, mask: np.ndarray) -> Tree:
+        abandon(self.env, self.gate.mask(mask))
+        return {"ledger": to_arrays(self.ledger.tensors())}
 
     def seed(self, seed: int) -> Tree:
         self.env.seed(seed)

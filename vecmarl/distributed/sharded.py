@@ -44,6 +44,8 @@ class Sharded(VectorizedEnvironment):
         actor_options: Ray's, such as `{"num_cpus": 4}`, which is also a shard's number of threads.
     """
 
+    _loses_steps = True
+
     def __init__(
         self,
         name: str,
@@ -103,6 +105,7 @@ class Sharded(VectorizedEnvironment):
             raise
         self._starting = np.zeros(n_envs, bool)  # the rows that the call in flight resets
         self._unreported: dict[int, str] = {}
+        self._abandoned = np.zeros(n_envs, bool)  # of which their shards do not know yet
 
     def reset_all(
         self,
@@ -173,9 +176,8 @@ class Sharded(VectorizedEnvironment):
             check_choice("entry", name, ("obs", "info", "action", "next_obs")) for name in names
         ]
         copies = 2 * len(set(extra) - {"action"})
-        check_fits(
-            self.number, n_steps * (copies * self._row_bytes + 16 * len(self.info.agents)), _CPU
-        )
+        size = self.number * (copies * self._row_bytes + 16 * len(self.info.agents))
+        check_fits(n_steps, size, _CPU, f"n_steps={n_steps:,} of {self.number:,} environments")
         arguments = (cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra), self._gate.copies)
         shards = self._rebuilt(everyone)
         self._starting = everyone
@@ -234,7 +236,14 @@ class Sharded(VectorizedEnvironment):
     def _ready(self, env_mask: Any) -> Tensor:
         self._gate.check_open()
         self._collect()
+        if (lost := self._abandoned).any():
+            self._ask("abandon", self._shards_of(lost), lambda span: (lost[span],))
+            lost.fill(False)
         return self._gate.mask(env_mask)
+
+    def _abandon(self, rows: Tensor) -> None:
+        super()._abandon(rows)
+        self._abandoned |= rows.numpy()
 
     def _shards_of(self, rows: np.ndarray) -> list[int]:
         return [shard for shard, span in enumerate(self._spans) if rows[span].any()]

@@ -68,7 +68,7 @@ class Board:
             if env not in notes:
                 continue
             ending, has_masks, entries, report = notes.pop(env)
-            if ending:
+            if ending and rows.running[env]:  # else it was abandoned on its way
                 rows.running[env] = False
                 (rows.absorbing if ending == wire.ABSORBING else rows.truncated)[env] = True
             if entries:

@@ -20,6 +20,7 @@ class Dispatch:
     sent: the rows between `send` and `recv`, and whether each really steps.
     tells: whether steps and resets send their report along.
     unreported: why rows have failed since the caller was last told.
+    broken: the rows that may have to be built anew.
     """
 
     def __init__(self, crew: Crew | LocalCrew, board: Board, ledger: Ledger) -> None:
@@ -27,6 +28,7 @@ class Dispatch:
         self.sent: dict[int, bool] = {}
         self.tells = False
         self.unreported: dict[int, str] = {}
+        self.broken: set[int] = set()
         self._crew, self._ledger = crew, ledger
         self._open: tuple[str, list[int]] | None = None
 
@@ -44,6 +46,7 @@ class Dispatch:
         for env in envs:
             self.board.failed[env] = False
             self._crew.lost.pop(env, None)
+            self.broken.discard(env)
             if env in self.unreported:  # in an interrupted call, and this reset is the cure
                 _log.warning("%s", failure({env: self.unreported.pop(env)}))
         self._run("reset", envs, arguments)
@@ -96,6 +99,11 @@ class Dispatch:
         if self._crew.lost:
             self._fail_lost()
 
+    def abandon(self, envs: list[int]) -> None:
+        """Ends these episodes as failed ones, though their environments are sound."""
+        self._ledger.fail(envs)
+        self.board.failed[envs] = True
+
     def _count(self, active: np.ndarray) -> list[int]:
         self._ledger.views.clock[:] += active
         return active.nonzero()[0].tolist()
@@ -128,12 +136,13 @@ class Dispatch:
         """Rows that had finished lose nothing with their worker, and sent ones wait for `recv`."""
         lost = _pop_all(self._crew.lost, [env for env in self._crew.lost if env not in self.sent])
         running = self._ledger.views.running
+        self.broken.update(lost)
         self._fail({env: cause for env, cause in lost.items() if running[env]})
 
     def _fail(self, causes: dict[int, str]) -> None:
         envs = list(causes)
-        self._ledger.fail(envs)
-        self.board.failed[envs] = True
+        self.abandon(envs)
+        self.broken.update(envs)
         self.board.clear_events(envs)
         self.board.extras.untold.difference_update(envs)
         self.unreported.update(causes)

@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from vecmarl.pool.wire import pack_plain
+from vecmarl.pool.wire import is_own_code, pack_plain
 
 _BOOT = Path(__file__).parent / "worker" / "boot.py"
 # The same for any number of workers, so that neither sums nor the order of sets depend on it.
@@ -57,7 +57,3 @@ def _find(python: Any) -> str:
     if found is None:
         raise FileNotFoundError(f"python={os.fspath(python)!r} is not an executable file")
     return os.path.abspath(found)  # not resolved: a virtual environment's is a link
-
-
-def is_own_code(folder: str) -> bool:
-    return bool(folder) and not {"site-packages", "dist-packages"} & set(Path(folder).parts)

@@ -1,9 +1,10 @@
 """Ctrl-C, held back except while waiting, so that it never tears the book-keeping."""
 
+import _signal
 import threading
 
 # `signal` wraps these in enum conversions that would cost a tenth of a step of cheap environments.
-from _signal import SIGINT, getsignal, pthread_kill, signal  # type: ignore[import-not-found]
+from _signal import SIGINT, getsignal, signal  # type: ignore[import-not-found]
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -72,7 +73,9 @@ class Shield:
 
     def _remind(self, thread: int) -> None:
         if self.is_working and self.is_pending:
-            pthread_kill(thread, SIGINT)
+            # Windows has only the second, which cannot wake a thread that sleeps.
+            send = getattr(_signal, "pthread_kill", lambda _, number: _signal.raise_signal(number))
+            send(thread, SIGINT)
 
     def _forget_reminder(self) -> None:
         reminder, self._reminder = self._reminder, None

@@ -5,19 +5,19 @@ Settings go with a worker's start. The rest is asked for when a worker imports t
 
 import collections
 import logging
+import os
 import re
 import sys
-import sysconfig
 import warnings
 from types import FunctionType
 from typing import Any
 
 import cloudpickle
 import numpy as np
+import psutil
 import torch
 
 from vecmarl.pool import wire
-from vecmarl.pool.interpreter import is_own_code
 from vecmarl.pool.members import REGISTRIES, Place, digest, members
 
 _BASE_CLASSES = (
@@ -27,7 +27,6 @@ _BASE_CLASSES = (
     ("mushroom_rl.core", "Environment"),
 )
 _MUSHROOM_REGISTRY = ("Environment", "_registered_envs")
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 class Legacy:
@@ -36,14 +35,16 @@ class Legacy:
     def __init__(self, shares_packages: bool) -> None:
         self._answers: dict[Any, Any] = {}
         self._registries: dict[tuple[str, str], dict[str, Any]] = {}
-        self.settings = wire.Settings(_warning_filters(), _loggers(), _plain_calls())
+        began = psutil.Process().create_time() - 1  # which is known to a second
+        self.settings = wire.Settings(_warning_filters(), _loggers(), _plain_calls(), began)
         if not shares_packages:
             return
         modules = dict(sys.modules)
         for module, name in REGISTRIES:
             if module in modules:
                 self._registries[module, name] = dict(getattr(modules[module], name))
-        self._own = {name: wire.file_of(m) for name, m in modules.items() if _is_own(name, m)}
+        files = {name: wire.file_of(module) for name, module in modules.items()}
+        self._own = {name: file for name, file in files.items() if wire.is_own_module(name, file)}
         self.settings = self.settings._replace(
             calls=[*self.settings.calls, *_calls()],
             argv=list(sys.argv),
@@ -89,6 +90,17 @@ class Legacy:
         script = vars(sys.modules["__main__"])
         return _packed(script[name]) if name in script else None
 
+    def appends(self, path: str) -> None:
+        """A worker is to add to this file, so the script must not write over its additions."""
+        import fcntl
+
+        for file in psutil.Process().open_files():
+            if file.path != os.path.realpath(path):
+                continue
+            flags = fcntl.fcntl(file.fd, fcntl.F_GETFL)
+            if flags & os.O_WRONLY and os.lseek(file.fd, 0, os.SEEK_CUR) == os.path.getsize(path):
+                fcntl.fcntl(file.fd, fcntl.F_SETFL, flags | os.O_APPEND)
+
     def _is_users(self, function: FunctionType) -> bool:
         home = function.__globals__.get("__name__")
         return home == "__main__" or home in self._own
@@ -120,16 +132,6 @@ def _packed(value: Any) -> bytes | None:
         return cloudpickle.dumps(value)
     except Exception:
         return None
-
-
-def _is_own(name: str, module: Any) -> bool:
-    file = wire.file_of(module)
-    return (
-        name.partition(".")[0] not in ("vecmarl", "__main__", "__mp_main__")
-        and file.endswith(".py")
-        and not file.startswith(_STANDARD_LIBRARY)
-        and is_own_code(file)
-    )
 
 
 def _aliases(modules: dict[str, Any]) -> dict[str, str]:

@@ -1,16 +1,17 @@
 """A module's variables and class attributes, in a form that two processes can compare."""
 
+import dis
 import enum
 import hashlib
 import pickle
 import random
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-MAX_BYTES = 64 << 20
+MAX_BYTES = 1 << 30
 # Where libraries keep environments by id. These are passed on entry by entry.
 REGISTRIES = (
     ("gymnasium.envs.registration", "registry"),
@@ -50,6 +51,13 @@ def _counts(name: str, value: Any) -> bool:
     if name.startswith(("__", "_abc_")):
         return type(value) is FunctionType
     return not issubclass(type(value), _OWN_TO_A_PROCESS)
+
+
+def assigned_by(function: Any) -> set[str]:
+    """The variables and attributes that it sets. One may say that another is ready."""
+    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
+    steps = dis.get_instructions(code) if isinstance(code, CodeType) else ()
+    return {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_ATTR")}
 
 
 def digest(value: Any) -> bytes | None:

@@ -6,7 +6,8 @@ import os
 import pickle
 import secrets
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
@@ -40,6 +41,7 @@ from vecmarl.pool.choices import Choices, episode_seed
 from vecmarl.pool.crew import Crew
 from vecmarl.pool.describe import common_spec, mdp_info, to_device
 from vecmarl.pool.dispatch import Dispatch
+from vecmarl.pool.extras import Extras
 from vecmarl.pool.interpreter import Interpreter
 from vecmarl.pool.local import LocalCrew, copied
 from vecmarl.pool.recipes import name_of, recipes
@@ -71,6 +73,8 @@ class Pool(VectorizedEnvironment):
         discount: `info.gamma`, if not the environment's own or 0.99.
     """
 
+    _loses_steps = True
+
     def __init__(
         self,
         env_fn: EnvFactory | Sequence[EnvFactory],
@@ -88,10 +92,10 @@ class Pool(VectorizedEnvironment):
         reseed: bool = True,
         discount: float | None = None,
     ) -> None:
-        if os.name != "posix":
-            raise NotImplementedError("a pool needs Linux or macOS. On Windows, use WSL")
         n_envs = check_integer("n_envs", n_envs, 1, _MAX_ENVS)
         n_workers = _count_workers(n_workers, n_envs)
+        if n_workers and os.name != "posix":
+            raise NotImplementedError("workers need Linux or macOS: pass n_workers=0, or use WSL")
         timeout = check_number("timeout", timeout, 0.001)
         self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
         device, copy = check_device(device), check_flag("copy", copy)
@@ -135,8 +139,12 @@ class Pool(VectorizedEnvironment):
         self._repr_options = {"env_fn": options["env_fn"], "n_workers": n_workers}
         self._everyone = np.ones(n_envs, bool)
         self._all_active = torch.from_numpy(self._everyone)
+        self._settings: dict[int, dict[str, Any]] = {}  # by row, what `set_attr` has sent
+        self._scored: set[int] = set()  # the rows whose generators last followed a score's seed
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
-        self._reports = PoolReporter(self._dispatch, self._reseeds, spec.is_verbatim)
+        self._reports = PoolReporter(
+            self._dispatch, self._reseeds, spec.is_verbatim, weakref.WeakMethod(self._inspect)
+        )
         if spec.open_info:
             listed = env_fn if isinstance(env_fn, (list, tuple)) else [env_fn]
             kinds: Any = list({id(factory): factory for factory in listed}.values())
@@ -148,15 +156,7 @@ class Pool(VectorizedEnvironment):
 
     @property
     def unbatched(self) -> list[dict[str, Any]]:
-        with self._crew.shield:
-            dispatch = self._settled()
-            extras = dispatch.board.extras
-            envs = sorted(extras.untold - dispatch.sent.keys())
-            told, faults = dispatch.ask("report", envs, None)
-            extras.told.update(told)
-            extras.untold.difference_update(envs)
-        report(faults, None, self._raises, _log)
-        reports = map(extras.read, range(self._n_envs))
+        reports = map(self._fetched().read, range(self._n_envs))
         return [{"obs": each.obs, "info": each.info} for each in reports]
 
     def reset_all(
@@ -188,8 +188,12 @@ class Pool(VectorizedEnvironment):
                 seed = -1 if given is None else int(given[env])
                 if not 0 <= seed < 2**31:
                     seed = episode_seed(rows.key.item(env), episode)
-                how = (self._reseeds, episode == 0, choices.get(env), dispatch.tells)
+                restarts = episode == 0 or env in self._scored
+                is_lost = env in dispatch.broken or env in self._crew.lost
+                settings = self._settings.get(env) if is_lost else None
+                how = (self._reseeds, restarts, choices.get(env), settings, dispatch.tells)
                 arguments[env] = (self._first_seeds[env], seed, *how)
+            self._scored.difference_update(envs)
             dispatch.reset(envs, arguments)
             return self._report(dispatch, (dispatch.board.obs(), dispatch.board.info()))
 
@@ -228,6 +232,7 @@ class Pool(VectorizedEnvironment):
         """
         name = _checked_name(kwargs.pop("name", None) if name is None else name)
         arguments = [(name, self._pack((args, kwargs)))] * self._n_envs
+        self._fetched()  # which the method may change
         return self._ask("call", self._host_mask(env_mask), arguments, self._unpack)
 
     def get_attr(self, name: str, *, env_mask: Any = None) -> list[Any]:
@@ -246,7 +251,10 @@ class Pool(VectorizedEnvironment):
                 f"got {len(values)}"
             )
         arguments = [(_checked_name(name), value) for value in packed]
-        self._ask("assign", self._host_mask(env_mask), arguments, self._unpack)
+        mask = self._host_mask(env_mask)
+        self._ask("assign", mask, arguments, self._unpack)
+        for env in mask.nonzero()[0].tolist():
+            self._settings.setdefault(env, {})[name] = packed[env]
 
     def sample_actions(self) -> Tree:
         with self._crew.shield:
@@ -273,6 +281,44 @@ class Pool(VectorizedEnvironment):
     def _reporter(self) -> PoolReporter:
         self._settled()
         return self._reports
+
+    def _how_to_set(self, name: str) -> str:
+        is_hosted = any(self._inspect("has", [0], name)) if self._dispatch else False
+        return f"call set_attr({name!r}, ...)" if is_hosted else super()._how_to_set(name)
+
+    def _abandon(self, rows: Tensor) -> None:
+        if self._dispatch is not None:
+            self._dispatch.abandon(self._host_mask(rows).nonzero()[0].tolist())
+
+    @contextmanager
+    def _scoring(self, rows: Tensor) -> Iterator[None]:
+        """Hosted environments cannot be put back, so their episodes under way are lost."""
+        with self._crew.shield:
+            played = self._settled().idle(mask := self._host_mask(rows))
+        running = self._ledger.views.running
+        was_running = running.copy()
+        try:
+            with self._ledger.keeping_streams():
+                yield
+        finally:
+            self._scored.update(played)
+            self._abandon(torch.from_numpy(mask & (was_running | running)))
+
+    def _fetched(self) -> Extras:
+        """With all that the environments have reported but not sent."""
+        with self._crew.shield:
+            dispatch = self._settled()
+            extras = dispatch.board.extras
+            envs = sorted(extras.untold - dispatch.sent.keys())
+            told, faults = dispatch.ask("report", envs, None)
+            extras.told.update(told)
+            extras.untold.difference_update(envs)
+        report(faults, None, self._raises, _log)
+        return extras
+
+    def _inspect(self, question: str, rows: Sequence[int], *about: str) -> list[Any]:
+        mask = np.isin(np.arange(self._n_envs), rows)
+        return self._ask("inspect", mask, [(question, *about)] * self._n_envs, self._unpack)
 
     def _render_rows(self, rows: list[int]) -> np.ndarray:
         mask = np.isin(np.arange(self._n_envs), rows)

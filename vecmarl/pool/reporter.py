@@ -1,7 +1,7 @@
 """What an adapter may ask a pool, beside its results."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from time import monotonic
 from typing import Any
 
@@ -19,19 +19,24 @@ _SECONDS = 2.0
 class PoolReporter(Reporter):
     make_spares: Callable[[], Any] | None = None
 
-    def __init__(self, dispatch: Dispatch, reseeds: bool, is_verbatim: bool) -> None:
+    def __init__(
+        self, dispatch: Dispatch, reseeds: bool, is_verbatim: bool, inspect: Callable[[], Any]
+    ) -> None:
+        self._inspect = inspect  # a weak reference, so that a dropped pool closes at once
         self._dispatch, self.board = dispatch, dispatch.board
-        self.reseeds, self._is_verbatim = reseeds, is_verbatim
+        self.reseeds, self.is_verbatim = reseeds, is_verbatim
 
-    def start(self) -> bool:
+    def start(self) -> None:
         self._dispatch.tells = True
-        return self._is_verbatim
 
     def reports(self, rows: Iterable[int]) -> list[Report]:
         return list(map(self.board.extras.read, rows))
 
     def has_unbatched(self) -> bool:
         return self.board.extras.has_unbatched()
+
+    def inspect(self, question: str, rows: Sequence[int], *about: str) -> list[Any]:
+        return self._inspect()(question, rows, *about)
 
     def survey(self) -> None:
         """Plays an episode at random, once, in a pool of spare environments."""

@@ -43,12 +43,14 @@ class Settings(NamedTuple):
     calls: to be made once their module has been imported.
     own_modules, packages: whose state to ask for. The first has the user's files by module.
     aliases: modules that the script put under another name.
+    began: when the script started.
     shims: `(module, name, class)` for classes that it may have added to a module.
     """
 
     warning_filters: list[WarningFilter]
     loggers: dict[str, LoggerSettings]
     calls: list[Call]
+    began: float
     argv: Sequence[str] = ()
     own_modules: Mapping[str, str] = {}
     packages: Set[str] = frozenset()
@@ -64,6 +66,17 @@ def file_of(module: Any) -> str:
     """Read past `__getattribute__`, which would load a lazy module."""
     is_module = issubclass(type(module), ModuleType)
     return (is_module and object.__getattribute__(module, "__dict__").get("__file__")) or ""
+
+
+def is_own_code(path: str) -> bool:
+    return bool(path) and not {"site-packages", "dist-packages"} & set(path.split(os.sep))
+
+
+def is_own_module(name: str, file: str) -> bool:
+    """Whether it is the user's, and no library's."""
+    is_foreign = name.partition(".")[0] in ("vecmarl", "__main__", "__mp_main__")
+    is_foreign |= file.startswith(os.path.dirname(os.__file__) + os.sep)
+    return file.endswith(".py") and not is_foreign and is_own_code(file)
 
 
 def handlers_of(name: str) -> list[logging.Handler]:

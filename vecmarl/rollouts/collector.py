@@ -1,5 +1,6 @@
 """`Collector`: a policy's experience as `[T, E, ...]` buffers."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of
+from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of, ledger_of
 from vecmarl.core.errors import check_integer
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.memory import check_fits
@@ -66,8 +67,13 @@ class Rollout:
 
     @property
     def valid(self) -> Tensor:
-        """`[T, E, A]`: the samples to learn from, where the agent acted and the step was made."""
-        return self.info["agent_mask"] & ~self.failed[..., None]
+        """`[T, E, A]`: an actor's samples, where the agent acted and the step was made."""
+        return self.info["agent_mask"] & self.has_target
+
+    @property
+    def has_target(self) -> Tensor:
+        """`[T, E, A]`: a critic's samples. Absent agents count, as bootstraps read their values."""
+        return ~self.failed[..., None].expand_as(self.reward)
 
     def __repr__(self) -> str:
         shape, ended = list(self.reward.shape), len(self.episodes)
@@ -83,9 +89,12 @@ class Collector:
     def __init__(self, env: VectorizedEnvironment, n_steps: int) -> None:
         self._gate, self.env = gate_of(env), env
         self.n_steps = check_integer("n_steps", n_steps, 1)
-        check_fits(env.number, self.n_steps * observation_bytes(env.info), env.info.device)
+        actions = sum(8 * math.prod(leaf.shape[1:]) for leaf in self._gate.actions.leaves)
+        self._row_bytes = observation_bytes(env.info) + actions + 8 * len(env.info.agents)
+        self._row_bytes += env.info.metrics.bytes_per_env(_SEEN.__contains__)
+        self._check_fits(0)
         self._tally = Tally(env)
-        self._has_started = False
+        self._keys: Tensor | None = None  # of the rows' random streams, when they were last seen
         self._is_whole = self._gate.all_rows  # whether the tally has seen all of the episode
         self._starting = ~self._gate.all_rows
 
@@ -108,11 +117,12 @@ class Collector:
             extras = self._checked(extras, buffers.held.get("extras"))
             buffers.put(step, action=action, extras=extras)
 
+            tally.count_actors(info)
             obs, reward, absorbing, info = env.step_all(None, action)
             tally.count(reward)
             terminated, truncated = endings(absorbing, info)
             done = absorbing | info["truncated"]
-            failed = done & info.get("failed", False)
+            failed = done & failures(env, info)
             buffers.put(step, reward=reward, terminated=terminated, truncated=truncated)
             buffers.put(step, failed=failed)
             rows = ((terminated | truncated).any(1) | (step == self.n_steps - 1)).nonzero()[:, 0]
@@ -127,19 +137,25 @@ class Collector:
 
     def _resume(self) -> tuple[Tree, Info]:
         """Others may have moved the rows since, and an error may have left some ended."""
+        self.env.reset_all(~self._gate.all_rows)  # which completes a call that was interrupted
         books = ledger_of(self.env).rows
-        running, clock, ended = (
-            values.to(self.env.info.device)
-            for values in (books.running, books.clock, books.absorbing | books.truncated)
+        running, clock, ended, keys = (
+            values.to(self.env.info.device, copy=True)
+            for values in (books.running, books.clock, books.absorbing | books.truncated, books.key)
         )
         # An environment in MushroomRL's style keeps no books, and so never seems to be running.
-        due = ended if self._has_started else ~running
+        due = ~running if self._keys is None else ended | (~running & (keys != self._keys))
         self._is_whole = self._is_whole & ~(running & (clock != self._tally.lengths))
         self._starting = torch.where(running, clock == 0, self._starting) | due
         self._tally.forget()
         results = self._restart(due)
-        self._has_started = True
+        self._keys = keys
         return results
+
+    def _check_fits(self, more_bytes: int) -> None:
+        size = self.env.number * self._row_bytes + more_bytes
+        what = f"n_steps={self.n_steps:,} of {self.env.number:,} environments"
+        check_fits(self.n_steps, size, self.env.info.device, what)
 
     def _restart(self, mask: Tensor) -> tuple[Tree, Info]:
         self._tally.clear(mask)
@@ -153,7 +169,9 @@ class Collector:
             if shape[:1] != (self.env.number,):
                 raise ValueError(f"{name} must have {self.env.number} rows, got shape {shape}")
         first = {label("extras", path): tuple(v.shape[1:]) for path, v in leaves(held or {})}
-        if held is not None and shapes != first:
+        if held is None:
+            self._check_fits(sum(values.nbytes for _, values in leaves(extras)))
+        elif shapes != first:
             raise ValueError(f"a policy must add the same extras each step: {first}, then {shapes}")
         return extras
 
@@ -190,9 +208,17 @@ class _Buffers:
         for name, tree in trees.items():
             if name not in self.held:
                 self.held[name] = map_leaves(partial(self._room, step), tree)
-            map_leaves(lambda room, values: room[step].copy_(values), self.held[name], tree)
+            self.held[name] = map_leaves(partial(_stored, step), self.held[name], tree)
 
     def _room(self, step: int, like: Tensor) -> Tensor:
         room = like.new_empty(self._n_steps, *like.shape)
         room[:step] = 1  # as in `_all_allowed`
         return room
+
+
+def _stored(step: int, room: Tensor, values: Tensor) -> Tensor:
+    """`room`, in a wider type if an entry that began as an integer has become a fraction."""
+    if values.dtype != room.dtype:
+        room = room.to(torch.promote_types(room.dtype, values.dtype))
+    room[step] = values
+    return room

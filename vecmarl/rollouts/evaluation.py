@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of, scoring
 from vecmarl.core.errors import EnvError, check_integer
 from vecmarl.core.masks import as_seeds
+from vecmarl.core.memory import check_fits
 from vecmarl.core.policies import Policy
 from vecmarl.rollouts.acting import act, check_policy
-from vecmarl.rollouts.results import Episodes, Tally
+from vecmarl.rollouts.results import NO_METRICS, Episodes, Tally
 
 MAX_SEEDS = 10_000_000
 _TRIES = 3
@@ -28,7 +30,8 @@ def evaluate(
     """Plays one episode for each seed, and returns them in that order.
 
     A row takes the next seed when its episode ends, so the batch may have any size. An episode
-    that a pool's failure cuts short is played again.
+    that a pool's failure cuts short is played again. Training goes on afterwards as if nothing
+    had been scored, except that a pool loses the episodes that were under way in the rows it used.
 
     Args:
         policy: `policy(obs, info) -> action` on the whole batch, or `None` for random legal play.
@@ -39,30 +42,41 @@ def evaluate(
     check_policy(policy)
     limit = 2**62 if max_steps is None else check_integer("max_steps", max_steps, 1)
     wanted = _read_seeds(seeds, everyone.device)
-    waiting, failures = deque(range(len(wanted))), Counter[int]()
-    playing, places = ~everyone, torch.zeros_like(everyone, dtype=torch.int64)
-    tally, finished, starting = Tally(env), [], playing
+    size = 2 * env.info.metrics.bytes_per_env(lambda name: name not in NO_METRICS)
+    check_fits(len(wanted), size, everyone.device, f"scoring {len(wanted):,} seeds")
+    with scoring(env, torch.arange(env.number, device=everyone.device) < len(wanted)):
+        return _play(env, policy, wanted, limit)
+
+
+def _play(
+    env: VectorizedEnvironment, policy: Policy | None, wanted: Tensor, limit: int
+) -> Episodes:
+    nobody = ~gate_of(env).all_rows
+    waiting, tries = deque(range(len(wanted))), Counter[int]()
+    playing, places = nobody, torch.zeros_like(nobody, dtype=torch.int64)
+    tally, finished, starting = Tally(env), [], nobody
     free = list(range(env.number))
     while waiting or len(free) < env.number:
         if waiting and free:
             rows, free = free[: len(waiting)], free[len(waiting) :]
             places[rows] = places.new_tensor([waiting.popleft() for _ in rows])
-            starting = ~everyone
+            starting = nobody.clone()
             starting[rows] = True
             playing = playing | starting
             tally.clear(starting)
             obs, info = env.reset_all(starting, seeds=wanted[places])
         action, _ = act(env, policy, obs, {**info, "episode_start": starting})
+        tally.count_actors(info)
         obs, reward, absorbing, info = env.step_all(playing, action)
         tally.count(reward)
-        starting = ~everyone
+        starting = nobody
         ended = playing & (absorbing | info["truncated"] | (tally.lengths >= limit))
         if ended.any():
-            failed = ended & info.get("failed", False)
+            failed = ended & failures(env, info)
             for row in failed.nonzero()[:, 0].tolist():
                 waiting.append(place := int(places[row]))
-                failures[place] += 1
-                if failures[place] == _TRIES:
+                tries[place] += 1
+                if tries[place] == _TRIES:
                     seed = int(wanted[place])
                     raise EnvError(f"the episode of seed {seed} failed {_TRIES} times", [row])
             whole = (ended & ~failed).nonzero()[:, 0]
@@ -73,7 +87,7 @@ def evaluate(
     return tally.take(info, torch.cat(finished).argsort())
 
 
-def _read_seeds(seeds: Any, device: torch.device) -> torch.Tensor:
+def _read_seeds(seeds: Any, device: torch.device) -> Tensor:
     if not isinstance(seeds, Iterable) or getattr(seeds, "ndim", 1) != 1:
         raise TypeError(
             f"seeds must be one for each episode, such as range(100): got {seeds!r:.80}"

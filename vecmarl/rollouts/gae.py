@@ -20,7 +20,9 @@ def advantages(
     *,
     reward: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The advantages and the critic's targets, `[T, E, A]` each. Learn where `rollout.valid`.
+    """The advantages and the critic's targets, `[T, E, A]` each.
+
+    Train the actor where `rollout.valid`, and the critic where `rollout.has_target`.
 
     Nothing follows an absorbing state. A time limit and the rollout's end are bootstrapped from
     `last_values`. What an agent is paid while it is absent, dead or waiting for its turn, goes to

@@ -1,50 +1,67 @@
 """Finished episodes, and the tally that finds them."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, unscaled
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.reports import EVENTS, STRUCTURAL
 from vecmarl.core.trees import leaves
 
-_NO_METRICS = {*STRUCTURAL, *EVENTS, "failed"}
+NO_METRICS = {*STRUCTURAL, *EVENTS}
+_FAULTS = ("invalid_action", "failed")  # printed only if there are any
 
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """`N` whole episodes. Printed, it shows means over episodes and agents, with standard errors.
+    """`N` whole episodes. Printed, it shows means with standard errors, for each group of agents.
 
     Attributes:
         returns: `[N, A]`, undiscounted.
         lengths: `[N]`.
         metrics: by name, `[N, ...]` of each episode's last `info`.
+        acted: `[N, A]`, whether the agent ever had to act. The printed means leave out the others.
     """
 
     returns: Tensor
     lengths: Tensor
     metrics: dict[str, Tensor]
-    _printed: tuple[str, ...] = ()
+    acted: Tensor = field(default_factory=lambda: torch.tensor(True))
+    _groups: Mapping[str, Any] = field(default_factory=lambda: {"": slice(None)})  # their columns
+    _printed: Iterable[str] = ()
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __repr__(self) -> str:
-        rows = [("return", self.returns), ("length", self.lengths)]
-        rows += [(name, self.metrics[name]) for name in self._printed]
-        width = max(len(name) for name, _ in rows)
-        lines = [f"{name:<{width}}  {_mean_and_error(values)}" for name, values in rows if self]
+        named = [("return", self.returns), ("length", self.lengths)]
+        named += [(name, self.metrics[name]) for name in self._printed]
+        rows = [row for pair in named for row in self._by_episode(*pair) if len(row[1])]
+        width = max((len(name) for name, _ in rows), default=0)
+        lines = [f"{name:<{width}}  {_mean_and_error(values)}" for name, values in rows]
         return "\n".join([f"{len(self):,} episode{'s' * (len(self) != 1)}", *lines])
+
+    def _by_episode(self, name: str, values: Tensor) -> Iterator[tuple[str, Tensor]]:
+        """Values by agent become each group's mean, in the episodes where some of it acted."""
+        values = values.cpu().double()
+        if values.ndim == 1:
+            yield name, values
+            return
+        for group, columns in self._groups.items():
+            acted = self.acted.cpu().expand_as(values)[:, columns]
+            means = values[:, columns].where(acted, 0).sum(1) / acted.sum(1)
+            yield name if len(self._groups) == 1 else f"{name}/{group}", means[acted.any(1)]
 
 
 def _mean_and_error(values: Tensor) -> str:
-    by_episode = values.cpu().double().reshape(len(values), -1).mean(1)
-    error = float(by_episode.std()) / math.sqrt(len(values)) if len(values) > 1 else 0.0
-    mean = float(by_episode.mean())
+    error = float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+    mean = float(values.mean())
     if not 1e-6 * abs(mean) < error < math.inf:  # less is float32's rounding
         return f"{mean:,.6g}"
     decimals = max(0, 1 - math.floor(math.log10(error)))
@@ -58,21 +75,27 @@ class Tally:
         self._env, device = env, env.info.device
         self.returns = torch.zeros(env.number, len(env.info.agents), device=device)
         self.lengths = torch.zeros(env.number, dtype=torch.int64, device=device)
-        self._filed: list[tuple[Tensor, Tensor, dict[str, Tensor]]] = []
+        self._acted = torch.zeros_like(self.returns, dtype=torch.bool)
+        self._filed: list[tuple[Tensor, Tensor, Tensor, dict[str, Tensor]]] = []
 
     # Nothing is changed in place, so a tally outlives `torch.inference_mode`.
 
     def clear(self, mask: Tensor) -> None:
         self.returns = self.returns.masked_fill(mask[:, None], 0)
         self.lengths = self.lengths.masked_fill(mask, 0)
+        self._acted = self._acted & ~mask[:, None]
+
+    def count_actors(self, info: Info) -> None:
+        """Before a step, after which `info` may be rewritten."""
+        self._acted = self._acted | info["agent_mask"]
 
     def count(self, reward: Tensor) -> None:
-        self.returns, self.lengths = self.returns + reward, self.lengths + 1
+        self.returns, self.lengths = self.returns + unscaled(self._env, reward), self.lengths + 1
 
     def file(self, rows: Tensor, info: Info) -> None:
-        parts = (part for part in leaves(info) if part[0][0] not in _NO_METRICS)
+        parts = (part for part in leaves(info) if part[0][0] not in NO_METRICS)
         metrics = {metric_name(path): values[rows] for path, values in parts}
-        self._filed.append((self.returns[rows], self.lengths[rows], metrics))
+        self._filed.append((self.returns[rows], self.lengths[rows], self._acted[rows], metrics))
 
     def forget(self) -> None:
         self._filed = []
@@ -80,18 +103,21 @@ class Tally:
     def take(self, info: Info, order: Tensor | slice = slice(None)) -> Episodes:
         """Those filed since the last time. The latest `info` names the metrics."""
         self.file(self.lengths[:0], info)
-        (returns, lengths, metrics), self._filed = zip(*self._filed), []
+        (*columns, metrics), self._filed = zip(*self._filed), []
         # A pool's metric exists from its first report on.
         joined = {
             name: torch.cat(
                 [
-                    part[name] if name in part else like.new_zeros(len(counts), *like.shape[1:])
-                    for part, counts in zip(metrics, lengths)
+                    part[name] if name in part else like.new_zeros(len(filed), *like.shape[1:])
+                    for part, filed in zip(metrics, columns[0])
                 ]
             )[order]
             for name, like in metrics[-1].items()
         }
-        known = self._env.info.metrics.learn(info)
+        returns, lengths, acted = (torch.cat(parts)[order] for parts in columns)
+        mdp = self._env.info
+        known, groups = mdp.metrics.learn(info), mdp.groups.items()
         numbers = [name for name in joined if len(known[name].shape) == known[name].per_agent]
-        printed = tuple(name for name in numbers if name != "invalid_action")
-        return Episodes(torch.cat(returns)[order], torch.cat(lengths)[order], joined, printed)
+        printed = [name for name in numbers if name not in _FAULTS or joined[name].any()]
+        teams = {group: list(map(mdp.agents.index, agents)) for group, agents in groups}
+        return Episodes(returns, lengths, joined, acted, teams, printed)

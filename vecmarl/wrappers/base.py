@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,23 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of, revision_of
+from vecmarl.core.environment import (
+    VectorizedEnvironment,
+    abandon,
+    gate_of,
+    how_to_set,
+    ledger_of,
+    revision_of,
+    scoring,
+    unscaled,
+)
 from vecmarl.core.episodes import Ledger
 from vecmarl.core.errors import EnvError, check_shape, stated
 from vecmarl.core.fields import Field, Metric
 from vecmarl.core.masks import select
 from vecmarl.core.memo import Memo
 from vecmarl.core.policies import Policy
+from vecmarl.core.reports import check_not_ours
 from vecmarl.core.streams import streams_of
 from vecmarl.core.trees import Tree, leaves
 
@@ -57,6 +68,7 @@ class Wrapper(VectorizedEnvironment):
             if getattr(kind, name) is not getattr(Wrapper, name)
         }
         shown = {f.key or name: name for name, f in fields.items() if isinstance(f, Metric)}
+        check_not_ours(shown, "failed")
         info.metrics.add({key: fields[name] for key, name in shown.items()})
         # The wrapper keeps track itself, as an environment in MushroomRL's style has no ledger.
         self._counts = bool(fields or self._hooks.keys() - {"observation"})
@@ -128,19 +140,20 @@ class Wrapper(VectorizedEnvironment):
             return self._shown(mask, obs, info)
 
         given = stated(seeds=seeds, options=options)
-        return self._finished(lambda: self.env.reset_all(mask, state, **given), finish)
+        return self._finished(lambda: self.env.reset_all(mask, state, **given), finish, mask)
 
     def step_all(self, env_mask: Any, action: Any) -> Step:
         mask, actions = self._ready(env_mask), self._gate.actions
         moved = mask
-        if self._counts:  # the inner environment may have been reset behind our back
-            self._memo.running |= self._ledger.rows.running.to(mask.device)
-            moved = mask & self._memo.running
+        if self._counts:
+            moved = mask & self._running()
         if "action" in self._hooks:
             checked = actions.check(action, moved, self._gate.validates)
             action = self._hook("action", actions.tame(checked, moved))
         return self._finished(
-            lambda: self.env.step_all(mask, action), lambda *r: self._stepped(moved, action, *r)
+            lambda: self.env.step_all(mask, action),
+            lambda *r: self._stepped(moved, action, *r),
+            moved,
         )
 
     def render_all(self, env_mask: Any = None, record: bool = False) -> np.ndarray | None:
@@ -182,6 +195,35 @@ class Wrapper(VectorizedEnvironment):
 
     def _revision(self) -> int | None:
         return None if "observation" in self._hooks else revision_of(self.env)
+
+    def _how_to_set(self, name: str) -> str:
+        if hasattr(self.env, name):
+            return f"it belongs to the {type(self.env).__name__} inside, which .env leads to"
+        return how_to_set(self.env, name)
+
+    def _unscaled(self, reward: Tensor) -> Tensor:
+        is_own = "reward" in self._hooks or self._is_driven_by_hand()
+        return reward if is_own else unscaled(self.env, reward)
+
+    def _abandon(self, rows: Tensor) -> None:
+        abandon(self.env, rows)
+
+    @contextmanager
+    def _scoring(self, rows: Tensor) -> Iterator[None]:
+        everyone = self._ready(None)
+        before = self._memo.read(self._memo.write(), ~everyone)
+        try:
+            with scoring(self.env, rows):
+                yield
+        finally:
+            self._memo.keep(everyone, before)
+
+    def _running(self) -> Tensor:
+        """The inner environment may have reset or truncated rows behind our back."""
+        books, running = self._ledger.rows, self._memo.running
+        running |= books.running.to(running.device)
+        running &= ~books.truncated.to(running.device)
+        return running
 
     def _hook_owner(self) -> type:
         """A subclass of one of ours that drives it by hand may use a hook's name for any end."""
@@ -258,10 +300,16 @@ class Wrapper(VectorizedEnvironment):
         """The inverse of the hook `action`."""
         return action
 
-    def _finished(self, call: Callable[[], Any], finish: Callable[..., Any]) -> Any:
+    def _finished(self, call: Callable[[], Any], finish: Callable[..., Any], rows: Tensor) -> Any:
+        """Where `rows` may have moved without our state, their episodes end."""
+        has_moved = False
         try:
-            result = call()
-        except EnvError as error:  # the other rows did move
-            error.result = error.result and finish(*error.result)
+            result, has_moved = call(), True
+            return finish(*result)
+        except BaseException as error:
+            if isinstance(error, EnvError) and not has_moved:  # the other rows did move
+                if isinstance(error.result, tuple):
+                    error.result = finish(*error.result)
+            elif self._counts and (has_moved or not isinstance(error, Exception)):
+                self._abandon(rows)
             raise
-        return finish(*result)

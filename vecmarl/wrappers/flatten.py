@@ -67,9 +67,10 @@ class Flattener:
         """For the result of the environment's latest call, which had this mask."""
         if not on_host(mask):
             return self.of_any(obs)
-        before, self._revision = self._revision, revision_of(self._env) or -2
+        before, self._revision = self._revision, -2  # until all is written
+        revision = revision_of(self._env) or -2
         # Only masked rows changed, unless some call has gone around us.
-        is_fresh = not self._kept or self._revision != before + 1
+        is_fresh = not self._kept or revision != before + 1
         rows = self._everyone if is_fresh else mask.numpy().nonzero()[0]
         flat = self._kept or {
             group: self._gate.recycler.empty(vector.shape, torch.float32)
@@ -77,6 +78,7 @@ class Flattener:
         }
         for group, vector in self._vectors.items():
             vector.write(obs, rows, flat[group], is_fresh)
+        self._revision = revision
         flat = self._outlet.results() if self._kept else flat
         return flat if self._grouped else flat[None]
 

@@ -27,7 +27,9 @@ class FrameStack(Wrapper):
     def __init__(self, env: VectorizedEnvironment, n_frames: int) -> None:
         gate_of(env)
         self.n_frames = n_frames = check_integer("n_frames", n_frames, 1)
-        check_fits(env.number, _COPIES * n_frames * observation_bytes(env.info), env.info.device)
+        what = f"n_frames={n_frames:,} of {env.number:,} environments"
+        size = _COPIES * env.number * observation_bytes(env.info)
+        check_fits(n_frames, size, env.info.device, what)
         self._layout = layout(env.info.observation_space, env.info)
         self._parts = {label("obs", path): leaf for path, leaf in leaves(self._layout)}
         stacks = {

@@ -1,62 +1,33 @@
 """Observations and rewards on the scale of their running statistics."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core import fields
 from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
-from vecmarl.core.errors import check_flag, check_number, check_shape
+from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of, unscaled
+from vecmarl.core.errors import check_flag, check_number
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import MARK
 from vecmarl.core.spaces import Leaf, layout, space_of
 from vecmarl.core.trees import Tree, at, label, leaves, map_leaves
+from vecmarl.wrappers import moments
 from vecmarl.wrappers.base import Step, Wrapper
 
-_EPSILON = 1e-8
-
-
-class Moments:
-    """The mean and variance of all the samples so far, kept in float64 on the CPU."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.count, self.mean, self.variance = np.zeros(()), np.zeros(shape), np.ones(shape)
-
-    def add(self, samples: Tensor) -> None:
-        if not len(samples):
-            return
-        # About the first sample, so that float32 loses nothing to an offset.
-        centred = samples.float() - (first := samples[0].float())
-        mean = centred.mean(0)
-        found = first, mean, centred.sub_(mean).square_().mean(0)
-        origin, offset, variance = (part.cpu().numpy().astype(float) for part in found)
-        if not np.isfinite(variance).all():  # one NaN would spoil them for good
-            finite = samples.reshape(len(samples), -1).float().square().isfinite().all(1)
-            if not finite.all():
-                self.add(samples[finite])
-            return
-        self.count = self.count + len(samples)
-        share, gap = len(samples) / self.count, origin + offset - self.mean
-        self.mean = self.mean + share * gap
-        self.variance = (1 - share) * (self.variance + share * gap**2) + share * variance
-
-    def scaled(self, values: Tensor, clip: float, centres: bool = True) -> Tensor:
-        terms = np.array([self.mean * centres, (self.variance + _EPSILON) ** -0.5], np.float32)
-        mean, scale = torch.from_numpy(terms).to(values.device)
-        return (values.float() - mean).mul_(scale).clamp_(-clip, clip)
+_CURE = "call load_state_dict with the state_dict() of the Normalize that was trained under"
 
 
 class Normalize(Wrapper):
     """Each `Box` of the observation, and `global_state`, becomes `(value - mean) / deviation`.
 
-    The statistics come from all rows that move, and all present agents of a group. So rows depend
-    on each other, against rule 3, until they are `frozen`. They are in `state_dict()`, and not in
-    snapshots.
+    Masks and flags stay as they are. The statistics come from all rows that move, and all present
+    agents of a group. So rows depend on each other, against rule 3, until they are `frozen`.
 
     Args:
         rewards: divides rewards by the deviation of the discounted return.
@@ -79,24 +50,25 @@ class Normalize(Wrapper):
         self.frozen, self._clip = check_flag("frozen", frozen), check_number("clip", clip, 1e-6)
         info, observations = env.info, check_flag("observations", observations)
         self._layout = layout(info.observation_space, info)
-        self._parts = {
-            label("obs", path): leaf
-            for path, leaf in leaves(self._layout)
-            if observations and isinstance(leaf.space, spaces.Box)
-        }
+        named = {label("obs", path): leaf for path, leaf in leaves(self._layout)}
+        boxes = {name: leaf.space for name, leaf in named.items()}
+        boxes["global_state"] = info.state_space
+        boxes = {n: box for n, box in boxes.items() if observations and isinstance(box, spaces.Box)}
+        if not (check_flag("rewards", rewards) or boxes):
+            raise ValueError("there is nothing to normalise: no Box is observed, and rewards=False")
+        self._flags = {name for name, box in boxes.items() if _holds_flags(name, box)}
+        shapes = {name: box.shape for name, box in boxes.items() if name not in self._flags}
+        self._parts = {name: leaf for name, leaf in named.items() if name in shapes}
         # Each row keeps what it was last shown, as rules 1 and 2 ask.
         kept: dict[str, Any] = {name: fields.State(p.shape) for name, p in self._parts.items()}
-        shapes = {name: leaf.space.shape for name, leaf in self._parts.items()}
-        if observations and isinstance(info.state_space, spaces.Box):
-            shapes["global_state"] = info.state_space.shape
-            kept["global_state"] = fields.Metric(info.state_space.shape)
-        if kept:
+        if "global_state" in shapes:
+            kept["global_state"] = fields.Metric(shapes["global_state"])
+        if boxes:
             kept.update(MARK)
-        if check_flag("rewards", rewards):
+        if rewards:
             shapes["return"], kept["return"] = (), fields.State(len(info.agents))
-        if not shapes:
-            raise ValueError("there is nothing to normalise: no Box is observed, and rewards=False")
-        self._moments = {name: Moments(shape) for name, shape in shapes.items()}
+        self._moments = {name: moments.Moments(shape) for name, shape in shapes.items()}
+        self._is_scoring = self._owes_statistics = False
         super().__init__(
             env, kept, observation_space=space_of(map_leaves(self._space, self._layout))
         )
@@ -105,26 +77,41 @@ class Normalize(Wrapper):
 
     def state_dict(self) -> dict[str, Tensor]:
         """The statistics, as `torch.save` and `torch.load(weights_only=True)` take them."""
-        return {
-            f"{name}.{part}": torch.tensor(values)
-            for name, moments in self._moments.items()
-            for part, values in vars(moments).items()
-        }
+        return moments.written(self._moments)
 
     def load_state_dict(self, statistics: Mapping[str, Any]) -> None:
         """Takes those of an environment with the same spaces. Rows show them when they move."""
-        ours = self.state_dict()
-        if not isinstance(statistics, Mapping) or statistics.keys() != ours.keys():
-            got = list(statistics) if isinstance(statistics, Mapping) else statistics
-            raise ValueError(f"the statistics must have the keys {list(ours)}, got {got!r:.400}")
-        given = {key: as_tensor(key, statistics[key]).cpu().double() for key in ours}
-        for key, values in given.items():
-            check_shape(key, values, ours[key].shape)
-            if not values.isfinite().all() or (not key.endswith("mean") and (values < 0).any()):
-                raise ValueError(f"{key} holds a value that no statistic has")
-        for key, values in given.items():
-            name, _, part = key.rpartition(".")
-            setattr(self._moments[name], part, values.numpy().copy())
+        if isinstance(statistics, Mapping):  # a stored file may have some for flags
+            given = statistics.items()
+            statistics = {k: v for k, v in given if str(k).rpartition(".")[0] not in self._flags}
+        self._moments = moments.read(statistics, self._moments)
+
+    def snapshot(self) -> dict[str, Tensor]:
+        """All rows share one copy of the statistics."""
+        prefix, count = self._prefix(), self.number
+        own = {prefix + key: v.expand(count, *v.shape) for key, v in self.state_dict().items()}
+        return {**super().snapshot(), **own}
+
+    def reset_all(
+        self, env_mask: Any = None, state: Any = None, **choices: Any
+    ) -> tuple[Tree, Info]:
+        """A snapshot brings its statistics, if it restores all rows or has seen more samples."""
+        mask = self._ready(env_mask)
+        if not mask.any():
+            return super().reset_all(mask, state, **choices)
+        saved, theirs = self._memo.read(state, mask), self._statistics_in(state, mask)
+        if not saved:
+            self._check_statistics(self.frozen)
+        result = super().reset_all(mask, state, **choices)
+        is_whole, ours = mask.all() and choices.get("seeds") is None, _samples(self._moments)
+        if theirs and not (self.frozen and ours) and (is_whole or _samples(theirs) > ours):
+            self._moments = theirs
+        self._owes_statistics = bool(saved) and not theirs
+        return result
+
+    def step_all(self, env_mask: Any, action: Any) -> Step:
+        self._check_statistics(self.frozen or self._owes_statistics)
+        return super().step_all(env_mask, action)
 
     def begin(self, obs: Tree, info: Info) -> State:
         raw = {name: at(obs, leaf.path) for name, leaf in self._parts.items()}
@@ -143,19 +130,54 @@ class Normalize(Wrapper):
         return map_leaves(shown, self._layout, obs)
 
     def reward(self, obs: Tree, reward: Tensor, info: Info) -> Tensor:
-        moments = self._moments.get("return")
-        return reward if moments is None else moments.scaled(reward, self._clip, centres=False)
+        if "return" not in self._moments or self._is_scoring:
+            return reward
+        return self._moments["return"].scaled(reward, self._clip, centres=False)
+
+    def _check_statistics(self, are_needed: bool) -> None:
+        if are_needed and self._moments and not _samples(self._moments):
+            cause = "is frozen" if self.frozen else "has opened a snapshot that holds none"
+            raise ValueError(f"Normalize has no statistics, and {cause}: {_CURE}")
+
+    def _prefix(self) -> str:
+        return f"{self._label()}.statistics."
+
+    def _statistics_in(self, state: Any, mask: Tensor) -> dict[str, moments.Moments]:
+        prefix, row = self._prefix(), int(mask.nonzero()[0])
+        keys = (
+            [key for key in state if key.startswith(prefix)] if isinstance(state, Mapping) else []
+        )
+        saved = {key.removeprefix(prefix): as_tensor(key, state[key])[row] for key in keys}
+        return moments.read(saved, self._moments) if saved else {}
+
+    @contextmanager
+    def _scoring(self, rows: Tensor) -> Iterator[None]:
+        self._check_statistics(self.frozen or self._owes_statistics)
+        if self._parts and not _samples(self._moments):
+            advice = f"For a trained policy, {_CURE}"
+            warnings.warn(f"Normalize has no statistics yet. {advice}", stacklevel=1)
+        with super()._scoring(rows):
+            before, self._is_scoring = self._is_scoring, True
+            try:
+                yield
+            finally:
+                self._is_scoring = before
+
+    def _unscaled(self, reward: Tensor) -> Tensor:
+        is_subclassed = type(self).reward is not Normalize.reward
+        return reward if is_subclassed else unscaled(self.env, self._paid)
 
     def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
-        _, reward, _, info = result
-        if "return" in self._moments and not self.frozen:
-            self._moments["return"].add(self._discounted(reward)[_sound(moved, info)].flatten())
+        _, self._paid, _, info = result
+        if "return" in self._moments and not (self.frozen or self._is_scoring):
+            returns = self._discounted(self._paid)[moved & ~failures(self, info)]
+            self._moments["return"].add(returns.flatten())
         return super()._stepped(moved, action, *result)
 
     def _notice(self, changed: Tensor, obs: Tree, info: Info) -> None:
-        if self.frozen:
+        if self.frozen or self._is_scoring:
             return
-        rows = _sound(changed, info)
+        rows = changed & ~failures(self, info)
         present = rows[:, None] & info["agent_mask"]
         for name, leaf in self._parts.items():
             self._moments[name].add(at(obs, leaf.path)[present[:, leaf.columns]])
@@ -164,8 +186,8 @@ class Normalize(Wrapper):
 
     def _observed_final(self, final_obs: Tree) -> Tree:
         def scaled(leaf: Leaf, raw: Tensor) -> Tensor:
-            moments = self._moments.get(label("obs", leaf.path))
-            return raw if moments is None else moments.scaled(raw, self._clip)
+            own = self._moments.get(label("obs", leaf.path))
+            return raw if own is None else own.scaled(raw, self._clip)
 
         return map_leaves(scaled, self._layout, final_obs)
 
@@ -179,5 +201,10 @@ class Normalize(Wrapper):
         return spaces.Box(-self._clip, self._clip, shape, np.float32)
 
 
-def _sound(rows: Tensor, info: Info) -> Tensor:
-    return rows & ~info["failed"] if "failed" in info else rows
+def _holds_flags(name: str, box: spaces.Box) -> bool:
+    is_whole = np.dtype(box.dtype).kind != "f" or name.endswith("mask']")
+    return is_whole and bool((box.low == 0).all() and (box.high == 1).all())
+
+
+def _samples(statistics: Mapping[str, moments.Moments]) -> float:
+    return sum(float(each.count) for each in statistics.values())

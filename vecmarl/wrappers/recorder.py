@@ -2,8 +2,8 @@
 
 import os
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.environment import VectorizedEnvironment, failures
 from vecmarl.core.errors import EnvError, check_choice, check_integer, check_number
 from vecmarl.core.fields import State
 from vecmarl.core.trees import Tree
@@ -49,6 +49,7 @@ class Recorder(Wrapper):
     ) -> None:
         counts = {"length": State((), np.int64, 0), "episode": State((), np.int64, -1, fill=-1)}
         super().__init__(env, counts)
+        self._scored = self._memo.state["episode"].clone()  # the numbers that `evaluate` has used
         path, fps = Path(path).expanduser().absolute(), check_number("fps", fps, 0.01, 100)
         suffix = check_choice("file type", path.suffix.lower(), (".gif", ".csv", *VIDEO_CODECS))
         log_path = None if log is None else Path(log).expanduser().absolute()
@@ -83,7 +84,7 @@ class Recorder(Wrapper):
             super().close()
 
     def begin(self, obs: Tree, info: Info) -> dict[str, Tensor]:
-        return {"episode": self._memo.state["episode"] + 1}
+        return {"episode": self._memo.state["episode"].maximum(self._scored) + 1}
 
     def advance(self, obs: Tree, reward: Tensor, info: Info) -> dict[str, Tensor]:
         return {"length": self._memo.state["length"] + 1}
@@ -91,9 +92,17 @@ class Recorder(Wrapper):
     def _label(self) -> str:
         return type(self).__name__  # recorders around each other count alike
 
-    def _finished(self, call: Callable[[], Any], finish: Callable[..., Any]) -> Any:
+    @contextmanager
+    def _scoring(self, rows: Tensor) -> Iterator[None]:
+        with super()._scoring(rows):
+            try:
+                yield
+            finally:
+                self._scored = self._memo.state["episode"].maximum(self._scored)
+
+    def _finished(self, call: Callable[[], Any], finish: Callable[..., Any], rows: Tensor) -> Any:
         try:
-            result = super()._finished(call, finish)
+            result = super()._finished(call, finish, rows)
         except EnvError:
             with suppress(WriteError):  # the next call tries again
                 _write(self._files, "flush")
@@ -119,7 +128,7 @@ class Recorder(Wrapper):
             return
         filmed = self._gate.default_mask() if self._chosen is None else self._chosen
         # A failed environment cannot be drawn, so it keeps its last picture.
-        due = changed & filmed & ~info.get("failed", changed & False)
+        due = changed & filmed & ~failures(self, info)
         if due.any():
             frames = self.env.render_all(due, record=True)
             assert frames is not None

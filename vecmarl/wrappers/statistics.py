@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment, gate_of, unscaled
 from vecmarl.core.fields import Metric
 from vecmarl.core.trees import Tree
 from vecmarl.wrappers.base import Wrapper
@@ -23,5 +23,5 @@ class EpisodeStatistics(Wrapper):
         super().__init__(env, {"return": total, "length": length})
 
     def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
-        state = self._memo.state
+        state, reward = self._memo.state, unscaled(self.env, reward)
         return {"return": state["return"] + reward, "length": state["length"] + 1}

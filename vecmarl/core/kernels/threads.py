@@ -5,6 +5,8 @@ of its code three more times, and lose its exceptions.
 """
 
 import functools
+import os
+import sys
 import threading
 import time
 from contextlib import nullcontext
@@ -24,6 +26,7 @@ from vecmarl.core.kernels.pacing import Pacer
 from vecmarl.core.kernels.vector_lanes import call_outside
 
 _THREAD_CLOCK = getattr(time, "CLOCK_THREAD_CPUTIME_ID", None)  # Windows has none
+_IS_MAC = sys.platform == "darwin"
 
 
 def compiled(function: Any, signature: Any, **options: Any) -> Any:
@@ -102,6 +105,11 @@ class _Pool:
     @functools.cached_property
     def fan_out(self) -> Any:
         with self.lock:
+            is_open = not {"NUMBA_THREADING_LAYER", "NUMBA_THREADING_LAYER_PRIORITY"} & {
+                *os.environ
+            }
+            if _IS_MAC and is_open and numba.config.THREADING_LAYER == "default":
+                numba.config.THREADING_LAYER = "workqueue"  # its libomp and torch's can collide
             torch_threads = torch.get_num_threads()
             numba.get_num_threads()  # starts the pool, which overwrites OpenMP's count
             torch.set_num_threads(torch_threads)

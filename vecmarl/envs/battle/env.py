@@ -75,9 +75,9 @@ class Battle(vecmarl.Simulator):
         return {"horizon": config.limit, "groups": {"agent": agents}}
 
     def baselines(self) -> dict[str, Any]:
-        return {
-            name: getattr(policies, name)(self) for name in ("weakest", "nearest", "focus_fire")
-        }
+        names = ("weakest", "nearest", "focus_fire")
+        found = {name: getattr(policies, name)(self) for name in names}
+        return {**found, "scripted": found[policies.best_on(self.config["map_name"])]}
 
     def picture(self, config: Any, row: Any) -> np.ndarray:
         return draw(config, row)

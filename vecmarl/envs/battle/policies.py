@@ -141,3 +141,11 @@ def _approach(enemies: Tensor) -> Tensor:
     dx, dy = (enemies[..., column].gather(-1, place)[..., 0] for column in (_DX, _DY))
     along, across = torch.where(dx < 0, _WEST, _EAST), torch.where(dy < 0, _SOUTH, _NORTH)
     return torch.where(dx.abs() >= dy.abs(), along, across)
+
+
+def best_on(map_name: str) -> str:
+    """`focus_fire`, unless another's mean return there is more than half a point higher."""
+    nearest = "25m 27m_vs_30m 2s3z 3s5z_vs_3s6z 1c3s5z corridor bane_vs_bane"
+    if map_name in nearest.split():
+        return "nearest"
+    return "weakest" if map_name in ("MMM2", "2s_vs_1sc", "so_many_baneling") else "focus_fire"

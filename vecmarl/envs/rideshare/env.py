@@ -75,7 +75,8 @@ class Rideshare(Simulator):
         return {"horizon": config.max_steps, "agents": agents, "groups": {"driver": agents}}
 
     def baselines(self) -> dict[str, Policy]:
-        return {name: getattr(policies, name) for name in ("noop", "fifo", "greedy", "pooling")}
+        found = {name: getattr(policies, name) for name in ("noop", "fifo", "greedy", "pooling")}
+        return {**found, "scripted": policies.pooling}
 
     def sample_actions(self) -> Tensor:
         engine = self._batch().engine

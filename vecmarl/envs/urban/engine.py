@@ -35,6 +35,7 @@ class UrbanEngine(RuleEngine):
         self._ground = GROUND if "move_users" in filled | twinned else 0
         super().__init__(*arguments)
         self.reads_mask_first &= not self._hooks
+        self.moves_at_once &= not self._hooks
 
     def reset_rows(self, rows: Chosen) -> None:
         verbs = RESET

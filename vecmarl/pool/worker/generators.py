@@ -1,4 +1,4 @@
-"""Gives each environment its own state of numpy's and Python's global generators.
+"""Gives each environment its own state of numpy's, Python's and torch's global generators.
 
 The public interfaces are slow enough to matter at 100 µs a step (`benchmarks/pool_tricks.py`). So
 the words of the two Mersenne Twisters are copied into place, where they lie as expected.
@@ -43,15 +43,24 @@ def _verified(address: int, expected: bytes) -> Any:
 _NUMPY, _PYTHON = _numpy_words(), _python_words()
 
 
+def _torch_generator() -> Any:
+    """`None` until something has imported torch, which a worker never does itself."""
+    return getattr(sys.modules.get("torch"), "default_generator", None)
+
+
 class Generators:
     """Those of a worker's only environment, which need no swapping.
 
     Every call into an environment lies between `seed` or `enter`, and `leave`.
     """
 
+    latest_seed = 0  # of the environment that has its turn
+
     def seed(self, seed: int) -> None:
         np.random.seed(seed)
         random.seed(seed)
+        self._seed = Generators.latest_seed = seed
+        seed_torch()
 
     def enter(self) -> None:
         pass
@@ -60,18 +69,42 @@ class Generators:
         pass
 
 
-class SwappedGenerators(Generators):
+def seed_torch() -> None:
+    if (generator := _torch_generator()) is not None:
+        generator.manual_seed(Generators.latest_seed)
+
+
+class SharedGenerators(Generators):
+    """Swaps torch's. A subclass swaps the other two."""
+
+    _torch: Any = None
+
+    def enter(self) -> None:
+        if self._torch is None:
+            Generators.latest_seed = self._seed
+            seed_torch()
+        else:
+            self._generator.set_state(self._torch)
+
+    def leave(self) -> None:
+        if (generator := _torch_generator()) is not None:
+            self._generator, self._torch = generator, generator.get_state()
+
+
+class SwappedGenerators(SharedGenerators):
     """Through the public interface."""
 
     def enter(self) -> None:
+        super().enter()
         np.random.set_state(self._numpy)
         random.setstate(self._python)
 
     def leave(self) -> None:
+        super().leave()
         self._numpy, self._python = np.random.get_state(legacy=False), random.getstate()
 
 
-class CopiedGenerators(Generators):
+class CopiedGenerators(SharedGenerators):
     """Each generator may also hold back the second of a pair of normal deviates."""
 
     def __init__(self) -> None:
@@ -83,6 +116,7 @@ class CopiedGenerators(Generators):
         self._numpy_words, self._normal = _NUMPY.raw, None
 
     def enter(self) -> None:
+        super().enter()
         _PYTHON.raw, _PYTHON_GLOBAL.gauss_next = self._python_words, self._gauss
         if self._normal is None:
             _NUMPY.raw = self._numpy_words
@@ -91,6 +125,7 @@ class CopiedGenerators(Generators):
             _NUMPY_GLOBAL.set_state(("MT19937", words, position, 1, self._normal))
 
     def leave(self) -> None:
+        super().leave()
         self._python_words, self._gauss = _PYTHON.raw, _PYTHON_GLOBAL.gauss_next
         words = _NUMPY.raw
         if words != self._numpy_words or self._normal is not None:

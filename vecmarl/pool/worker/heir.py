@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import importlib.util
 import logging
+import math
 import pickle
 import pkgutil
 import sys
@@ -16,8 +17,18 @@ from types import ModuleType
 from typing import Any
 
 from vecmarl.pool import wire
-from vecmarl.pool.members import CONSTANTS, MAX_BYTES, REGISTRIES, Place, digest, members
+from vecmarl.pool.members import (
+    CONSTANTS,
+    MAX_BYTES,
+    REGISTRIES,
+    Place,
+    assigned_by,
+    digest,
+    members,
+)
 from vecmarl.pool.worker.editor import Editor
+from vecmarl.pool.worker.files import FileGuard
+from vecmarl.pool.worker.generators import seed_torch
 from vecmarl.pool.worker.link import Link
 
 _IDENTITY = ("id", "namespace", "name", "version")
@@ -33,7 +44,7 @@ class Heir:
     def __init__(self, link: Link, settings: wire.Settings) -> None:
         self._link, self._settings = link, settings
         self._calls = list(settings.calls)
-        self._editor = Editor()
+        self._editor, self._files = Editor(), FileGuard(partial(link.ask, "appends"))
         self._depth: Counter[str] = Counter()
         self._waiting: dict[str, list[tuple[ModuleType, dict[Place, Any]]]] = {}
         self._registries: dict[tuple[str, str], dict[str, Any]] = {}
@@ -53,17 +64,29 @@ class Heir:
         if name in settings.aliases:
             return ModuleSpec(name, _Alias(settings.aliases[name]))  # type: ignore[arg-type]
         is_own = name in settings.own_modules
-        is_awaited = any(name == call[0] for call in self._calls)
-        if not (is_own or is_awaited or package in settings.packages):
-            return None
+        is_awaited = name == "torch" or any(name == call[0] for call in self._calls)
+        is_followed = is_own or is_awaited or package in settings.packages
         others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is None and is_own:  # the script loaded it by its path
             spec = importlib.util.spec_from_file_location(name, settings.own_modules[name])
-        if spec is not None and isinstance(spec.loader, SourceFileLoader):
-            run = partial(self._run, spec.loader.exec_module, "" if is_own else package)
-            spec.loader.exec_module = run  # type: ignore[method-assign]
+        if spec is None or not isinstance(spec.loader, SourceFileLoader):
+            return spec
+        run = spec.loader.exec_module
+        if wire.is_own_module(name, spec.origin or ""):
+            run = partial(self._run_guarded, run, -math.inf if is_own else settings.began)
+        if is_followed:
+            run = partial(self._run, run, "" if is_own else package)
+        spec.loader.exec_module = run  # type: ignore[method-assign]
         return spec
+
+    def _run_guarded(self, execute: Callable[..., None], since: float, module: ModuleType) -> None:
+        """An older file is not the script's, unless that has imported the module itself."""
+        if not self._link.can_ask:
+            execute(module)
+            return
+        with self._files.guarding(since):
+            execute(module)
 
     def _run(self, execute: Callable[[ModuleType], None], package: str, module: ModuleType) -> None:
         if not self._link.can_ask:
@@ -75,6 +98,8 @@ class Heir:
         self._depth[package] += 1
         try:
             execute(module)
+            if module.__name__ == "torch":
+                seed_torch()
             if not package or package in self._settings.packages:
                 self._waiting.setdefault(package, []).append((module, self._changes(module)))
         finally:
@@ -100,13 +125,8 @@ class Heir:
         own = dict(members(module))
         fresh = {place: digest(value) for place, value in own.items()}
         changes = self._link.ask("changes", module.__name__, fresh)
-        if lost := [".".join(place) for place, packed in changes.items() if packed is None]:
-            # The rest may say that those are ready, so it must not come without them.
-            _warn(
-                f"workers have the module {module.__name__} as it is imported, without the "
-                f"script's changes: {', '.join(lost)} cannot be pickled in {MAX_BYTES >> 20} MiB"
-            )
-            return {}
+        if lost := [place for place, packed in changes.items() if packed is None]:
+            changes = self._without(lost, module, own, changes)
         for place, packed in changes.items():
             # Constants come at once, for the modules that copy them as they are imported.
             if type(own.get(place)) in CONSTANTS and len(packed) < 256:
@@ -114,6 +134,27 @@ class Heir:
         if module.__name__ in self._settings.own_modules:
             self._editor.protect(own[p] for p in own if fresh[p] and p not in changes)
         return changes
+
+    def _without(
+        self,
+        lost: list[Place],
+        module: ModuleType,
+        own: dict[Place, Any],
+        changes: dict[Place, Any],
+    ) -> dict[Place, Any]:
+        """What a module's own function has made, it can make again here. The rest is an error."""
+        made = [names for names in map(assigned_by, own.values()) if names & {p[-1] for p in lost}]
+        remade = {place[-1] for place in lost}.union(*made)
+        for place in lost if module.__name__ in self._settings.own_modules else ():
+            is_cache = len(place) > 1 or isinstance(own.get(place), (dict, list, set))
+            if not (is_cache or any(place[-1] in names for names in made)):
+                raise ValueError(
+                    f"the script has set {module.__name__}.{place[-1]} to what cannot be pickled "
+                    f"in {MAX_BYTES >> 20} MiB, so workers would lack it: set it inside env_fn"
+                )
+        names = ", ".join(".".join(place) for place in lost)
+        _warn(f"workers make their own {names} of {module.__name__}, which cannot be pickled")
+        return {place: packed for place, packed in changes.items() if place[-1] not in remade}
 
     def _assign(
         self, module: ModuleType, place: Place, packed: bytes, quietly: bool = False

@@ -63,13 +63,19 @@ class Slot:
         return spec
 
     def reset(
-        self, first_seed: int, seed: int, reseeds: bool, restarts: bool, choices: Any, tells: bool
+        self,
+        first_seed: int,
+        seed: int,
+        reseeds: bool,
+        restarts: bool,
+        choices: Any,
+        settings: Mapping[str, Any] | None,
+        tells: bool,
     ) -> wire.Note:
         reseeds |= restarts or not self._is_sound
-        is_same = self._is_sound or self.build(first_seed, seed) == self._spec
+        if not self._is_sound:
+            self._rebuild(first_seed, seed, settings or {})
         self._is_sound, row = False, self._row
-        if not is_same:
-            raise ValueError("the rebuilt environment has other agents or spaces than the first")
         options, state = self._hosting.unpack(choices) if choices else ({}, None)
         self._record[:] = self._blank
         row.extras, row.owners, row.other_obs, row.other_info = {}, {}, {}, {}
@@ -110,6 +116,9 @@ class Slot:
 
         return self._hosting.pack(self._visit(reach))
 
+    def inspect(self, question: str, *about: str) -> Any:
+        return self._hosting.pack(self._visit(lambda: getattr(self._backend, question)(*about)))
+
     def assign(self, name: str, packed: Any) -> None:
         self._visit(lambda: self._backend.assign(name, self._hosting.unpack(packed)))
 
@@ -148,6 +157,13 @@ class Slot:
                 backend.close()
         except Exception:
             traceback.print_exc()
+
+    def _rebuild(self, first_seed: int, seed: int, settings: Mapping[str, Any]) -> None:
+        spec, self._is_sound = self.build(first_seed, seed), False
+        if spec != self._spec:
+            raise ValueError("the rebuilt environment has other agents or spaces than the first")
+        for name, packed in settings.items():
+            self._backend.assign(name, self._hosting.unpack(packed))
 
     def _visit(self, function: Callable[[], Any]) -> Any:
         if not self._is_sound:

@@ -1,0 +1,41 @@
+"""Stable-Baselines3: every agent of every row as one entry of a `VecEnv`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from vecmarl.core.environment import VectorizedEnvironment, reporter_of
+from vecmarl.core.errors import import_extra
+from vecmarl.rollouts import Episodes, evaluate
+
+import_extra("stable_baselines3.common.vec_env", "sb3")
+
+from vecmarl.adapters.sb3._agents import Agents  # noqa: E402
+from vecmarl.adapters.sb3._hosted import Hosted  # noqa: E402
+from vecmarl.adapters.sb3._policy import ModelPolicy  # noqa: E402
+
+__all__ = ["evaluate_model", "to_sb3"]
+
+
+def to_sb3(env: VectorizedEnvironment) -> Any:
+    """A `VecEnv` for one shared policy, whose entry `e * A + a` is agent `a` of row `e`.
+
+    Rows reset themselves. It has `action_masks`, for `MaskablePPO`.
+    """
+    return Hosted(env) if reporter_of(env).is_verbatim else Agents(env)
+
+
+def evaluate_model(
+    model: Any,
+    vec_env: Any,
+    seeds: Iterable[int],
+    *,
+    deterministic: bool = True,
+    max_steps: int | None = None,
+) -> Episodes:
+    """`vecmarl.evaluate` of an SB3 model: an episode is a whole row's, and not one agent's.
+
+    Args:
+        vec_env: from `to_sb3`. A `VecNormalize` around it is applied, and learns nothing.
+    """
+    policy = ModelPolicy(model, vec_env, deterministic)
+    return evaluate(policy.agents.env, policy, seeds, max_steps=max_steps)

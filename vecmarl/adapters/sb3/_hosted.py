@@ -1,0 +1,92 @@
+"""A pool of Gymnasium environments, as `DummyVecEnv` would show them."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from vecmarl.adapters._agents import split_metrics
+from vecmarl.adapters.sb3._agents import Agents
+from vecmarl.core.engine import Info
+from vecmarl.core.environment import VectorizedEnvironment, reporter_of
+from vecmarl.core.trees import Tree
+
+
+class Hosted(Agents):
+    """An entry is a row. A name that its environment lacks is looked up in the batch."""
+
+    _options_hold = False
+
+    def __init__(self, env: VectorizedEnvironment) -> None:
+        self._pool: Any = env.unwrapped
+        self._reporter = reporter_of(env)
+        self._reporter.start()
+        super().__init__(env)
+        self._has_own_masks = self._hosts("action_masks", [0])
+
+    def seed(self, seed: int | None = None) -> Any:
+        return super().seed(seed) if self._reporter.reseeds else super(Agents, self).seed(seed)
+
+    def legal(self, info: Info) -> np.ndarray:
+        if self._has_own_masks:
+            return np.stack(self.env_method("action_masks"))
+        return super().legal(info)
+
+    def has_attr(self, attr_name: str) -> bool:
+        return self._hosts(attr_name, None) or super().has_attr(attr_name)
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        if attr_name == "render_mode" or not self._hosts(attr_name, indices):
+            return super().get_attr(attr_name, indices)
+        return self._inspect("member", indices, attr_name)
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        if self._owner_of(attr_name) is not None and not self._hosts(attr_name, indices):
+            super().set_attr(attr_name, value, indices)
+        else:
+            self._pool.set_attr(attr_name, [value] * self.num_envs, env_mask=self._mask(indices))
+
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
+        if not self._hosts(method_name, indices):
+            return super().env_method(method_name, *args, indices=indices, **kwargs)
+        results = self._pool.call(method_name, *args, env_mask=self._mask(indices), **kwargs)
+        return self._in_order(results, indices)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+        name = wrapper_class.__module__, wrapper_class.__qualname__
+        return [name in names for names in self._inspect("wrappers", indices)]
+
+    def _restart(self, rows: Any, **choices: Any) -> Tree:
+        obs = super()._restart(rows, **choices)
+        chosen = np.flatnonzero(self._gate.mask(rows).cpu()).tolist()
+        for row, report in zip(chosen, self._reporter.reports(chosen)):
+            self.reset_infos[row] = report.verbatim.info if report.verbatim else {}
+        return obs
+
+    def _infos(self, info: Info) -> list[Info]:
+        """The environments' own, with the metrics of our wrappers, and `failed` if it is so."""
+        shared, per_agent = split_metrics(info, self.env)
+        pools = self._pool.info.metrics
+        added = ({n: v for n, v in part.items() if n not in pools} for part in (shared, per_agent))
+        infos = self._numbers(*added)
+        for row, report in enumerate(self._reporter.reports(range(self.num_envs))):
+            is_lost = info["failed"][row] or report.verbatim is None
+            own = {"failed": True} if is_lost else deepcopy(report.verbatim.info)  # type: ignore[union-attr]
+            infos[row] = {**own, **infos[row], "TimeLimit.truncated": False}
+        return infos
+
+    def _hosts(self, name: str, indices: Any) -> bool:
+        return all(self._inspect("has", indices, name))
+
+    def _inspect(self, question: str, indices: Any, *about: str) -> list[Any]:
+        rows = np.flatnonzero(self._mask(indices)).tolist()
+        return self._in_order(self._reporter.inspect(question, rows, *about), indices)
+
+    def _mask(self, indices: Any) -> np.ndarray:
+        mask = np.zeros(self.num_envs, bool)
+        mask[list(self._get_indices(indices))] = True
+        return mask
+
+    def _in_order(self, of_rows: list[Any], indices: Any) -> list[Any]:
+        places = self._mask(indices).cumsum() - 1
+        return [of_rows[places[index]] for index in self._get_indices(indices)]
