@@ -20,6 +20,7 @@ from tests.adapters.sources import SOURCES, TIME_LIMITED, cartpoles
 from tests.core.test_environment import Teams
 from tests.helpers import play, rows
 from tests.pool.scripted import Scripted
+from tests.rollouts.toys import Mission
 from tests.walk import Walk
 from vecmarl.adapters.mushroom import VectorCore, shared_info, to_mushroom
 from vecmarl.envs.rideshare import policies
@@ -293,4 +294,11 @@ def test_the_adapter_runs_under_the_cores_of_2_0(tmp_path):
 def test_the_stock_core_is_told_of_to_mushroom():
     env = vecmarl.make("rideshare")
     with pytest.raises(TypeError, match="to_mushroom"):
-        Core(Agent(shared_info(env), None), env).reset()
+        Core(Agent(shared_info(env), Policy()), env).reset()
+
+
+def test_a_tasks_own_failed_drops_no_sample():
+    env = Mission(8, 0)
+    policy = type("Wait", (Policy,), {"draw_action": lambda *_: np.array([0])})()
+    dataset = VectorCore(Agent(shared_info(env), policy), env).evaluate(n_episodes=40, quiet=True)
+    assert len(dataset) == 80 and {sample[2] for sample in dataset} == {-10, 5}

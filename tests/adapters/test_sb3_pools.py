@@ -84,7 +84,8 @@ def test_maskable_ppo_gets_the_environments_own_masks(factory):
     model = MaskablePPO("MlpPolicy", vector, n_steps=8, batch_size=16, n_epochs=1).learn(16)
     assert (model.rollout_buffer.action_masks.sum(-1) == 4).all()
     assert get_action_masks(vector).sum() == 8
-    assert len(evaluate_model(model, vector, range(3), max_steps=5)) == 3
+    for each in (vector, to_sb3(vecmarl.Pool(factory, 4, 0))):
+        assert len(evaluate_model(model, each, range(3), max_steps=5)) == 3
 
 
 def test_a_monitor_inside_the_pool_is_heard_and_a_setting_reaches_the_physics():
@@ -115,3 +116,13 @@ def test_our_wrappers_around_a_pool_show_their_metrics_and_take_settings():
     vector.set_attr("frozen", True)
     assert inner.frozen and vector.get_attr("frozen") == [True, True]
     assert vector.step(np.zeros(2, int))[3][0]["episode_length"] == 1
+    vector.set_attr("config", {"level": 2})
+    assert inner.env.get_attr("config") == [{"level": 2}] * 2
+    with pytest.raises(ValueError, match="does not support action masking"):
+        MaskablePPO("MlpPolicy", vector, n_steps=8, batch_size=16).learn(16)
+
+
+def test_the_pool_that_a_model_is_learning_from_is_not_scored():
+    model = DQN("MlpPolicy", vector := to_sb3(vecmarl.Pool(masked, 2, 0)))
+    with pytest.raises(ValueError, match="another pool"):
+        model.learn(8, lambda *_: evaluate_model(model, vector, [0], max_steps=2))

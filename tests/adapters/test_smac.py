@@ -16,6 +16,7 @@ import vecmarl
 from tests.adapters.sources import cartpoles
 from tests.helpers import ROOT
 from tests.pool.scripted import Scripted
+from tests.rollouts.toys import Mission
 from vecmarl.adapters.smac import to_smac
 from vecmarl.wrappers import Flatten
 
@@ -183,3 +184,11 @@ def test_epymarl_takes_another_environment_and_sums_or_averages_its_rewards(qmix
 def test_what_epymarl_cannot_run_here_is_named(qmix):
     assert "has no gymma" in qmix("env_args.key=lbforaging:Foraging-8x8-2p-1f-v3", config="gymma")
     assert "t_maks" in qmix("env_args.name=rideshare", "t_maks=5", "t_max=10")
+
+
+def test_a_tasks_own_failed_is_no_restart():
+    env, told = to_smac(Mission(1, 0)), []
+    for _ in range(10):
+        env.reset()
+        told.append(env.step([0, 0])[2].get("failed"))
+    assert any(told) and (env.get_stats()["battles_game"], env.get_stats()["restarts"]) == (10, 0)

@@ -14,6 +14,8 @@ from vecmarl.wrappers import EpisodeStatistics, Flatten, Normalize, Wrapper
     [
         (lambda: EpisodeStatistics(Normalize(Walk(1))), "frozen", "the Normalize inside"),
         (lambda: Flatten(Wrapper(Normalize(Walk(1)))), "frozen", "the Normalize inside"),
+        (lambda: Flatten(Normalize(Walk(1))), "clip", "when the environment is made"),
+        (lambda: Walk(1), "discount", "when the environment is made"),
         (lambda: Flatten(Walk(1)), "wind", "options={'wind'"),
         (lambda: vecmarl.make("rideshare"), "max_steps", "when the environment is made"),
         (lambda: Flatten(vecmarl.Pool(Counter, 1, 0)), "length", "set_attr"),

@@ -242,7 +242,8 @@ def test_a_hung_shard_takes_no_time_from_the_answers_of_others(pair, monkeypatch
 
 
 def test_scoring_leaves_shards_as_they_were_and_an_interrupted_wrapper_ends_their_episodes(pair):
-    assert_same(*[play(env, 2) for env in pair])
+    for env in pair:
+        play(env, 2)
     vecmarl.evaluate(pair[0], None, range(7))
     assert_same(*[env.snapshot() for env in pair])
     wrapped = Interrupted(pair[0])

@@ -7,12 +7,12 @@ import pytest
 from tests.pool.test_script import start
 
 MODULE = """
-    import csv, logging, os, pathlib, shutil, tempfile
-    import numpy as np
+    import atexit, bz2, csv, gzip, logging, os, pathlib, shutil, tempfile
+    import numpy as np, torch
     from os import remove
     from tests.pool.toys import Counter
 
-    LOG = open("results.csv", "w")
+    LOG = open("results.csv", "w+")
     ROWS = csv.writer(LOG, lineterminator="\\n")
     ROWS.writerow(["who"])
     logging.getLogger("own").addHandler(logging.FileHandler("run.log", "w"))
@@ -20,6 +20,13 @@ MODULE = """
     with open("header.txt", "a") as file:
         file.write("header\\n")
     np.save("scores.npy", np.zeros(1))
+    torch.save(0, "weights.pt")
+    PACKED = gzip.open("log.gz", "wt"), bz2.open("log.bz2", "wt")
+    atexit.register(pathlib.Path("notes.txt").write_text, "")
+    logging.getLogger("late").addHandler(logging.FileHandler("late.log", "w", delay=True))
+    with open("notes.txt", "r+") as file:
+        file.truncate(0)
+    os.makedirs("runs/first")
     shutil.rmtree("out", ignore_errors=True)
     os.makedirs("out/deep")
     pathlib.Path("best.txt").unlink(missing_ok=True)
@@ -36,6 +43,7 @@ MODULE = """
         def write(self):
             ROWS.writerow(["worker", LENGTH])
             LOG.flush()
+            logging.getLogger("late").warning("worker")
             remove("spare.txt")
 """
 SCRIPT = """
@@ -49,6 +57,10 @@ SCRIPT = """
     world.LOG.flush()
     logging.getLogger("own").warning("kept")
     np.save("scores.npy", np.arange(5))
+    world.torch.save(999, "weights.pt")
+    logging.getLogger("late").warning("script")
+    for file in world.PACKED:
+        file.write("kept"), file.close()
     for name in "notes.txt out/deep/a best.txt old.txt table.txt spare.txt".split():
         pathlib.Path(name).write_text("kept")
     before = files()
@@ -58,7 +70,9 @@ SCRIPT = """
     world.ROWS.writerow(["script"])
     world.LOG.close()
     assert open("results.csv").read() == "who\\nscript\\nworker,7\\nscript\\n"
-    assert not os.path.exists("spare.txt")
+    assert open("late.log").read() == "script\\nworker\\n"
+    changed = {path for path in before if files().get(path) != before[path]}
+    assert changed == {"results.csv", "late.log", "spare.txt"}, changed
 """
 
 
@@ -75,12 +89,31 @@ def test_what_the_script_has_written_stays(tmp_path, env_fn):
     run(tmp_path, world=MODULE, script=SCRIPT % env_fn)
 
 
-def test_so_it_does_if_only_workers_import_the_module(tmp_path):
+def test_so_it_does_if_only_workers_import_the_module_and_it_is_installed(tmp_path):
+    (tmp_path / "site-packages").mkdir()
     world = "from tests.pool.toys import Counter\nLOG = open('results.csv', 'w')"
     script = """
-        import pathlib, vecmarl
+        import pathlib, sys, vecmarl
+        sys.path.append("site-packages")
         pathlib.Path("results.csv").write_text("kept")
         vecmarl.Pool("world:Counter", 1).close()
     """
-    run(tmp_path, world=world, script=script)
+    run(tmp_path, **{"site-packages/world": world}, script=script)
     assert (tmp_path / "results.csv").read_text() == "kept"
+
+
+def test_a_change_to_a_database_is_refused(tmp_path):
+    world = """
+        import sqlite3
+        from tests.pool.toys import Counter
+        DB = sqlite3.connect("runs.db", isolation_level=None)
+        DB.executescript("drop table if exists runs; create table runs (score)")
+    """
+    script = """
+        import pytest, vecmarl, world
+        world.DB.execute("insert into runs values (7)")
+        with pytest.raises(vecmarl.EnvError, match="readonly database"):
+            vecmarl.Pool("world:Counter", 1)
+        assert world.DB.execute("select * from runs").fetchall() == [(7,)]
+    """
+    run(tmp_path, world=world, script=script)

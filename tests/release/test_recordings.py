@@ -73,6 +73,6 @@ def test_a_snapshot_of_the_battle_the_hotspots_or_a_wrapper_plays_on_as_it_did(n
     env.reset_all(state=stored["snapshot"])
     if "statistics" in stored:
         with pytest.raises(ValueError, match="load_state_dict"):
-            wrapped.play_on(env)
+            env.step_all(None, torch.zeros(2, 3, dtype=torch.int64))
         env.load_state_dict(stored["statistics"])
     assert_close(wrapped.play_on(env), stored["after"])

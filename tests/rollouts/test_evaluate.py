@@ -7,7 +7,7 @@ from predator_prey import PredatorPrey
 import vecmarl
 from tests.helpers import assert_same
 from tests.pool.scripted import Scripted
-from tests.rollouts.toys import SOURCES, fragile_cartpoles
+from tests.rollouts.toys import SOURCES, Mission, fragile_cartpoles
 from tests.walk import Walk
 from vecmarl.rollouts import Collector
 from vecmarl.wrappers import Wrapper
@@ -135,14 +135,6 @@ def test_each_group_has_a_line_without_the_agents_that_never_acted():
 
 
 def test_a_tasks_own_failed_is_a_metric_and_drops_nothing():
-    class Mission(Walk):
-        def _step(self, state, action, episode):
-            fails = state["cell"][:, :1] < 3
-            return {}, torch.where(fails, -10.0, 5.0).expand(-1, 2), episode.clock >= 0
-
-        def _observe(self, state, episode):
-            return state["cell"][..., None], {"failed": state["cell"][:, 0] < 3}
-
     rollout = Collector(Mission(50, 0), 2).collect()
     assert rollout.valid.all() and len(rollout.episodes) == 100
     for result in (rollout.episodes, vecmarl.evaluate(Mission(4), None, range(50))):

@@ -1,6 +1,8 @@
 """Scoring leaves an environment as it found it."""
 
 import csv
+import itertools
+import threading
 
 import gymnasium
 import pytest
@@ -8,6 +10,7 @@ import torch
 
 import vecmarl
 from tests.helpers import assert_same, turn
+from tests.pool.scripted import Scripted
 from tests.rollouts.toys import SOURCES
 from tests.walk import Walk
 from vecmarl.rollouts import Collector
@@ -59,28 +62,38 @@ def test_a_pools_streams_go_on_and_a_collector_starts_the_scored_rows_afresh(res
 
 def test_a_pool_flags_the_episodes_that_scoring_took_from_a_loop():
     with cartpoles(0, True) as env:
-        env.reset_all()
+        first = env.reset_all()[0]
         vecmarl.evaluate(env, None, [0, 1])
-        _, reward, absorbing, info = env.step_all(None, env.sample_actions())
+        obs, reward, absorbing, info = env.step_all(None, env.sample_actions())
     assert info["failed"].tolist() == info["truncated"].tolist() == [True, True, False]
     assert reward[:, 0].tolist() == [0, 0, 1] and not absorbing.any()
+    assert_same(obs[:2], first[:2])
 
 
-def test_a_subclass_that_keeps_its_own_books_does_not_repeat_its_episodes():
+def test_a_subclass_that_keeps_its_own_books_is_put_back_too():
     class Own(vecmarl.VectorizedEnvironment):
         def __init__(self):
-            self.inner = Walk(8, 0)
-            super().__init__(self.inner.info, 8, seed=0)
-            self.reset_all, self.step_all = self.inner.reset_all, self.inner.step_all
-            self.seed, self.sample_actions = self.inner.seed, self.inner.sample_actions
+            self.inner = inner = Walk(8, 0)
+            super().__init__(inner.info, 8)
+            self.reset_all, self.step_all = inner.reset_all, inner.step_all
+            self.sample_actions = inner.sample_actions
 
-    collector, seen = Collector(Own(), 2), set()
+    scored, left_alone = (Collector(Own(), 4) for _ in "ab")
     for _ in range(4):
-        rollout = collector.collect()
-        assert rollout.info["episode_start"][0].all()
-        seen.add(tuple(rollout.obs.flatten().tolist()))
-        vecmarl.evaluate(collector.env, None, range(8))
-    assert len(seen) == 4
+        assert_same(contents(scored.collect()), contents(left_alone.collect()))
+        vecmarl.evaluate(scored.env, None, range(8))
+    scored.env.lock = threading.Lock()
+    with pytest.raises(TypeError, match="define snapshot"):
+        vecmarl.evaluate(scored.env, None, [0])
+
+
+def test_a_seed_that_is_played_again_takes_no_further_row():
+    calls = itertools.count(-1)
+    reward = lambda _: 1 / next(calls)  # noqa: E731
+    with vecmarl.Pool(lambda: Scripted(reward=reward), 2, 0, on_failure="truncate") as env:
+        env.reset_all()
+        assert len(vecmarl.evaluate(env, None, [7], max_steps=3)) == 1
+        assert env.get_attr("count") == [3, 0]
 
 
 def test_a_log_gives_scored_episodes_numbers_of_their_own(tmp_path):

@@ -73,3 +73,14 @@ def critic(obs, n_agents):
     """`[N, A]` numbers that depend on all of an observation."""
     parts = [part.flatten(1).double().sum(1) for _, part in vecmarl.core.trees.leaves(obs)]
     return torch.sin(sum(parts)[:, None] + torch.arange(n_agents)).float()
+
+
+class Mission(Walk):
+    """One step, which pays -10 where the task reports its own `failed`, and else 5."""
+
+    def _step(self, state, action, episode):
+        fails = state["cell"][:, :1] < 3
+        return {}, torch.where(fails, -10.0, 5.0).expand(-1, 2), episode.clock >= 0
+
+    def _observe(self, state, episode):
+        return state["cell"][..., None], {"failed": state["cell"][:, 0] < 3}

@@ -14,7 +14,7 @@ from tests.rollouts.toys import Comings, tic_tac_toe
 from tests.walk import Walk
 from tests.wrappers.test_learning_wrappers import frozen, uavs
 from vecmarl.rollouts import Collector
-from vecmarl.wrappers import EpisodeStatistics, Normalize
+from vecmarl.wrappers import EpisodeStatistics, Normalize, Wrapper
 
 # A type, and the offsets and scales that it can hold.
 RANGES = [
@@ -96,42 +96,55 @@ def test_frozen_without_statistics_it_refuses_and_moves_nothing():
         vecmarl.evaluate(env, None, [0])
 
 
-@pytest.mark.parametrize("where", ["fresh", "frozen", "used", "itself"])
+@pytest.mark.parametrize("where", ["fresh", "frozen", "reset"])
 def test_a_snapshot_brings_its_statistics(where):
     env = Normalize(uavs(3), rewards=True)
     play(env, 5)
     env.frozen, saved = where == "frozen", env.snapshot()
     expected = tuple(turn(env, None) for _ in range(5))
-    other = env if where == "itself" else Normalize(uavs(3, 9), rewards=True, frozen=env.frozen)
-    if where == "used":
-        play(other, 9)
+    other = Normalize(uavs(3, 9), rewards=True, frozen=env.frozen)
+    if where == "reset":
+        other.reset_all()
     other.reset_all(state=saved)
+    Normalize(uavs(3)).reset_all(state=saved)
     assert_same(tuple(turn(other, None) for _ in range(5)), expected)
 
 
-def test_restoring_some_rows_takes_back_no_samples():
+def test_restoring_an_early_state_takes_back_no_samples():
     env = Normalize(uavs(3))
     env.reset_all()
     early = env.snapshot()
     play(env, 4)
     learnt = env.state_dict()
     env.reset_all([True, False, False], early)
-    env.reset_all(state=early, seeds=range(3))
+    env.reset_all(state=early)
     assert_same(env.state_dict(), learnt)
+
+
+def test_a_subclass_keeps_its_hooks():
+    class Negated(Normalize):
+        def observation(self, obs):
+            return -super().observation(obs)
+
+    assert_same(Negated(Walk(3, 0)).reset_all()[0], -Normalize(Walk(3, 0)).reset_all()[0])
 
 
 def test_scores_and_episodes_have_the_tasks_own_returns():
     def policy(obs, info):
         return (obs[..., 0] > 0).long() * 2
 
-    env = EpisodeStatistics(Normalize(Walk(4, 0), rewards=True))
+    class Doubled(Wrapper):
+        def reward(self, obs, reward, info):
+            return 2 * reward
+
+    env = EpisodeStatistics(Doubled(scaled := Normalize(Walk(4, 0), rewards=True)))
     found = Collector(env, 40).collect().episodes
-    expected = Collector(Walk(4, 0), 40).collect().episodes.returns
+    expected = Collector(Doubled(Walk(4, 0)), 40).collect().episodes.returns
     assert_same((found.returns, found.metrics["episode_return"]), (expected, expected))
-    learnt = env.env.state_dict()
+    learnt = scaled.state_dict()
     first, second = (vecmarl.evaluate(env, policy, range(9)).returns for _ in "ab")
-    assert_same((first, env.env.state_dict()), (second, learnt))
-    assert_same(*[vecmarl.evaluate(each, None, range(9)).returns for each in (env, Walk(1))])
+    assert_same((first, scaled.state_dict()), (second, learnt))
+    assert_same(*[vecmarl.evaluate(each, None, range(9)).returns for each in (scaled, Walk(1))])
 
 
 def test_statistics_are_those_of_the_rows_that_moved_and_the_agents_that_are_there():
@@ -182,10 +195,10 @@ def test_statistics_can_be_saved_and_frozen():
 
 def test_a_nan_or_a_large_offset_does_not_spoil_the_statistics():
     def far(step):
-        return np.array([1e6 + step % 2, np.nan if step == 3 else 0], np.float32)
+        return np.array([1e6 + step % 2, np.inf if step < 3 else np.nan], np.float32)
 
     endless = spaces.Box(-np.inf, np.inf, (2,))
     with Normalize(vecmarl.Pool(lambda: Scripted(endless, obs=far), 2, 0)) as env:
         play(env, 4)
         found = env.state_dict()
-    assert found["obs.count"] == 8 and found["obs.variance"].tolist() == pytest.approx([3 / 16, 0])
+    assert found["obs.count"] == 10 and found["obs.variance"].tolist() == pytest.approx([0.24, 0])

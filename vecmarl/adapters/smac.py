@@ -15,7 +15,7 @@ from vecmarl.adapters._agents import (
     split_metrics,
 )
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of
 from vecmarl.core.errors import NotResetError, check_shape
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.trees import Tree, map_leaves
@@ -66,7 +66,9 @@ class _Smac:
         self._see(obs, info)
         shared, _ = split_metrics(info, self.env)
         told = {name: values[row].item() for name, values in shared.items() if values.ndim == 1}
-        failed, is_cut = told.pop("failed", False), bool(info["truncated"][row])
+        failed, is_cut = bool(failures(self.env, info)[row]), bool(info["truncated"][row])
+        if failed or not told.get("failed"):  # else it is the task's own metric
+            told.pop("failed", None)
         if is_cut:
             told["episode_limit"] = True
         is_over = is_cut or bool(absorbing[row])

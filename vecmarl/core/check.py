@@ -328,7 +328,10 @@ def _snapshots(env: Env, twin: Env, repeats: bool) -> None:
         _restart(twin, seed=1)
         restored = _reset(twin, state=_rows(snapshot, order))
         _same(env, _rows(_seen(now), order), restored, "restored rows look different")
-        _same(env, _rows(snapshot, order), twin.snapshot(), "restoring changed the state")
+        # What all rows share, such as running statistics, breaks rule 3 and may have gone on.
+        own = {name: kept for name, kept in twin.snapshot().items() if repeats or kept.stride(0)}
+        stored_rows = _rows({name: snapshot[name] for name in own}, order)
+        _same(env, stored_rows, own, "restoring changed the state")
         if repeats:
             _same(env, _rows(future, order), _play(twin)[0], "restored rows went on differently")
     before, mask = _reset(twin), _mask(twin, 1)

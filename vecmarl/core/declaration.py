@@ -13,7 +13,7 @@ from torch import Tensor
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Result, Scratch
 from vecmarl.core.memory import zeros
 from vecmarl.core.options import Option
-from vecmarl.core.reports import check_not_ours
+from vecmarl.core.reports import ALTERED, check_not_ours
 from vecmarl.core.trees import Tree
 
 Role = TypeVar("Role", bound=Field)
@@ -63,7 +63,7 @@ class Declaration:
     def _check_keys(self) -> None:
         """Of two fields with one key, the second would hide the first."""
         supplied = ["action_mask"] * bool(self.masks) + ["global_state"] * len(self.of(GlobalState))
-        check_not_ours((field.key for field in self.of(Metric).values()), *supplied)
+        check_not_ours((field.key for field in self.of(Metric).values()), ALTERED, *supplied)
         for fields in (self.saved, *map(self.of, (Metric, Observation, Action, Choice))):
             keys = [field.key for field in fields.values()]
             for key in keys:

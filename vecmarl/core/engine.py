@@ -10,7 +10,7 @@ from vecmarl.core.episodes import OBSERVE, RESET, STEP, Ledger
 from vecmarl.core.errors import check_shape
 from vecmarl.core.gate import Gate
 from vecmarl.core.masks import on_host, select
-from vecmarl.core.reports import check_not_ours
+from vecmarl.core.reports import ALTERED, check_not_ours
 from vecmarl.core.trees import Path, Tree, leaves, map_leaves
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class HookEngine(Engine):
         self._polices, self._kept = False, dict[Path, Tensor]()
         self._reuses = not (gate.copies and env.info.device.type == "cpu")
         self._observe()
-        check_not_ours(self.info)
+        check_not_ours(self.info, ALTERED)
         # An environment that reports `invalid_action` judges its actions itself. One that declares
         # nothing gets them as they were given, outside the space too.
         judges = "invalid_action" in self.info

@@ -1,9 +1,10 @@
 """The masked interface."""
 
+import inspect
 import sys
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import deepcopy
 from types import MappingProxyType
 from typing import Any, NoReturn, TypeVar
@@ -23,6 +24,7 @@ from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import Option
 from vecmarl.core.reports import Reporter
+from vecmarl.core.settings import COMMON
 from vecmarl.core.snapshots import Format, Stamps
 from vecmarl.core.spaces import observation_bytes
 from vecmarl.core.trees import Tree
@@ -251,8 +253,10 @@ class VectorizedEnvironment:
     def _how_to_set(self, name: str) -> str:
         if name in self._ledger.declared:
             return f"pass options={{{name!r}: ...}} to reset_all"
-        is_fixed = isinstance(config := getattr(self, "config", None), Mapping) and name in config
-        return f"pass {name}=... when the environment is made" if is_fixed else ""
+        config = getattr(self, "config", None)
+        fixed = [*COMMON, *(config if isinstance(config, Mapping) else ())]
+        fixed += inspect.signature(type(self).__init__).parameters
+        return f"pass {name}=... when the environment is made" if name in fixed else ""
 
     def _unscaled(self, reward: Tensor) -> Tensor:
         """The latest step's `reward`, as it was before any scaling for a learner."""
@@ -269,18 +273,23 @@ class VectorizedEnvironment:
             with self._batch().put_back():
                 yield
             return
-        try:
-            saved = self.snapshot()
-        except NotImplementedError:  # a subclass in MushroomRL's style, which keeps its own books
-            saved = None
-        try:
-            yield
-        finally:
-            if saved is None:
-                self.seed(int(self._ledger.sample_keys()[0]) % 2**31)
-                self._ledger.rows.key.add_(1)  # moves on even if `seed` is the subclass's own
+        with ExitStack() as after:  # a subclass in MushroomRL's style, which keeps its own books
+            if type(self).snapshot is not VectorizedEnvironment.snapshot:
+                after.callback(self.reset_all, None, self.snapshot())
             else:
-                self.reset_all(None, saved)
+                after.callback(vars(self).update, dict(vars(self)))
+                vars(self).update(self._copied_attributes())
+            yield
+
+    def _copied_attributes(self) -> dict[str, Any]:
+        ours = self, self._gate, self._ledger, self._mdp_info, self._frame_viewer
+        try:
+            return deepcopy(vars(self), {id(each): each for each in ours})
+        except TypeError as error:
+            raise TypeError(
+                f"evaluate could not put {type(self).__name__} back, as it has no snapshot() and "
+                f"cannot be copied ({error}): define snapshot, or host it in a Pool"
+            ) from error
 
     def _render_rows(self, rows: list[int]) -> np.ndarray:
         state = self._batch().engine.state

@@ -13,7 +13,7 @@ EVENTS = ("group_reward", *OWN_ENDINGS)  # of one step, like the reward: any lat
 MASKS = ("truncated", "agent_mask", "action_mask")
 ALTERED = "altered_by_wrapper"  # obs or actions look like the simulator's own, and are not
 STRUCTURAL = {*MASKS, ALTERED, "global_state", "final_obs"}  # no metrics: libraries place them
-OURS = ("truncated", "episode_start")  # which the interface and its loops alone may write
+OURS = ("truncated", "episode_start", "group_reward")  # which a simulator or wrapper may not write
 # A hosted environment's entries of these names are kept apart, in `unbatched`.
 RESERVED = {*OURS, *MASKS, *EVENTS, ALTERED, "final_obs", "invalid_action", "failed"}
 
@@ -55,7 +55,7 @@ class Report(NamedTuple):
 class Reporter:
     """What an adapter may ask the innermost environment. Only a pool has anything to say."""
 
-    reseeds = True
+    is_pool, reseeds = False, True
     is_verbatim = False  # whether reports have a `verbatim`
 
     def start(self) -> None:

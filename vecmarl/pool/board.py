@@ -82,6 +82,12 @@ class Board:
         if changed:
             self._plan()
 
+    def records(self) -> np.ndarray:
+        return np.array(self._shown).reshape(self._n_envs, -1)
+
+    def show_again(self, records: np.ndarray, mask: np.ndarray) -> None:
+        np.asarray(self._shown).reshape(records.shape)[mask] = records[mask]
+
     def show_masks(self) -> None:
         self.action_mask = map_leaves(torch.from_numpy, self.shown["info"]["action_mask"])
         self._plan()

@@ -98,7 +98,7 @@ class Legacy:
             if file.path != os.path.realpath(path):
                 continue
             flags = fcntl.fcntl(file.fd, fcntl.F_GETFL)
-            if flags & os.O_WRONLY and os.lseek(file.fd, 0, os.SEEK_CUR) == os.path.getsize(path):
+            if os.lseek(file.fd, 0, os.SEEK_CUR) == os.path.getsize(path):
                 fcntl.fcntl(file.fd, fcntl.F_SETFL, flags | os.O_APPEND)
 
     def _is_users(self, function: FunctionType) -> bool:

@@ -7,7 +7,7 @@ import pickle
 import secrets
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Literal
 
@@ -283,8 +283,10 @@ class Pool(VectorizedEnvironment):
         return self._reports
 
     def _how_to_set(self, name: str) -> str:
-        is_hosted = any(self._inspect("has", [0], name)) if self._dispatch else False
-        return f"call set_attr({name!r}, ...)" if is_hosted else super()._how_to_set(name)
+        with suppress(RuntimeError):  # that row is out of reach
+            if self._inspect("has", [0], name)[0]:
+                return f"call set_attr({name!r}, ...)"
+        return super()._how_to_set(name)
 
     def _abandon(self, rows: Tensor) -> None:
         if self._dispatch is not None:
@@ -296,13 +298,15 @@ class Pool(VectorizedEnvironment):
         with self._crew.shield:
             played = self._settled().idle(mask := self._host_mask(rows))
         running = self._ledger.views.running
-        was_running = running.copy()
+        was_running, board = running.copy(), self._settled().board
+        before = board.records()
         try:
             with self._ledger.keeping_streams():
                 yield
         finally:
             self._scored.update(played)
             self._abandon(torch.from_numpy(mask & (was_running | running)))
+            board.show_again(before, mask & was_running)  # as any failed row shows its last
 
     def _fetched(self) -> Extras:
         """With all that the environments have reported but not sent."""

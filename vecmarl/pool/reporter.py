@@ -17,6 +17,7 @@ _SECONDS = 2.0
 
 
 class PoolReporter(Reporter):
+    is_pool = True
     make_spares: Callable[[], Any] | None = None
 
     def __init__(

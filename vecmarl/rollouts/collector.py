@@ -94,7 +94,7 @@ class Collector:
         self._row_bytes += env.info.metrics.bytes_per_env(_SEEN.__contains__)
         self._check_fits(0)
         self._tally = Tally(env)
-        self._keys: Tensor | None = None  # of the rows' random streams, when they were last seen
+        self._has_started = False
         self._is_whole = self._gate.all_rows  # whether the tally has seen all of the episode
         self._starting = ~self._gate.all_rows
 
@@ -139,17 +139,17 @@ class Collector:
         """Others may have moved the rows since, and an error may have left some ended."""
         self.env.reset_all(~self._gate.all_rows)  # which completes a call that was interrupted
         books = ledger_of(self.env).rows
-        running, clock, ended, keys = (
+        running, clock, ended = (
             values.to(self.env.info.device, copy=True)
-            for values in (books.running, books.clock, books.absorbing | books.truncated, books.key)
+            for values in (books.running, books.clock, books.absorbing | books.truncated)
         )
         # An environment in MushroomRL's style keeps no books, and so never seems to be running.
-        due = ~running if self._keys is None else ended | (~running & (keys != self._keys))
+        due = ended if self._has_started else ~running
         self._is_whole = self._is_whole & ~(running & (clock != self._tally.lengths))
         self._starting = torch.where(running, clock == 0, self._starting) | due
         self._tally.forget()
         results = self._restart(due)
-        self._keys = keys
+        self._has_started = True
         return results
 
     def _check_fits(self, more_bytes: int) -> None:

@@ -55,8 +55,8 @@ def _play(
     waiting, tries = deque(range(len(wanted))), Counter[int]()
     playing, places = nobody, torch.zeros_like(nobody, dtype=torch.int64)
     tally, finished, starting = Tally(env), [], nobody
-    free = list(range(env.number))
-    while waiting or len(free) < env.number:
+    free = list(range(n_rows := min(env.number, len(wanted))))
+    while waiting or len(free) < n_rows:
         if waiting and free:
             rows, free = free[: len(waiting)], free[len(waiting) :]
             places[rows] = places.new_tensor([waiting.popleft() for _ in rows])

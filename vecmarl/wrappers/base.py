@@ -45,6 +45,8 @@ class Wrapper(VectorizedEnvironment):
     """
 
     _keeps_choices = False  # whether masks hold although the action space has changed
+    _only_scales_rewards = False  # for a learner, so that returns are counted without it
+    _own_reward: Tensor | None = None  # of the latest step, if it was returned scaled
 
     def __init__(
         self,
@@ -199,11 +201,10 @@ class Wrapper(VectorizedEnvironment):
     def _how_to_set(self, name: str) -> str:
         if hasattr(self.env, name):
             return f"it belongs to the {type(self.env).__name__} inside, which .env leads to"
-        return how_to_set(self.env, name)
+        return how_to_set(self.env, name) or super()._how_to_set(name)
 
     def _unscaled(self, reward: Tensor) -> Tensor:
-        is_own = "reward" in self._hooks or self._is_driven_by_hand()
-        return reward if is_own else unscaled(self.env, reward)
+        return reward if self._own_reward is None or self._is_driven_by_hand() else self._own_reward
 
     def _abandon(self, rows: Tensor) -> None:
         abandon(self.env, rows)
@@ -227,12 +228,15 @@ class Wrapper(VectorizedEnvironment):
 
     def _hook_owner(self) -> type:
         """A subclass of one of ours that drives it by hand may use a hook's name for any end."""
-        kind = type(self)
-        ours = next(each for each in kind.__mro__ if each.__module__.startswith("vecmarl."))
-        return ours if self._is_driven_by_hand() and ours is not Wrapper else kind
+        ours = self._nearest_of_ours()
+        return ours if self._is_driven_by_hand() and ours is not Wrapper else type(self)
 
     def _is_driven_by_hand(self) -> bool:
-        return (type(self).step_all, type(self).reset_all) != (Wrapper.step_all, Wrapper.reset_all)
+        kind, ours = type(self), self._nearest_of_ours()
+        return (kind.step_all, kind.reset_all) != (ours.step_all, ours.reset_all)
+
+    def _nearest_of_ours(self) -> Any:
+        return next(each for each in type(self).__mro__ if each.__module__.startswith("vecmarl."))
 
     def _hook(self, name: str, *arguments: Any) -> Any:
         result = self._hooks[name](self, *arguments) if name in self._hooks else {}
@@ -256,17 +260,23 @@ class Wrapper(VectorizedEnvironment):
 
     def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
         obs, given, absorbing, info = result
-        reward = given
-        if "reward" in self._hooks:
-            reward = self._hook("reward", obs, given, info)
-            check_shape("the reward", reward, given.shape)
-            reward = select(moved, reward.detach().float(), torch.zeros_like(given))
+        reward, own = self._rewarded(moved, obs, given, info), unscaled(self.env, given)
+        if not self._only_scales_rewards:
+            own = reward if own is given else self._rewarded(moved, obs, own, info)
+        self._own_reward = None if own is reward else own
         if self._counts:
             self._notice(moved, obs, info)
             self._memo.keep(moved, self._hook("advance", obs, given, info))
             self._memo.running &= ~(absorbing | info["truncated"])
         obs, info = self._shown(moved, obs, info)
         return obs, reward, absorbing, info
+
+    def _rewarded(self, moved: Tensor, obs: Tree, given: Tensor, info: Info) -> Tensor:
+        if "reward" not in self._hooks:
+            return given
+        reward = self._hook("reward", obs, given, info)
+        check_shape("the reward", reward, given.shape)
+        return select(moved, reward.detach().float(), torch.zeros_like(given))
 
     def _shown(self, changed: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
         info = {**info, **self._shown_state.results()}

@@ -26,7 +26,7 @@ class FrameStack(Wrapper):
 
     def __init__(self, env: VectorizedEnvironment, n_frames: int) -> None:
         gate_of(env)
-        self.n_frames = n_frames = check_integer("n_frames", n_frames, 1)
+        self._n_frames = n_frames = check_integer("n_frames", n_frames, 1)
         what = f"n_frames={n_frames:,} of {env.number:,} environments"
         size = _COPIES * env.number * observation_bytes(env.info)
         check_fits(n_frames, size, env.info.device, what)
@@ -66,7 +66,7 @@ class FrameStack(Wrapper):
         return map_leaves(lambda leaf: stacks[label("obs", leaf.path)], self._layout)
 
     def _repeated(self, frame: Tensor) -> Tensor:
-        return frame[:, :, None].expand(*frame.shape[:2], self.n_frames, *frame.shape[2:])
+        return frame[:, :, None].expand(*frame.shape[:2], self._n_frames, *frame.shape[2:])
 
     def _pushed(self, name: str, obs: Tree) -> Tensor:
         frame = at(obs, self._parts[name].path)

@@ -29,9 +29,11 @@ class Moments:
         found = first, mean, centred.sub_(mean).square_().mean(0)
         origin, offset, variance = (part.cpu().numpy() for part in found)
         if not np.isfinite(variance).all():  # one NaN would spoil them for good
-            finite = _widened(samples).reshape(len(samples), -1).square().isfinite().all(1)
-            if not finite.all():
-                self.add(samples[finite])
+            wide = _widened(samples)
+            finite = wide.square().isfinite()
+            if not finite.all():  # an entry that is never finite keeps the mean that it has
+                wide = wide.where(finite.any(0), wide.new_tensor(self.mean))
+                self.add(wide[wide.square().isfinite().reshape(len(wide), -1).all(1)])
             return
         self.count = self.count + len(samples)
         share, gap = len(samples) / self.count, origin + offset - self.mean

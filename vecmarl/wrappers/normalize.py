@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vecmarl.core import fields
 from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of, unscaled
+from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of
 from vecmarl.core.errors import check_flag, check_number
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import MARK
@@ -68,6 +68,7 @@ class Normalize(Wrapper):
         if rewards:
             shapes["return"], kept["return"] = (), fields.State(len(info.agents))
         self._moments = {name: moments.Moments(shape) for name, shape in shapes.items()}
+        self._only_scales_rewards = type(self).reward is Normalize.reward
         self._is_scoring = self._owes_statistics = False
         super().__init__(
             env, kept, observation_space=space_of(map_leaves(self._space, self._layout))
@@ -95,7 +96,7 @@ class Normalize(Wrapper):
     def reset_all(
         self, env_mask: Any = None, state: Any = None, **choices: Any
     ) -> tuple[Tree, Info]:
-        """A snapshot brings its statistics, if it restores all rows or has seen more samples."""
+        """A snapshot brings its statistics, if it has seen more samples."""
         mask = self._ready(env_mask)
         if not mask.any():
             return super().reset_all(mask, state, **choices)
@@ -103,9 +104,9 @@ class Normalize(Wrapper):
         if not saved:
             self._check_statistics(self.frozen)
         result = super().reset_all(mask, state, **choices)
-        is_whole, ours = mask.all() and choices.get("seeds") is None, _samples(self._moments)
-        if theirs and not (self.frozen and ours) and (is_whole or _samples(theirs) > ours):
-            self._moments = theirs
+        ours = _samples(self._moments)
+        if _samples(theirs) > ours and not (self.frozen and ours):
+            self._moments |= theirs
         self._owes_statistics = bool(saved) and not theirs
         return result
 
@@ -148,7 +149,8 @@ class Normalize(Wrapper):
             [key for key in state if key.startswith(prefix)] if isinstance(state, Mapping) else []
         )
         saved = {key.removeprefix(prefix): as_tensor(key, state[key])[row] for key in keys}
-        return moments.read(saved, self._moments) if saved else {}
+        both = {name: own for name, own in self._moments.items() if f"{name}.count" in saved}
+        return moments.read({key: saved.get(key) for key in moments.written(both)}, both)
 
     @contextmanager
     def _scoring(self, rows: Tensor) -> Iterator[None]:
@@ -163,14 +165,10 @@ class Normalize(Wrapper):
             finally:
                 self._is_scoring = before
 
-    def _unscaled(self, reward: Tensor) -> Tensor:
-        is_subclassed = type(self).reward is not Normalize.reward
-        return reward if is_subclassed else unscaled(self.env, self._paid)
-
     def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
-        _, self._paid, _, info = result
+        _, reward, _, info = result
         if "return" in self._moments and not (self.frozen or self._is_scoring):
-            returns = self._discounted(self._paid)[moved & ~failures(self, info)]
+            returns = self._discounted(reward)[moved & ~failures(self, info)]
             self._moments["return"].add(returns.flatten())
         return super()._stepped(moved, action, *result)
 

@@ -49,9 +49,10 @@ def hover(env, steps=1):
 
 
 def score(env, policy):
-    """The mean return, and the last info."""
+    """The mean return, and the last metrics."""
     result = vecmarl.evaluate(env, policy, range(env.number))
-    return result.returns.mean().item(), env.reset_all([False] * env.number)[1]
+    truncated = result.lengths == env.info.horizon
+    return result.returns.mean().item(), {**result.metrics, "truncated": truncated}
 
 
 def scattered_city(seed, count=25, size=SIZE):

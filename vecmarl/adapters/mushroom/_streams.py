@@ -15,7 +15,13 @@ from vecmarl.adapters.mushroom._spaces import (
     warn_of_forbidden,
 )
 from vecmarl.core.endings import endings
-from vecmarl.core.environment import VectorizedEnvironment, gate_of, ledger_of, reporter_of
+from vecmarl.core.environment import (
+    VectorizedEnvironment,
+    failures,
+    gate_of,
+    ledger_of,
+    reporter_of,
+)
 from vecmarl.core.trees import Tree
 
 FIELDS = ("state", "action", "reward", "next_state", "absorbing", "last")
@@ -88,7 +94,7 @@ class Streams:
         if "invalid_action" in per_agent and per_agent["invalid_action"][deciding].any():
             warn_of_forbidden()
         self.reward += reward
-        self.open &= ~(shared.get("failed", over[:, 0] & False)[:, None] & moving)
+        self.open &= ~(failures(self.env, info).cpu().numpy()[:, None] & moving)
         self.acting = np.where(moving, flags["agent_mask"] & ~over, self.acting)
         last = (terminated | truncated) & moving
         closing = self.open & moving & (self.acting | last)

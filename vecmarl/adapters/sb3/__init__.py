@@ -38,4 +38,11 @@ def evaluate_model(
         vec_env: from `to_sb3`. A `VecNormalize` around it is applied, and learns nothing.
     """
     policy = ModelPolicy(model, vec_env, deterministic)
-    return evaluate(policy.agents.env, policy, seeds, max_steps=max_steps)
+    env, trained_on = policy.agents.env, getattr(model.get_env(), "unwrapped", None)
+    is_learning = model.num_timesteps < getattr(model, "_total_timesteps", 0)
+    if is_learning and trained_on is policy.agents and reporter_of(env).is_pool:
+        raise ValueError(
+            "scoring would cut short the episodes of the pool that the model is learning from: "
+            "give evaluate_model to_sb3 of another pool"
+        )
+    return evaluate(env, policy, seeds, max_steps=max_steps)

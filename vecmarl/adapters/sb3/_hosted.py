@@ -8,7 +8,7 @@ import numpy as np
 from vecmarl.adapters._agents import split_metrics
 from vecmarl.adapters.sb3._agents import Agents
 from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, reporter_of
+from vecmarl.core.environment import VectorizedEnvironment, ledger_of, reporter_of
 from vecmarl.core.trees import Tree
 
 
@@ -28,26 +28,34 @@ class Hosted(Agents):
         return super().seed(seed) if self._reporter.reseeds else super(Agents, self).seed(seed)
 
     def legal(self, info: Info) -> np.ndarray:
-        if self._has_own_masks:
-            return np.stack(self.env_method("action_masks"))
-        return super().legal(info)
+        if not self._has_own_masks:
+            return super().legal(info)
+        running = ledger_of(self.env).rows.running.numpy()
+        masks = np.stack(self._pool.call("action_masks", env_mask=running))
+        legal = np.ones((self.num_envs, *masks.shape[1:]), masks.dtype)
+        legal[running] = masks
+        return legal
 
     def has_attr(self, attr_name: str) -> bool:
         return self._hosts(attr_name, None) or super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        if attr_name == "action_masks" and not (self._has_own_masks or "action_mask" in self._info):
+            raise AttributeError("the environments have no action_masks(), and give no action_mask")
         if attr_name == "render_mode" or not self._hosts(attr_name, indices):
             return super().get_attr(attr_name, indices)
         return self._inspect("member", indices, attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        if self._owner_of(attr_name) is not None and not self._hosts(attr_name, indices):
+        is_wrappers = self._owner_of(attr_name) is not None and not hasattr(self._pool, attr_name)
+        if is_wrappers and not self._hosts(attr_name, indices):
             super().set_attr(attr_name, value, indices)
         else:
             self._pool.set_attr(attr_name, [value] * self.num_envs, env_mask=self._mask(indices))
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
-        if not self._hosts(method_name, indices):
+        is_masks = method_name == "action_masks"  # which is asked for at every step
+        if not (self._has_own_masks if is_masks else self._hosts(method_name, indices)):
             return super().env_method(method_name, *args, indices=indices, **kwargs)
         results = self._pool.call(method_name, *args, env_mask=self._mask(indices), **kwargs)
         return self._in_order(results, indices)

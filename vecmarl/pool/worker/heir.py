@@ -72,9 +72,8 @@ class Heir:
             spec = importlib.util.spec_from_file_location(name, settings.own_modules[name])
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return spec
-        run = spec.loader.exec_module
-        if wire.is_own_module(name, spec.origin or ""):
-            run = partial(self._run_guarded, run, -math.inf if is_own else settings.began)
+        since = -math.inf if is_own else settings.began
+        run = partial(self._run_guarded, spec.loader.exec_module, since)
         if is_followed:
             run = partial(self._run, run, "" if is_own else package)
         spec.loader.exec_module = run  # type: ignore[method-assign]
