@@ -12,7 +12,7 @@ from unittest import mock
 import llvmlite.binding as llvm
 import torch
 from cuda.bindings import driver
-from cuda.pathfinder import DynamicLibNotFoundError, find_nvidia_binary_utility
+from cuda.pathfinder import find_nvidia_binary_utility
 
 import vecmarl
 from vecmarl.core.kernels import cuda, ptx
@@ -31,7 +31,7 @@ for name, function in INTRINSICS.items():
 def has_real_driver():
     try:
         driver.cuDriverGetVersion()
-    except DynamicLibNotFoundError:
+    except RuntimeError:
         return False
     return True
 
@@ -59,7 +59,7 @@ class Driver:
         def call(*arguments):
             try:
                 getattr(driver, name)(*arguments)  # it looks for the driver once these are right
-            except DynamicLibNotFoundError:
+            except RuntimeError:
                 needs_context = not name.startswith(("cuInit", "cuDevice", "cuCtx"))
                 assert self.contexts or not needs_context, f"{name} has no context"
                 result = object.__getattribute__(self, f"_{name}")(*arguments)
