@@ -68,8 +68,7 @@ def references(task: str) -> list[str]:
         wins = result.metrics.get("battle_won", torch.zeros(1))
         return float(result.returns.mean()), float(wins.float().mean())
 
-    scripted = env.baselines()
-    scripted = [scripted["scripted"]] if "scripted" in scripted else scripted.values()
+    scripted = [env.baselines()["scripted"]]
     return [cell(task, *max(map(score, each))) for each in ([None], blind_plans(env), scripted)]
 
 
