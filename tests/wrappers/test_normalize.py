@@ -80,7 +80,8 @@ def test_masks_and_flags_pass_unchanged():
         shown = {name: part[0, 0].tolist() for name, part in env.reset_all()[0].items()}
         assert shown == {"action_mask": [1, 0], "wall_mask": [1, 0], "lit": [1, 0], "share": [0, 0]}
         assert env.info.observation_space["action_mask"] == space["action_mask"]
-        env.load_state_dict({**env.state_dict(), "obs['lit'].count": torch.tensor(8.0)})
+        with pytest.warns(UserWarning, match="scaled masks or flags"):
+            env.load_state_dict({**env.state_dict(), "obs['lit'].count": torch.tensor(8.0)})
     with Normalize(tic_tac_toe(2)) as env, tic_tac_toe(2) as twin:
         assert_same(play(env, 3)[-1][0], play(twin, 3)[-1][0])
 

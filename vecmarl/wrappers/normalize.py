@@ -82,9 +82,11 @@ class Normalize(Wrapper):
 
     def load_state_dict(self, statistics: Mapping[str, Any]) -> None:
         """Takes those of an environment with the same spaces. Rows show them when they move."""
-        if isinstance(statistics, Mapping):  # a stored file may have some for flags
-            given = statistics.items()
-            statistics = {k: v for k, v in given if str(k).rpartition(".")[0] not in self._flags}
+        flags = (f"{name}.{part}" for name in self._flags for part in ("count", "mean", "variance"))
+        if isinstance(statistics, Mapping) and (unused := statistics.keys() & flags):
+            fault = "was trained on scaled masks or flags, and now gets them unscaled"
+            warnings.warn(f"a policy with these statistics {fault}", stacklevel=2)
+            statistics = {key: statistics[key] for key in statistics.keys() - unused}
         self._moments = moments.read(statistics, self._moments)
 
     def snapshot(self) -> dict[str, Tensor]:

@@ -95,12 +95,12 @@ class SwappedGenerators(SharedGenerators):
     """Through the public interface."""
 
     def enter(self) -> None:
-        super().enter()
+        SharedGenerators.enter(self)
         np.random.set_state(self._numpy)
         random.setstate(self._python)
 
     def leave(self) -> None:
-        super().leave()
+        SharedGenerators.leave(self)
         self._numpy, self._python = np.random.get_state(legacy=False), random.getstate()
 
 
@@ -116,7 +116,7 @@ class CopiedGenerators(SharedGenerators):
         self._numpy_words, self._normal = _NUMPY.raw, None
 
     def enter(self) -> None:
-        super().enter()
+        SharedGenerators.enter(self)
         _PYTHON.raw, _PYTHON_GLOBAL.gauss_next = self._python_words, self._gauss
         if self._normal is None:
             _NUMPY.raw = self._numpy_words
@@ -125,7 +125,7 @@ class CopiedGenerators(SharedGenerators):
             _NUMPY_GLOBAL.set_state(("MT19937", words, position, 1, self._normal))
 
     def leave(self) -> None:
-        super().leave()
+        SharedGenerators.leave(self)
         self._python_words, self._gauss = _PYTHON.raw, _PYTHON_GLOBAL.gauss_next
         words = _NUMPY.raw
         if words != self._numpy_words or self._normal is not None:
