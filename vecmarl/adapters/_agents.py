@@ -125,3 +125,7 @@ def legal_choices(leaf: ActionLeaf, info: Info) -> list[Tensor]:
     if (legal := leaf.legal_in(info.get("action_mask"))) is not None:
         return list(legal.split(leaf.branches, -1))
     return [leaf.low.new_ones(*leaf.shape[:2], n, dtype=torch.bool) for n in choice_counts(leaf)]
+
+
+def warn_of_forbidden(advice: str) -> None:
+    warnings.warn(f"an agent took a forbidden action, which is a no-op. {advice}", stacklevel=1)

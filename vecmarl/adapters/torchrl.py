@@ -1,6 +1,5 @@
 """A vecmarl environment as a batched TorchRL `EnvBase`."""
 
-import warnings
 from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import split_metrics, warn_of_unbatched
+from vecmarl.adapters._agents import split_metrics, warn_of_forbidden, warn_of_unbatched
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, gate_of, reporter_of
@@ -99,8 +98,7 @@ class _Batched(EnvBase):
         self._terminated = absorbing.clone()
         forbidden = info.get("invalid_action")
         if forbidden is not None and forbidden.is_cpu and forbidden.any():  # a GPU is not awaited
-            advice = "Give the policy the group's action_mask, or explore with env.rand_action"
-            warnings.warn(f"an agent took a forbidden action. {advice}", stacklevel=1)
+            warn_of_forbidden("Give the policy its action_mask, or explore with env.rand_action")
         results = self._results(obs, info)
         for group, columns in self._columns.items():
             results[group, "reward"] = reward[:, columns, None]

@@ -10,7 +10,7 @@ from torch import Tensor
 from vecmarl.core import snapshots
 from vecmarl.core.engine import Engine, Info
 from vecmarl.core.gate import Gate
-from vecmarl.core.masks import as_seeds, assign
+from vecmarl.core.masks import as_seeds, assign, restoring
 from vecmarl.core.memory import Outlet
 from vecmarl.core.options import check_options
 from vecmarl.core.trees import Tree
@@ -63,13 +63,10 @@ class Batch:
     def put_back(self) -> Iterator[None]:
         """After the block, all rows are as they are now. Unlike a snapshot, it judges nothing."""
         self._ledger.part_from_copies()
-        live = [*self._ledger.tensors().values(), *self.engine.state.values()]
-        before = [tensor.clone() for tensor in live]
         try:
-            yield
+            with restoring(*self._ledger.tensors().values(), *self.engine.state.values()):
+                yield
         finally:
-            for tensor, values in zip(live, before):
-                tensor.copy_(values)
             self._ledger.calls += 1
             self.engine.restored(self._gate.all_rows, redraw=False)
 

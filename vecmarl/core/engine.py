@@ -20,6 +20,12 @@ State = dict[str, Tensor]
 Info = dict[str, Tree]
 
 
+def check_state(name: str, tensor: Tensor, kept: Tensor) -> None:
+    check_shape(f"state[{name!r}]", tensor, kept.shape)
+    if tensor.is_floating_point() and not kept.is_floating_point():
+        raise TypeError(f"state[{name!r}] began as {kept.dtype}, so it cannot take {tensor.dtype}")
+
+
 class Engine(ABC):
     """Every row has a state, `obs` and `info` from the start: a placeholder until its first reset.
 
@@ -153,12 +159,7 @@ class HookEngine(Engine):
         for name, tensor in state.items():
             if name not in self.state:
                 raise ValueError(f"a hook returned state[{name!r}], which _reset did not make")
-            check_shape(f"state[{name!r}]", tensor, self.state[name].shape)
-            if tensor.is_floating_point() and not self.state[name].is_floating_point():
-                raise TypeError(
-                    f"state[{name!r}] is {self.state[name].dtype} after _reset, "
-                    f"so it cannot take {tensor.dtype} later"
-                )
+            check_state(name, tensor, self.state[name])
         for name, tensor in state.items():
             kept = self.state[name]
             kept.copy_(select(mask, tensor.detach().to(kept.dtype), kept))

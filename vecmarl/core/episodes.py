@@ -1,8 +1,8 @@
 """Each row's clock, flags, options and place in its random stream."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.errors import NotResetError
-from vecmarl.core.masks import all_true, assign, on_host
+from vecmarl.core.masks import all_true, assign, on_host, restoring
 from vecmarl.core.options import Option, default_options
 from vecmarl.core.snapshots import require
 from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys, streams_of
@@ -209,15 +209,9 @@ class Ledger:
         views, rows = self.views, _cheap(rows) if isinstance(rows, Tensor) else rows
         views.running[rows], views.absorbing[rows], views.truncated[rows] = False, False, True
 
-    @contextmanager
-    def keeping_streams(self) -> Iterator[None]:
+    def keeping_streams(self) -> AbstractContextManager[None]:
         """After the block, each row's random streams go on from where they are now."""
-        places = [(t, t.clone()) for t in (self.rows.key, self.rows.episode, self.rows.samples)]
-        try:
-            yield
-        finally:
-            for tensor, before in places:
-                tensor.copy_(before)
+        return restoring(self.rows.key, self.rows.episode, self.rows.samples)
 
     def sample_keys(self) -> Tensor:
         """Those of the next `sample_actions`."""

@@ -1,5 +1,7 @@
 """Environment masks and the other per-row arguments."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -82,3 +84,14 @@ def assign(target: Tensor, mask: Tensor, source: Tensor) -> None:
         np.copyto(target.numpy(), source.numpy(), "unsafe")
     else:
         target.copy_(select(mask, source, target))
+
+
+@contextmanager
+def restoring(*tensors: Tensor) -> Iterator[None]:
+    """After the block, these hold what they hold now."""
+    before = [tensor.clone() for tensor in tensors]
+    try:
+        yield
+    finally:
+        for tensor, values in zip(tensors, before):
+            tensor.copy_(values)

@@ -1,16 +1,17 @@
 """What a wrapper keeps for each row, under masks and in snapshots."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from vecmarl.core import snapshots
-from vecmarl.core.engine import State
-from vecmarl.core.errors import check_choice, check_shape
+from vecmarl.core.engine import State, check_state
+from vecmarl.core.errors import check_choice
 from vecmarl.core.fields import Field
-from vecmarl.core.masks import assign
+from vecmarl.core.masks import assign, restoring
 
 
 class Memo:
@@ -39,15 +40,13 @@ class Memo:
 
     def keep(self, mask: Tensor, values: State) -> None:
         for name, tensor in values.items():
-            kept = self._all[check_choice("field", name, self._all)]
-            check_shape(f"state[{name!r}]", tensor, kept.shape)
-            if tensor.is_floating_point() and not kept.is_floating_point():
-                raise TypeError(
-                    f"state[{name!r}] is {kept.dtype}, so it cannot take {tensor.dtype}"
-                )
+            check_state(name, tensor, self._all[check_choice("field", name, self._all)])
         # Copies, as an entry may come back under another name.
         for name, tensor in {name: new.detach().clone() for name, new in values.items()}.items():
             assign(self._all[name], mask, tensor)
+
+    def put_back(self) -> AbstractContextManager[None]:
+        return restoring(*self._all.values())
 
     def write(self) -> State:
         return {f"{self._label}.{name}": tensor.clone() for name, tensor in self._all.items()}

@@ -140,7 +140,7 @@ class Collector:
         self.env.reset_all(~self._gate.all_rows)  # which completes a call that was interrupted
         books = ledger_of(self.env).rows
         running, clock, ended = (
-            values.to(self.env.info.device, copy=True)
+            values.to(self.env.info.device)
             for values in (books.running, books.clock, books.absorbing | books.truncated)
         )
         # An environment in MushroomRL's style keeps no books, and so never seems to be running.

@@ -211,13 +211,9 @@ class Wrapper(VectorizedEnvironment):
 
     @contextmanager
     def _scoring(self, rows: Tensor) -> Iterator[None]:
-        everyone = self._ready(None)
-        before = self._memo.read(self._memo.write(), ~everyone)
-        try:
-            with scoring(self.env, rows):
-                yield
-        finally:
-            self._memo.keep(everyone, before)
+        self._ready(None)
+        with self._memo.put_back(), scoring(self.env, rows):
+            yield
 
     def _running(self) -> Tensor:
         """The inner environment may have reset or truncated rows behind our back."""

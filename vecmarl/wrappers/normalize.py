@@ -102,13 +102,15 @@ class Normalize(Wrapper):
         mask = self._ready(env_mask)
         if not mask.any():
             return super().reset_all(mask, state, **choices)
-        saved, theirs = self._memo.read(state, mask), self._statistics_in(state, mask)
+        saved = self._memo.read(state, mask)
+        theirs = self._statistics_in(state, mask) if isinstance(state, Mapping) else {}
         if not saved:
             self._check_statistics(self.frozen)
         result = super().reset_all(mask, state, **choices)
-        ours = _samples(self._moments)
-        if _samples(theirs) > ours and not (self.frozen and ours):
-            self._moments |= theirs
+        if theirs:
+            ours = _samples(self._moments)
+            if _samples(theirs) > ours and not (self.frozen and ours):
+                self._moments |= theirs
         self._owes_statistics = bool(saved) and not theirs
         return result
 
@@ -145,11 +147,9 @@ class Normalize(Wrapper):
     def _prefix(self) -> str:
         return f"{self._label()}.statistics."
 
-    def _statistics_in(self, state: Any, mask: Tensor) -> dict[str, moments.Moments]:
+    def _statistics_in(self, state: Mapping[str, Any], mask: Tensor) -> dict[str, moments.Moments]:
         prefix, row = self._prefix(), int(mask.nonzero()[0])
-        keys = (
-            [key for key in state if key.startswith(prefix)] if isinstance(state, Mapping) else []
-        )
+        keys = [key for key in state if key.startswith(prefix)]
         saved = {key.removeprefix(prefix): as_tensor(key, state[key])[row] for key in keys}
         both = {name: own for name, own in self._moments.items() if f"{name}.count" in saved}
         return moments.read({key: saved.get(key) for key in moments.written(both)}, both)

@@ -8,17 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vecmarl.adapters._agents import Seat, as_reported, split_metrics, warn_of_unbatched
+from vecmarl.adapters._agents import (
+    Seat,
+    as_reported,
+    split_metrics,
+    warn_of_forbidden,
+    warn_of_unbatched,
+)
 from vecmarl.adapters._learner import Learner
 from vecmarl.adapters.mushroom._spaces import (
     IS_VECTORIZED,
+    USE_MASKS,
     ActionCodec,
     FlatObservations,
     check_metric_names,
     mushroom_info,
     stacked,
     to_array,
-    warn_of_forbidden,
 )
 from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment, reporter_of
@@ -116,7 +122,7 @@ class _Adapter(_Base):
             self._shortened.horizon = torch.where(cut, 1, self._mdp_info.horizon)
         metrics = self._metrics(info)
         if "invalid_action" in metrics and metrics["invalid_action"][moving].any():
-            warn_of_forbidden()
+            warn_of_forbidden(USE_MASKS)
         return self._observation(moving, obs), reward.clone(), absorbing, metrics
 
     def reset(self, state: Any = None) -> Any:

@@ -1,7 +1,6 @@
 """MushroomRL's flat spaces, and the way to and from them."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
@@ -19,6 +18,7 @@ from vecmarl.core.trees import Tree, leaves, map_leaves
 from vecmarl.wrappers.flatten import Flattener
 
 IS_VECTORIZED = hasattr(mushroom_rl.core, "VectorizedEnvironment")
+USE_MASKS = "WithMasks, MaskedNetwork and MaskedEpsGreedy keep it to the legal ones"
 MAX_CHOICES = 1_000_000
 
 
@@ -47,11 +47,6 @@ def check_metric_names(names: Iterable[str], *others: str) -> None:
     """1.10 passes metrics to `agent.fit` as keywords."""
     if taken := {"self", "dataset", *others}.intersection(names):
         raise ValueError(f"MushroomRL's fit gets its own {taken.pop()!r}: rename that metric")
-
-
-def warn_of_forbidden() -> None:
-    advice = "WithMasks, MaskedNetwork and MaskedEpsGreedy keep it to the legal ones"
-    warnings.warn(f"the agent took a forbidden action, which is a no-op. {advice}", stacklevel=1)
 
 
 def to_array(values: Any) -> np.ndarray:

@@ -6,13 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from vecmarl.adapters._agents import by_group, in_team_order, shared_space, split_metrics, to_numpy
+from vecmarl.adapters._agents import (
+    by_group,
+    in_team_order,
+    shared_space,
+    split_metrics,
+    to_numpy,
+    warn_of_forbidden,
+)
 from vecmarl.adapters.mushroom._spaces import (
+    USE_MASKS,
     ActionCodec,
     FlatObservations,
     check_metric_names,
     mushroom_info,
-    warn_of_forbidden,
 )
 from vecmarl.core.endings import endings
 from vecmarl.core.environment import (
@@ -92,7 +99,7 @@ class Streams:
         over = (absorbing | flags["truncated"])[:, None] & moving
 
         if "invalid_action" in per_agent and per_agent["invalid_action"][deciding].any():
-            warn_of_forbidden()
+            warn_of_forbidden(USE_MASKS)
         self.reward += reward
         self.open &= ~(failures(self.env, info).cpu().numpy()[:, None] & moving)
         self.acting = np.where(moving, flags["agent_mask"] & ~over, self.acting)

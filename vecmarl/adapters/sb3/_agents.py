@@ -1,7 +1,6 @@
 """Every agent of every row as one entry of a `VecEnv`."""
 
 import pickle
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from vecmarl.adapters._agents import (
     shared_space,
     split_metrics,
     to_numpy,
+    warn_of_forbidden,
 )
 from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.engine import Info
@@ -83,10 +83,7 @@ class Agents(VecEnv):
         rewards, infos = reward.cpu().numpy().flatten(), self._infos(info)
         if not self._has_warned and info.get("invalid_action", absorbing[:0]).any():
             self._has_warned = True
-            advice = "MaskablePPO of sb3-contrib keeps to the legal ones"
-            warnings.warn(
-                f"an agent took a forbidden action, which is a no-op. {advice}", stacklevel=1
-            )
+            warn_of_forbidden("MaskablePPO of sb3-contrib keeps to the legal ones")
         over = absorbing | info["truncated"]
         terminated, truncated = endings(absorbing, info)
         self._has_terminated |= terminated.cpu().numpy()

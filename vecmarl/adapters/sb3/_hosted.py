@@ -76,10 +76,10 @@ class Hosted(Agents):
         shared, per_agent = split_metrics(info, self.env)
         pools = self._pool.info.metrics
         added = ({n: v for n, v in part.items() if n not in pools} for part in (shared, per_agent))
-        infos = self._numbers(*added)
+        infos, failed = self._numbers(*added), info["failed"].tolist()
         for row, report in enumerate(self._reporter.reports(range(self.num_envs))):
-            is_lost = info["failed"][row] or report.verbatim is None
-            own = {"failed": True} if is_lost else deepcopy(report.verbatim.info)  # type: ignore[union-attr]
+            told = None if failed[row] else report.verbatim
+            own = {"failed": True} if told is None else deepcopy(told.info)
             infos[row] = {**own, **infos[row], "TimeLimit.truncated": False}
         return infos
 

@@ -105,10 +105,8 @@ class _Pool:
     @functools.cached_property
     def fan_out(self) -> Any:
         with self.lock:
-            is_open = not {"NUMBA_THREADING_LAYER", "NUMBA_THREADING_LAYER_PRIORITY"} & {
-                *os.environ
-            }
-            if _IS_MAC and is_open and numba.config.THREADING_LAYER == "default":
+            is_chosen = any(name.startswith("NUMBA_THREADING_LAYER") for name in os.environ)
+            if _IS_MAC and not is_chosen and numba.config.THREADING_LAYER == "default":
                 numba.config.THREADING_LAYER = "workqueue"  # its libomp and torch's can collide
             torch_threads = torch.get_num_threads()
             numba.get_num_threads()  # starts the pool, which overwrites OpenMP's count
