@@ -117,3 +117,75 @@ def test_a_change_to_a_database_is_refused(tmp_path):
         assert world.DB.execute("select * from runs").fetchall() == [(7,)]
     """
     run(tmp_path, world=world, script=script)
+
+
+def test_so_is_a_change_to_an_hdf5_file(tmp_path):
+    pytest.importorskip("h5py")
+    world = """
+        import h5py
+        from tests.pool.toys import Counter
+        h5py.File("runs.h5", "w").close()
+    """
+    reader = "import h5py\nfrom tests.pool.toys import Counter\nh5py.File('runs.h5').close()"
+    script = """
+        import h5py, pytest, vecmarl, world
+        with h5py.File("runs.h5", "a") as file:
+            file["score"] = 7
+        with pytest.raises(vecmarl.EnvError, match="runs.h5.*on import"):
+            vecmarl.Pool("world:Counter", 1)
+        vecmarl.Pool("reader:Counter", 1).close()
+        assert h5py.File("runs.h5")["score"][()] == 7
+    """
+    run(tmp_path, world=world, reader=reader, script=script)
+
+
+def test_a_command_on_the_scripts_files_is_not_run_again(tmp_path):
+    world = """
+        import os, pathlib, subprocess
+        from tests.pool.toys import Counter
+        os.system("rm -rf out; mkdir out")
+        os.system("echo >'my notes'")
+        subprocess.call("rm -f *.log", shell=True)
+        subprocess.check_call(["sh", "-c", "rm -f best"])
+        subprocess.run(["rm", "-f", pathlib.Path("a")], cwd="out").check_returncode()
+        assert os.system("/bin/sh -c 'exit 3' >/dev/null") == 3 << 8
+        assert subprocess.run(["cat", "world.py"], capture_output=True).stdout
+        assert subprocess.check_output(["cat", "world.py"])
+    """
+    script = """
+        import pathlib, vecmarl, world
+        paths = [pathlib.Path(name) for name in ("out/a", "my notes", "run.log", "best")]
+        for path in paths:
+            path.write_text("kept")
+        vecmarl.Pool("world:Counter", 1).close()
+        assert [path.read_text() for path in paths] == ["kept"] * 4
+    """
+    run(tmp_path, world=world, script=script)
+
+
+def test_what_a_worker_writes_to_a_binary_file_arrives_or_is_refused(tmp_path):
+    world = """
+        import gzip
+        from tests.pool.toys import Counter
+        FILES = open("log", "ab"), open("table", "wb"), gzip.open("log.gz", "ab")
+
+        class World(Counter):
+            def write(self, which):
+                FILES[which].write(b"worker")
+                FILES[which].flush()
+    """
+    script = """
+        import gzip, pytest, vecmarl, world
+        for file in world.FILES:
+            file.write(b"script "), file.flush()
+        with vecmarl.Pool("world:World", 1) as pool:
+            pool.call("write", 0)
+            for which, name in ((1, "table"), (2, "log.gz")):
+                with pytest.raises(Exception, match=f"{name}.*on import"):
+                    pool.call("write", which)
+        for file in world.FILES:
+            file.close()
+        assert open("log", "rb").read() == b"script worker"
+        assert open("table", "rb").read() == gzip.open("log.gz").read() == b"script "
+    """
+    run(tmp_path, world=world, script=script)

@@ -4,11 +4,15 @@ A module may empty its log or clear its output folder as it is imported. That ha
 already, in the script. So while a worker imports it, the script's files are left as they are.
 """
 
+import glob
 import io
 import logging
 import math
 import os
 import pathlib
+import re
+import shlex
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -27,6 +31,8 @@ _STAND_INS = {
     "mkdir": "os.mkdir",
     "save": "torch.save",
     "connect": "sqlite3.connect sqlite3.dbapi2.connect",
+    "open_hdf5": "h5py._hl.files.make_fid",
+    "command": "os.system subprocess.call subprocess.check_call subprocess.run",
     "at_exit": "atexit.register",
 }
 _open, _os_open, _remove = open, os.open, os.remove
@@ -58,11 +64,11 @@ class FileGuard:
         is_read = "r" in mode and ("b" in mode or "+" not in mode)  # or is shared, as by mmap
         if is_read or isinstance(file, int) or len(more) > 5 or keywords.get("opener"):
             return real(file, mode, *more, **keywords)
-        is_log = "b" not in mode and os.path.isfile(file) and self._guards(file)
+        is_scripts = os.path.isfile(file) and self._guards(file)
         opener = partial(self.os_open, _os_open, mode=0o666, copies="r" in mode)
         opened = real(file, mode, *more, **{**keywords, "opener": opener})
-        if is_log:
-            self._later(self._go_on_at_the_end, opened, os.path.abspath(file))
+        if is_scripts:
+            self._later(self._go_on_at_the_end, opened, os.path.abspath(file), mode)
         return opened
 
     def os_open(
@@ -104,10 +110,24 @@ class FileGuard:
             self._later(_allow_changes, connection)
         return connection
 
+    def open_hdf5(self, real: Any, name: Any, mode: str, *more: Any, **keywords: Any) -> Any:
+        if mode != "r" and self._guards(name):
+            _refuse(name)
+        return real(name, mode, *more, **keywords)
+
+    def command(self, real: Any, *arguments: Any, **keywords: Any) -> Any:
+        """One of the user's that names a guarded file is passed over, unless its output is read."""
+        is_read = keywords.get("capture_output") or keywords.get("stdout") == subprocess.PIPE
+        if is_read or not _is_users_call():
+            return real(*arguments, **keywords)
+        command = arguments[0] if arguments else keywords.get("args") or keywords["command"]
+        if not any(map(self._guards, _paths_in(command, keywords.get("cwd") or ""))):
+            return real(*arguments, **keywords)
+        return subprocess.CompletedProcess(command, 0) if real.__name__ == "run" else 0
+
     def at_exit(self, real: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """What a user's module saves as the script ends is the script's to save."""
-        caller = sys._getframe(2).f_globals
-        if not wire.is_own_module(caller.get("__name__", ""), caller.get("__file__") or ""):
+        if not _is_users_call():
             real(function, *arguments, **keywords)
         return function
 
@@ -127,12 +147,16 @@ class FileGuard:
         assert self.undo is not None
         self.undo.callback(function, *arguments)
 
-    def _go_on_at_the_end(self, file: Any, path: str) -> None:
-        if not file.closed:
-            file.flush()
-            self._on_append(path)
-            with _open(path, "ab+") as real:
-                os.dup2(real.fileno(), file.fileno(), inheritable=False)
+    def _go_on_at_the_end(self, file: Any, path: str, mode: str) -> None:
+        if file.closed:
+            return
+        file.flush()
+        if "b" in mode and ("a" not in mode or file.tell()):  # it has a layout, or a header
+            file.write = file.writelines = partial(_refuse, path)
+            return
+        self._on_append(path)
+        with _open(path, "ab+") as real:
+            os.dup2(real.fileno(), file.fileno(), inheritable=False)
 
     def _keep_delayed_logs(self) -> None:
         for handler in (reference() for reference in getattr(logging, "_handlerList")):  # noqa: B009
@@ -149,6 +173,29 @@ class FileGuard:
 
     def _own(self, made: os.stat_result) -> None:
         self._made.add((made.st_dev, made.st_ino))
+
+
+def _is_users_call() -> bool:
+    caller = sys._getframe(3).f_globals  # past the stand-in and its `_Either`
+    return wire.is_own_module(caller.get("__name__", ""), caller.get("__file__") or "")
+
+
+def _paths_in(command: Any, folder: Any) -> list[str]:
+    """The files and folders that its words name, apart from the program."""
+    is_line = isinstance(command, (str, bytes, os.PathLike))
+    line = os.fsdecode(command) if is_line else shlex.join(map(os.fsdecode, command))
+    quoted = [text for _, text in re.findall(r"""(['"])(.+?)\1""", line)]
+    words = re.findall(r"""[^\s;|&<>()='"]+""", line)[1:] + quoted
+    patterns = (os.path.expanduser(os.path.expandvars(word)) for word in words)
+    paths = (os.path.join(folder, p) for each in patterns for p in glob.glob(each, root_dir=folder))
+    return [path for path in paths if os.path.isfile(path) or os.path.isdir(path)]
+
+
+def _refuse(path: Any, *_: Any) -> None:
+    raise PermissionError(
+        f"{os.fsdecode(path)} is opened for writing on import, so a worker would spoil the "
+        "script's copy. Open it in the script, or open one for each environment in env_fn"
+    )
 
 
 def _allow_changes(connection: Any) -> None:
