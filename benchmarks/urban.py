@@ -20,7 +20,7 @@ from harness import Peer, in_turn, median_rate, print_machine, print_table, run_
 
 import vecmarl
 from vecmarl.envs.urban import City, policies
-from vecmarl.envs.urban.scenarios import BUILT_IN
+from vecmarl.envs.urban.tasks import BUILT_IN
 
 MEMORY_ENVS = 16_384
 

@@ -9,15 +9,15 @@ import pytest
 import vecmarl
 from tests.envs.urban.support import SIZE, scattered_city, turned_blocks
 from vecmarl import registry
-from vecmarl.envs.urban import City, scenarios
+from vecmarl.envs.urban import City, tasks
 
 DAYS = [[[0, -1, day, 0, 1, 1, 5], [1, 1, 2, 2, 3, 3, 9]] for day in range(3)]
 GIVEN = {"cities": [scattered_city(seed, 6) for seed in range(2)]}
-_SCENARIOS = {kind: name for name, kind in reversed(scenarios.BUILT_IN.items())}.values()
+_SCENARIOS = {kind: name for name, kind in reversed(tasks.BUILT_IN.items())}.values()
 _SIMULATORS = [
     name
     for name in registry.names()
-    if registry.is_simulator(name) and name not in scenarios.scenario_names()
+    if registry.is_simulator(name) and name not in tasks.scenario_names()
 ]
 
 # A simulator that is not named in these is tested with its defaults.
@@ -73,7 +73,7 @@ class Case(NamedTuple):
 
     @property
     def engines(self):
-        has_twin = "_step" in vars(registry.find_factory(self.name))
+        has_twin = self.name in ("rideshare", "urban_uav")
         has_twin &= not self.options.get("scenario", "").startswith("hotspot")
         return ["fused", "python", "torch"][: 2 + has_twin]
 

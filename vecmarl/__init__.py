@@ -48,7 +48,7 @@ _HOMES = {
     **dict.fromkeys(("Action", "GlobalState", "Metric", "Observation"), "core.fields"),
     **dict.fromkeys(("Scratch", "State"), "core.fields"),
 }
-_SUBPACKAGES = ("adapters", "distributed", "envs", "rollouts", "wrappers")
+_SUBPACKAGES = ("adapters", "distributed", "envs", "lanes", "rollouts", "toolkit", "wrappers")
 
 __all__ = list(_HOMES)
 

@@ -106,7 +106,7 @@ def _demo(parsed: argparse.Namespace) -> None:
     with Recorder(vecmarl.make(parsed.name, seed=0), gif) as filmed:
         with vecmarl.make(parsed.name, _DEMO_ENVS, copy=False) as env:
             policies = {"random": lambda *_: env.sample_actions(), **env.baselines()}
-            if [*policies.values()].count(policies.get("scripted")) > 1:
+            if sum(each is policies.get("scripted") for each in policies.values()) > 1:
                 del policies["scripted"]  # it is one of the others
             scores = {name: _score(env, name, policy) for name, policy in policies.items()}
         print(f"\n{'policy':<12}{'return':>10}{'env-steps/s':>14}")

@@ -56,14 +56,14 @@ class DependsOnTheBatch(Walk):
 
 class AddsTheIndexToTheSeed(Walk):
     def seed(self, seed):
-        self._ledger._first_env = seed
+        self._episodes._first_env = seed
         super().seed(0)
 
 
 class LendsItsState(Walk):
     def __init__(self, *arguments, **keywords):
         super().__init__(*arguments, **keywords)
-        self._gate.hand_over = lambda results: results
+        self._batch.hand_over = lambda results: results
 
 
 class ClipsIntegers(Walk):

@@ -112,11 +112,11 @@ def test_a_simulator_keeps_an_option_that_it_calls_discount():
 
 
 def test_each_scenario_is_a_name_of_make_unless_a_program_has_taken_it(monkeypatch):
-    for name in urban.scenarios.BUILT_IN:
+    for name in urban.tasks.BUILT_IN:
         assert vecmarl.make(name, engine="python", n_uavs=2).config["scenario"] == name
     monkeypatch.setattr(registry, "_registered", {})
-    listed = {urban.scenarios.BUILT_IN.get(name) for name in registry.names()}
-    assert listed == {None, *urban.scenarios.BUILT_IN.values()}
+    listed = {urban.tasks.BUILT_IN.get(name) for name in registry.names()}
+    assert listed == {None, *urban.tasks.BUILT_IN.values()}
     with pytest.raises(ValueError, match="leave out scenario"):
         vecmarl.make("coverage", scenario="uav_navigation")
     vecmarl.register("coverage", Walk)

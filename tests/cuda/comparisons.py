@@ -12,7 +12,7 @@ import vecmarl
 from tests import simulators
 from tests.helpers import assert_same
 from vecmarl.core.trees import map_leaves
-from vecmarl.envs.urban.scenarios import MobileUsers
+from vecmarl.envs.urban.tasks import MobileUsers
 
 COLUMN = np.arange(12.0).reshape(4, 3)[:, 0]
 

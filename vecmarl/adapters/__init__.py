@@ -1,5 +1,7 @@
 """A vecmarl environment as other libraries see it. Each module loads on first use."""
 
-from vecmarl.core.lazy import submodules
+from vecmarl.core.lazy import on_first_use
 
-__getattr__ = submodules(__name__, "gymnasium", "mushroom", "pettingzoo", "sb3", "smac", "torchrl")
+__getattr__ = on_first_use(
+    __name__, "gymnasium", "mushroom", "pettingzoo", "sb3", "smac", "torchrl"
+)

@@ -9,14 +9,14 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.actions import ActionLeaf
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_choice
+from vecmarl.core.internals import Internals
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.reports import STRUCTURAL, Report
 from vecmarl.core.spaces import is_grouped
-from vecmarl.core.trees import Tree, at, leaves, map_leaves
+from vecmarl.core.trees import Info, Tree, at, leaves, map_leaves
 
 
 class Seat:
@@ -40,7 +40,7 @@ class Seat:
 
 def to_numpy(env: VectorizedEnvironment, tree: Tree) -> Tree:
     """Arrays that later calls will not change, even with `copy=False`."""
-    copies = gate_of(env).copies
+    copies = Internals(env).batch.copies
 
     def convert(tensor: Tensor) -> np.ndarray:
         array = tensor.cpu().numpy()

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.core.engine import Info
 from vecmarl.core.reports import is_exact
+from vecmarl.core.trees import Info
 
 
 def marked(info: Info, present: np.ndarray) -> Info:

@@ -9,13 +9,13 @@ from torch import Tensor
 from vecmarl.adapters._agents import Seat
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.endings import endings, last_observations, own_endings
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_shape
+from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import Policy
 from vecmarl.core.spaces import Leaf, layout, repeated, space_of
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Info, Tree, map_leaves
 
 
 class Learner:
@@ -24,7 +24,7 @@ class Learner:
     def __init__(
         self, env: VectorizedEnvironment, agent: str | None, others: Policy | None
     ) -> None:
-        self.env, self.gate, self.others = env, gate_of(env), others
+        self.env, self.internals, self.others = env, Internals(env), others
         if agent is None and others is not None:
             raise ValueError("others plays the agents that do not learn, so it needs agent=...")
         self.agent = env.info.agents[0] if agent is None and len(env.info.agents) == 1 else agent
@@ -66,11 +66,12 @@ class Learner:
         if seat is None:
             return action
         if len(env.info.agents) == 1 or self._latest is None:
-            everyone = self.gate.actions.idle()
+            everyone = self.internals.batch.actions.idle()
         else:
             theirs = env.sample_actions() if self.others is None else self.others(*self._latest)
             everyone = map_leaves(
-                torch.clone, self.gate.actions.check(theirs, self.gate.all_rows, False)
+                torch.clone,
+                self.internals.batch.actions.check(theirs, self.internals.batch.all_rows, False),
             )
 
         def seat_learner(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
@@ -79,7 +80,12 @@ class Learner:
             leaf.check_type(own)
             target.copy_(own)
 
-        map_leaves(seat_learner, seat.branch(self.gate.actions.tree), seat.branch(everyone), action)
+        map_leaves(
+            seat_learner,
+            seat.branch(self.internals.batch.actions.tree),
+            seat.branch(everyone),
+            action,
+        )
         return everyone
 
 

@@ -14,15 +14,14 @@ from vecmarl.adapters._agents import to_numpy, unbatched_info
 from vecmarl.adapters._infos import gathered, marked, objects
 from vecmarl.adapters._learner import Learner
 from vecmarl.core.endings import last_observations, own_endings
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, ledger_of, reporter_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError, check_choice, check_integer, stated
 from vecmarl.core.masks import as_mask, as_seeds, select
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.options import check_options
 from vecmarl.core.policies import Policy
 from vecmarl.core.reports import EVENTS, Report, WholeOptions
-from vecmarl.core.trees import Tree, at, leaves, put_at
+from vecmarl.core.trees import Info, Tree, at, leaves, put_at
 
 __all__ = ["to_vector"]
 
@@ -59,8 +58,8 @@ class _Vector(VectorEnv):
     def __init__(self, learner: Learner, mode: Any, render_mode: str | None) -> None:
         self._learner, self._env, self._mode = learner, learner.env, mode.name
         self._source: Any = self._env.unwrapped
-        reporter_of(self._env).start()
-        self._is_verbatim = reporter_of(self._env).is_verbatim
+        self._learner.internals.reporter.start()
+        self._is_verbatim = self._learner.internals.reporter.is_verbatim
         if "final_info" in self._env.info.metrics and not self._is_verbatim:
             raise ValueError("info['final_info'] is Gymnasium's: call that metric something else")
         space = self._env.info.observation_space
@@ -134,7 +133,7 @@ class _Vector(VectorEnv):
             # A reset clears these in the other rows too.
             events = {name: info[name].clone() for name in EVENTS if name in info}
             obs, info = self._learner.reset(restart)
-            fresh, reports = self._learner.gate.mask(restart), self._reports()
+            fresh, reports = self._learner.internals.batch.mask(restart), self._reports()
             info = {**info, **{k: select(fresh, info[k], v) for k, v in events.items()}}
         self._ended = ended & ~restart
         infos = {**self._infos(info, reports, np.ones_like(ended)), **finals}
@@ -186,7 +185,7 @@ class _Vector(VectorEnv):
         if choices:  # refused options must not leave the streams restarted
             self._check_options(choices, mask)
         super().reset(seed=seed)
-        if not reporter_of(self._env).reseeds:
+        if not self._learner.internals.reporter.reseeds:
             return [(seed + env) % 2**64 for env in range(self.num_envs)]
         if mask.all():
             return self._env.seed(seed)
@@ -194,11 +193,11 @@ class _Vector(VectorEnv):
 
     def _check_options(self, choices: WholeOptions, mask: torch.Tensor) -> None:
         self._learner.reset(torch.zeros_like(mask), options=choices)
-        if declared := ledger_of(self._env).declared:
-            check_options(choices, declared, mask, self._learner.gate.validates)
+        if declared := self._learner.internals.episodes.declared:
+            check_options(choices, declared, mask, self._learner.internals.batch.validates)
 
     def _reports(self) -> list[Report]:
-        return reporter_of(self._env).reports(range(self.num_envs))
+        return self._learner.internals.reporter.reports(range(self.num_envs))
 
     def _obs(self, obs: Tree, reports: list[Report]) -> Tree:
         arrays = to_numpy(self._env, obs if self._seat is None else self._seat.pick(obs))

@@ -11,11 +11,11 @@ from gymnasium import spaces
 from vecmarl.adapters._agents import Seat, as_reported, split_metrics
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.endings import endings
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of, reporter_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_choice, import_extra
+from vecmarl.core.internals import Internals
 from vecmarl.core.reports import OWN_ENDINGS, WholeOptions
-from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.core.trees import Info, Tree, leaves, map_leaves
 
 if not TYPE_CHECKING:
     import_extra("pettingzoo", "pettingzoo")
@@ -44,7 +44,8 @@ class _Parallel(ParallelEnv):
     metadata: dict[str, Any] = {"name": "vecmarl", "render_modes": ["rgb_array", "human"]}  # noqa: RUF012
 
     def __init__(self, env: VectorizedEnvironment, render_mode: str | None) -> None:
-        self._gate = gate_of(env)
+        self._internals = Internals(env)
+        self._batch = self._internals.batch
         self._env, self.render_mode, info = env, render_mode, env.info
         self.possible_agents = list(info.agents)
         self.agents: list[str] = []
@@ -59,7 +60,7 @@ class _Parallel(ParallelEnv):
             self.state_space = info.state_space
         if info.horizon < math.inf:
             self.max_cycles = info.horizon
-        reporter_of(env).start()
+        self._internals.reporter.start()
         self._info: Info = {}
         self._gone: set[str] = set()
 
@@ -74,7 +75,7 @@ class _Parallel(ParallelEnv):
         # PettingZoo's own API test passes {"options": 1}, and expects no error.
         if options := {k: v for k, v in (options or {}).items() if k != "options"}:
             choices["options"] = WholeOptions(options)
-        obs, self._info = self._own_row(self._env.reset_all(self._gate.default_mask(), **choices))
+        obs, self._info = self._own_row(self._env.reset_all(self._batch.default_mask(), **choices))
         self.agents, self._gone = [], set()
         self._admit(self._info["agent_mask"])
         return self._observations(obs), self._infos()
@@ -84,7 +85,7 @@ class _Parallel(ParallelEnv):
             raise RuntimeError("call reset before step")
         if not self.agents:
             return {}, {}, {}, {}, {}
-        result = self._env.step_all(self._gate.default_mask(), self._joined(actions))
+        result = self._env.step_all(self._batch.default_mask(), self._joined(actions))
         obs, reward, absorbing, self._info = self._own_row(result)
         own_ends = [self._info.get(name, False) for name in OWN_ENDINGS]
         self._admit(self._info["agent_mask"] | (reward != 0) | own_ends[0] | own_ends[1])
@@ -119,7 +120,7 @@ class _Parallel(ParallelEnv):
 
     def _own_row(self, results: Tree) -> Tree:
         """Arrays with an `E` axis of one."""
-        row = slice(self._gate.default_env, self._gate.default_env + 1)
+        row = slice(self._batch.default_env, self._batch.default_env + 1)
         return map_leaves(lambda batch: batch[row].cpu().numpy().copy(), results)
 
     def _admit(self, concerned: np.ndarray) -> None:
@@ -134,7 +135,7 @@ class _Parallel(ParallelEnv):
 
     def _infos(self) -> Info:
         shared, per_agent = split_metrics(self._info, self._env)
-        reports = reporter_of(self._env).reports([self._gate.default_env])
+        reports = self._internals.reporter.reports([self._batch.default_env])
         infos, declared = {}, self._env.unwrapped.info.metrics.declared
         for agent in self.agents:
             seat = self._acts[agent]
@@ -165,7 +166,7 @@ class _Parallel(ParallelEnv):
             parts = [p.numpy().astype(np.int8) for p in legal[0, seat.place].split(leaf.branches)]
             return parts[0] if isinstance(leaf.leaf.space, spaces.Discrete) else tuple(parts)
 
-        mask = map_leaves(own, seat.branch(self._gate.actions.tree))
+        mask = map_leaves(own, seat.branch(self._batch.actions.tree))
         if any(part is not None for _, part in leaves(mask)):
             return {"action_mask": mask}
         # Rideshare's pairs have a mask over tasks, which `sample` could not use.
@@ -192,4 +193,4 @@ class _Parallel(ParallelEnv):
                     )
             return np.broadcast_to(np.stack(rows), leaf.shape)
 
-        return map_leaves(join, self._gate.actions.tree)
+        return map_leaves(join, self._batch.actions.tree)

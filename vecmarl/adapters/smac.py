@@ -14,11 +14,11 @@ from vecmarl.adapters._agents import (
     shared_space,
     split_metrics,
 )
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import NotResetError, check_shape
+from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_tensor
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Info, Tree, map_leaves
 
 __all__ = ["to_smac"]
 
@@ -33,7 +33,8 @@ def to_smac(env: VectorizedEnvironment) -> Any:
 
 class _Smac:
     def __init__(self, env: VectorizedEnvironment) -> None:
-        self.env, self._gate, info = env, gate_of(env), env.info
+        self.env, self._internals, info = env, Internals(env), env.info
+        self._batch = self._internals.batch
         advice = "PyMARL cannot train them"
         seen, self._seats = shared_space(info, info.observation_space, advice)
         acts, self._actors = shared_space(info, info.action_space, advice)
@@ -50,23 +51,23 @@ class _Smac:
         self._is_over = False
 
     def reset(self) -> tuple[list[np.ndarray], np.ndarray]:
-        self._see(*self.env.reset_all(self._gate.default_mask()))
+        self._see(*self.env.reset_all(self._batch.default_mask()))
         self._is_over = False
         return self.get_obs(), self.get_state()
 
     def step(self, actions: Any) -> tuple[float, bool, Info]:
         """`(reward, terminated, info)`. An episode that is cut has `info["episode_limit"]`."""
-        gate, row = self._gate, self._gate.default_env
+        batch, row = self._batch, self._batch.default_env
         check_shape("actions", chosen := as_tensor("actions", actions).flatten(), (self.n_agents,))
-        action = by_group(gate.actions.tree, gate.to_batch("actions", chosen))
+        action = by_group(batch.actions.tree, batch.in_every_row("actions", chosen))
         for agent, (legal, choice) in enumerate(zip(self._shown("legal"), chosen.tolist())):
             if legal.any() and choice not in np.flatnonzero(legal):
                 raise ValueError(f"agent {agent} cannot take action {choice}: it is not available")
-        obs, reward, absorbing, info = self.env.step_all(gate.default_mask(), action)
+        obs, reward, absorbing, info = self.env.step_all(batch.default_mask(), action)
         self._see(obs, info)
         shared, _ = split_metrics(info, self.env)
         told = {name: values[row].item() for name, values in shared.items() if values.ndim == 1}
-        failed, is_cut = bool(failures(self.env, info)[row]), bool(info["truncated"][row])
+        failed, is_cut = bool(self._internals.failures(info)[row]), bool(info["truncated"][row])
         if failed or not told.get("failed"):  # else it is the task's own metric
             told.pop("failed", None)
         if is_cut:
@@ -131,10 +132,10 @@ class _Smac:
     def _see(self, obs: Tree, info: Info) -> None:
         if "episode_limit" in info:
             raise ValueError("PyMARL reads info['episode_limit'] as a time-out: rename that metric")
-        legal = map_leaves(lambda leaf: legal_choices(leaf, info)[0], self._gate.actions.tree)
+        legal = map_leaves(lambda leaf: legal_choices(leaf, info)[0], self._batch.actions.tree)
         obs = in_team_order(self._seats, obs)
         state = obs if self.env.info.state_space is None else info["global_state"]
-        row = self._gate.default_env
+        row = self._batch.default_env
         shown = {"obs": obs[row].float(), "state": state[row].flatten().float()}
         shown["legal"] = in_team_order(self._actors, legal)[row]
         self._latest = {name: values.to("cpu", copy=True).numpy() for name, values in shown.items()}

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from vecmarl.adapters._agents import split_metrics, warn_of_forbidden, warn_of_unbatched
 from vecmarl.core.actions import ActionLeaf
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of, reporter_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import import_extra
+from vecmarl.core.internals import Internals
 from vecmarl.core.spaces import bounds, is_grouped, torch_dtype
-from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.core.trees import Info, Tree, leaves, map_leaves
 
 if not TYPE_CHECKING:
     import_extra("torchrl", "torchrl")
@@ -44,9 +44,10 @@ def to_torchrl(env: VectorizedEnvironment, leave_out: Collection[str] = ()) -> E
 
 class _Batched(EnvBase):
     def __init__(self, env: VectorizedEnvironment, left_out: set[str]) -> None:
-        gate, info, n_envs = gate_of(env), env.info, env.number
+        internals, info, n_envs = Internals(env), env.info, env.number
         super().__init__(device=info.device, batch_size=torch.Size([n_envs]))
-        self._source, self._gate, self._left_out = env, gate, left_out
+        self._source, self._left_out = env, left_out
+        self._internals, self._batch = internals, internals.batch
         self.group_map = {group: list(team) for group, team in info.groups.items()}
         self._columns = {
             group: torch.tensor([info.agents.index(agent) for agent in team], device=info.device)
@@ -62,9 +63,9 @@ class _Batched(EnvBase):
                 own = space[group] if is_grouped(space, info) else space  # type: ignore[index]
                 spec[group, name] = _spec(own, shape, info.device)
             reward[group, "reward"] = Unbounded((*shape, 1), info.device, torch.float32)
-        reporter_of(env).survey()
+        self._internals.reporter.survey()
         # An empty mask shows what `info` holds without starting an episode.
-        extras = self._extras(env.reset_all(torch.zeros_like(gate.all_rows))[1])
+        extras = self._extras(env.reset_all(torch.zeros_like(self._batch.all_rows))[1])
         self._extra_dtypes = {key: value.dtype for key, value in extras.items()}
         for key, value in extras.items():
             if len(key) > 1 and key[0] == "info" and "info" not in observation:
@@ -74,7 +75,7 @@ class _Batched(EnvBase):
         flag = Categorical(2, (n_envs, 1), info.device, torch.bool)
         flags = {name: flag.clone() for name in ("done", "terminated", "truncated")}
         self.done_spec = Composite(flags, shape=(n_envs,), device=info.device)
-        self._terminated = torch.zeros_like(gate.all_rows)
+        self._terminated = torch.zeros_like(self._batch.all_rows)
         self._has_warned = False
         self._legal: dict[Key, Tensor] = {}
         for key, legal in self._legal_choices(extras).items():
@@ -91,7 +92,7 @@ class _Batched(EnvBase):
         return self._results(obs, info)
 
     def _step(self, tensordict: Any) -> TensorDict:
-        action = map_leaves(lambda leaf: self._action(tensordict, leaf), self._gate.actions.tree)
+        action = map_leaves(lambda leaf: self._action(tensordict, leaf), self._batch.actions.tree)
         obs, reward, absorbing, info = self._source.step_all(
             self._mask(tensordict, "_step"), action
         )
@@ -133,7 +134,7 @@ class _Batched(EnvBase):
 
     def _mask(self, tensordict: Any, name: str) -> Tensor:
         mask = None if tensordict is None else tensordict.get(name, None)
-        everyone = self._gate.all_rows  # a collector may have moved us to another device
+        everyone = self._batch.all_rows  # a collector may have moved us to another device
         return everyone if mask is None else mask.reshape(everyone.shape).to(everyone.device)
 
     def _action(self, tensordict: Any, leaf: ActionLeaf) -> Tensor:
@@ -211,14 +212,14 @@ class _Batched(EnvBase):
                     "now seen it, so call to_torchrl again"
                     + (f", or pass it leave_out=[{key[-1]!r}]" if "info" in key else "")
                 )
-        if not self._has_warned and reporter_of(self._source).has_unbatched():
+        if not self._has_warned and self._internals.reporter.has_unbatched():
             self._has_warned = True
             warn_of_unbatched("TorchRL")
 
     def _legal_choices(self, extras: dict[Key, Tensor]) -> dict[Key, Tensor]:
         """The masks that action specs can hold. Those cannot draw for an agent without a choice."""
         found = {}
-        for leaf in self._gate.actions.leaves:
+        for leaf in self._batch.actions.leaves:
             own = leaf.leaf.group
             path = [str(part) for part in leaf.leaf.path[own is not None :]]
             for group in self.group_map if own is None else [own]:
@@ -231,7 +232,7 @@ class _Batched(EnvBase):
         return found
 
     def _owned(self, tensor: Tensor) -> Tensor:
-        return tensor if self._gate.copies else tensor.clone()
+        return tensor if self._batch.copies else tensor.clone()
 
 
 def _spec(space: Any, leading: tuple[int, ...], device: torch.device) -> Any:

@@ -110,7 +110,7 @@ class ActionLeaf:
     def sample(self, random: RandomStreams, legal: Tensor | None) -> Tensor:
         shape = self.shape[1:]
         if legal is not None:
-            bits = random._bits((shape[0], len(self.branches))).unbind(-1)
+            bits = random.bits((shape[0], len(self.branches))).unbind(-1)
             parts = map(sample_legal, bits, legal.split(self.branches, -1))
             return torch.stack(list(parts), -1).reshape(self.shape) + self.low
         if self.continuous:
@@ -122,7 +122,7 @@ class ActionLeaf:
             return random.integers(shape, self.low, self.high + 1)
         else:  # the bounds are halved, because their difference may overflow
             half_width = ((self.high >> 1) - (self.low >> 1)).clamp(min=1)
-            half = (random._bits(shape) & (2**63 - 1)) % half_width
+            half = (random.bits(shape) & (2**63 - 1)) % half_width
             inside = self.low + half + half + random.integers(shape)
         return inside.clamp(self.low, self.high)
 

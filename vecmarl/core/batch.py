@@ -1,105 +1,62 @@
-"""Environments that live in this process: the six rules, kept around an engine."""
+"""The form of every call's arguments and results, whatever stands behind the environment."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from vecmarl.core import snapshots
-from vecmarl.core.engine import Engine, Info
-from vecmarl.core.gate import Gate
-from vecmarl.core.masks import as_seeds, assign, restoring
-from vecmarl.core.memory import Outlet
-from vecmarl.core.options import check_options
-from vecmarl.core.trees import Tree
-
-Saved = tuple[Any, snapshots.Format]
+from vecmarl.core.actions import Actions
+from vecmarl.core.errors import check_flag
+from vecmarl.core.masks import EnvMask, as_mask, as_tensor
+from vecmarl.core.mdp_info import MDPInfo
+from vecmarl.core.memory import Allocator, copy_of
+from vecmarl.core.trees import Tree, map_leaves
 
 
 class Batch:
-    def __init__(self, engine: Engine, gate: Gate, n_agents: int) -> None:
-        self.engine, self._ledger, self._gate = engine, engine.ledger, gate
-        self._all_agents = gate.all_rows.new_ones(len(gate.all_rows), n_agents)
-        self._outlets: dict[bool, Outlet] = {}
+    def __init__(self, info: MDPInfo, n_envs: int, copy: bool, validate: bool) -> None:
+        self.copies, self.validates = check_flag("copy", copy), check_flag("validate", validate)
+        self.actions = Actions(info, n_envs)
+        self.all_rows = as_mask(None, n_envs, info.device)
+        self.n_envs, self.n_agents, self.device = n_envs, len(info.agents), info.device
+        self.default_env, self.is_closed = 0, False
+        self.allocator = Allocator()
 
-    def info(self) -> Info:
-        truncated = self._ledger.rows.truncated
-        return {"agent_mask": self._all_agents, **self.engine.info, "truncated": truncated}
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise RuntimeError("the environment is closed")
 
-    def reset(
-        self, env_mask: Any, saved: Saved | None, seeds: Any, options: Mapping[str, Any] | None
-    ) -> tuple[Tree, Info]:
-        if self._is_traced_in_vain():
-            return torch.compiler.disable(self.reset)(env_mask, saved, seeds, options)
-        engine, ledger = self.engine, self._ledger
-        mask = self._gate.mask(env_mask, engine.reads_mask_first and saved is None)
-        if seeds is not None:
-            seeds = as_seeds(seeds, len(mask), mask.device)
-        chosen = {}
-        if options is not None:
-            chosen = check_options(options, ledger.declared, mask, self._gate.validates)
-        ledger.part_from_copies()
-        restored = () if saved is None else self._checked(mask, *saved)
-        ledger.calls += 1
-        try:
-            for tensor, values in restored:
-                assign(tensor, mask, values)
-            if seeds is not None:
-                ledger.reseed(mask, seeds, episode=-1 if saved is None else 0)
-            for name, values in chosen.items():
-                assign(ledger.options[name], mask, values)
-            if saved is None:
-                engine.reset(mask)
-            else:
-                engine.restored(mask, redraw=seeds is not None)
-        except KeyboardInterrupt:
-            ledger.fail(mask)
-            raise
-        return self._results(None)
+    def close(self) -> None:
+        self.is_closed = True
+        self.allocator.release()
 
-    @contextmanager
-    def put_back(self) -> Iterator[None]:
-        """After the block, all rows are as they are now. Unlike a snapshot, it judges nothing."""
-        self._ledger.part_from_copies()
-        try:
-            with restoring(*self._ledger.tensors().values(), *self.engine.state.values()):
-                yield
-        finally:
-            self._ledger.calls += 1
-            self.engine.restored(self._gate.all_rows, redraw=False)
+    def mask(self, env_mask: EnvMask, may_share: bool = False) -> Tensor:
+        """Unless it `may_share`, a copy: with `copy=False` it may be a flag that is to change."""
+        if env_mask is None:
+            return self.all_rows
+        mask = as_mask(env_mask, self.n_envs, self.device)
+        return mask.contiguous() if may_share else copy_of(mask)
 
-    def step(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
-        if self._is_traced_in_vain():
-            return torch.compiler.disable(self.step)(env_mask, action)
-        engine = self.engine
-        active, action = engine.admit(self._gate.mask(env_mask, engine.reads_mask_first), action)
-        self._ledger.calls += 1
-        return self._results(engine.step(active, action))
+    def default_mask(self) -> Tensor:
+        return torch.arange(self.n_envs, device=self.device) == self.default_env
 
-    def _is_traced_in_vain(self) -> bool:
-        """`torch.compile` cannot see what kernels write."""
-        return torch.compiler.is_dynamo_compiling() and self.engine.stays_put
+    def hand_over(self, results: Tree) -> Tree:
+        """Copies for the caller, or with `copy=False` views."""
+        return self.allocator.hand_over(results, self.copies)
 
-    def _results(self, reward: Tensor | None) -> Any:
-        engine, gate = self.engine, self._gate
-        if (kind := reward is None) not in self._outlets:
-            paid = () if reward is None else (reward, self._ledger.rows.absorbing)
-            results = (engine.obs, *paid, self.info())
-            if not engine.stays_put:
-                return gate.hand_over(results)
-            self._outlets[kind] = gate.outlet(results, engine.is_compiled)
-        return self._outlets[kind].results(engine.fresh)
+    def in_every_row(self, name: str, value: Tree, like: Tree = None) -> Tree:
+        """One row's value for all rows. `like` says where a list is a tuple of parts."""
+        if isinstance(value, Mapping):
+            parts = like if isinstance(like, dict) else {}
+            return {key: self.in_every_row(name, v, parts.get(key)) for key, v in value.items()}
+        if isinstance(like, tuple) and isinstance(value, (tuple, list)) and len(value) == len(like):
+            return tuple(self.in_every_row(name, *pair) for pair in zip(value, like))
+        row = as_tensor(name, value)
+        return row.expand(self.n_envs, *row.shape)
 
-    def _checked(
-        self, mask: Tensor, snapshot: Any, form: snapshots.Format
-    ) -> list[tuple[Tensor, Tensor]]:
-        """Each tensor that a snapshot replaces, with its saved values."""
-        books, live = self._ledger.tensors(), self.engine.state
-        saved, state = form.read(snapshot, books, live, mask, self._ledger.defaults())
-        episode = self._ledger.saved_episode(saved, mask)
-        for name, sound in form.sound(state, episode).items() if form.sound else ():
-            snapshots.require(name, sound, mask)
-        pairs = (books, saved), (live, state)
-        return [(target[name], source[name]) for target, source in pairs for name in source]
+    def default_row(self, results: Tree) -> Tree:
+        def pick(rows: Tree) -> Tree:
+            row = rows[self.default_env]
+            return row.clone() if self.copies and isinstance(row, Tensor) else row
+
+        return map_leaves(pick, tuple(results))

@@ -153,7 +153,7 @@ def _spoiled(env: Env, action: Tree, mask: Tensor) -> Tree:
     def spoil(leaf: ActionLeaf, tensor: Tensor) -> Tensor:
         return select(mask, leaf.low * math.nan if leaf.continuous else leaf.high + 99, tensor)
 
-    return map_leaves(spoil, env._gate.actions.tree, action)
+    return map_leaves(spoil, env._batch.actions.tree, action)
 
 
 def _refuses(call: Callable[[], Any], what: str, kinds: Any = (ValueError, TypeError)) -> None:
@@ -165,13 +165,13 @@ def _refuses(call: Callable[[], Any], what: str, kinds: Any = (ValueError, TypeE
 
 
 def _never_reset(env: Env) -> None:
-    if env._gate.validates:
-        action = env._gate.actions.idle()
+    if env._batch.validates:
+        action = env._batch.actions.idle()
         _refuses(lambda: env.step_all(None, action), "a step before any reset", Exception)
 
 
 def _ownership(env: Env) -> None:
-    if not env._gate.copies:
+    if not env._batch.copies:
         return
     env.reset_all()
     for call in (env.reset_all, lambda: env.step_all(None, env.sample_actions())):
@@ -266,12 +266,12 @@ def _bad_input(env: Env, twin: Env, repeats: bool) -> None:
     _restart(twin)
     action = _copy(twin.sample_actions())
     calls: dict[str, Callable[[], Any]] = {
-        "a mask of integers": lambda: env.step_all([1] * _ROWS, action),
+        "a mask of integers": lambda: env.step_all(torch.ones(_ROWS).long(), action),
         "a mask of the wrong length": lambda: env.reset_all([True] * (_ROWS + 1)),
         "an action with a row missing": lambda: env.step_all(None, _rows(action, slice(1, None))),
         "seeds of the wrong length": lambda: env.reset_all(seeds=[1]),
     }
-    if env._gate.validates:
+    if env._batch.validates:
         spoiled = _spoiled(env, action, _mask(env, _ROWS - 1))
         calls["an action outside the space"] = lambda: env.step_all(None, spoiled)
     for what, call in calls.items():
@@ -291,14 +291,14 @@ def _far_actions(env: Env, twin: Env) -> None:
         bounded = leaf.continuous and bool(leaf.high.isfinite().all())
         return (leaf.high + leaf.high.abs() + 1).expand(leaf.shape) if bounded else tensor
 
-    action = map_leaves(far, env._gate.actions.tree, twin.sample_actions())
-    clipped = map_leaves(ActionLeaf.clip, env._gate.actions.tree, action)
+    action = map_leaves(far, env._batch.actions.tree, twin.sample_actions())
+    clipped = map_leaves(ActionLeaf.clip, env._batch.actions.tree, action)
     _same(env, _step(twin, None, clipped), _step(env, None, action), "an action was not clipped")
 
 
 def _forbidden_actions(env: Env) -> None:
     info = _restart(env)["info"]
-    leaf = env._gate.actions.tree
+    leaf = env._batch.actions.tree
     legal = leaf.legal_in(info.get("action_mask")) if isinstance(leaf, ActionLeaf) else None
     if legal is None or len(leaf.shape) > 2:
         return

@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.spaces import bounds, layout, torch_dtype
-from vecmarl.core.trees import Tree, at, label, leaves
+from vecmarl.core.trees import Info, Tree, at, label, leaves
 
 
 def require(condition: Any, fault: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
@@ -26,18 +27,16 @@ class Choice(Field):
 
     option: Option
 
-    @classmethod
-    def of(cls, option: Option, **more: Any) -> "Choice":
-        return cls((), option._dtype, option=option, **more)
-
 
 class Declaration:
     """`fields` has each under its name in the rules, and with its `key` filled in."""
 
     def __init__(self, declared: Mapping[str, Field | Option]) -> None:
-        self.fields: dict[str, Any] = {}
+        self.fields: dict[str, Field] = {}
         for name, field in declared.items():
-            self._add(name, Choice.of(field) if isinstance(field, Option) else field)
+            if isinstance(field, Option):
+                field = Choice((), field._dtype, key=field.key, when=field.when, option=field)
+            self._add(name, field)
         actions, observations = self.of(Action), self.of(Observation)
         if not (actions and observations) or len(self.of(GlobalState)) > 1:
             raise ValueError("fields needs an Action, an Observation, and one GlobalState at most")
@@ -70,7 +69,7 @@ class Declaration:
                 if keys.count(key) > 1:
                     raise ValueError(f"two fields have the key {key!r}")
 
-    def _add(self, name: str, field: Any) -> None:
+    def _add(self, name: str, field: object) -> None:
         if not isinstance(field, Field):
             raise TypeError(
                 f"field {name!r} must be a State, Observation or the like: {field!r:.80}"
@@ -95,7 +94,7 @@ class Declaration:
         return {name: f for name, f in self.fields.items() if isinstance(f, role) and f.when}
 
     @property
-    def saved(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Field]:
         return {name: field for name, field in self.of(Field).items() if field.saved}
 
     @property
@@ -120,7 +119,6 @@ class Declaration:
             "state_space": space(GlobalState) if self.of(GlobalState) else None,
             "agents": [f"agent_{number}" for number in range(self.n_agents)],
             "metrics": metrics,
-            "shared_metrics": [key for key, f in metrics.items() if f.shape and not f.per_agent],
         }
 
     def tree(self, role: type[Field], values: Mapping[str, Any]) -> Tree:
@@ -140,7 +138,7 @@ class Declaration:
     def allocate(
         self, n_envs: int, device: torch.device, unkept: Container[str]
     ) -> dict[str, Tensor]:
-        """All but the options, which are the ledger's. Rows of the `unkept` share one memory."""
+        """All but the options, which are the episodes's. Rows of the `unkept` share one memory."""
         tensors = {}
         for name, field in self.fields.items():
             if name not in self.of(Choice):
@@ -150,6 +148,20 @@ class Declaration:
                     n_envs, *shape
                 )
         return tensors
+
+    def check_bounds(self, tensors: Mapping[str, Tensor], rows: Tensor | np.ndarray) -> None:
+        """What rules have left in the rows with these numbers."""
+        for mask in self.masks.values():
+            if not tensors[mask][rows].any(-1).all():
+                raise ValueError(f"observe must leave each agent a legal choice in row.{mask}")
+        for name, field in self.of(Field).items():
+            if not isinstance(field, (Action, Choice, Scratch)):
+                values = tensors[name][rows]
+                for place, *index in (~field._allows(values)).nonzero()[:1].tolist():
+                    raise ValueError(
+                        f"in environment {rows[place]}, the rules left {name}{index or ''} at "
+                        f"{values[(place, *index)].item()}, outside its bounds"
+                    )
 
     def bytes_per_env(self, role: type[Field] = Field) -> int:
         return sum(math.prod(f.shape) * f.dtype.itemsize for f in self.of(role).values())

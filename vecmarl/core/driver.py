@@ -1,4 +1,4 @@
-"""The function that a kernel runs for each row: the book-keeping around a simulator's rules."""
+"""`drive` is what a kernel runs for each row: the book-keeping around a simulator's rules."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -9,17 +9,17 @@ import numpy as np
 from vecmarl.core import episodes
 from vecmarl.core.declaration import Declaration
 from vecmarl.core.fields import Action, Field
-from vecmarl.core.kernels.kernel import Random, Row, Rule, Shared
-from vecmarl.core.kernels.lanes import copy_values, fill_values, prefetch_range
+from vecmarl.core.kernels.kernel import Rule
+from vecmarl.core.kernels.lanes import copy_values, fill_values
 from vecmarl.core.kernels.linker import survey, written
-from vecmarl.core.kernels.random import DRAWS, KEY, PURPOSE, REPEAT
+from vecmarl.core.kernels.random import GIVEN, KEY, Random, open_stream
 
-# What a launch does, in this order. BLANK fills new tensors for the results that are not kept,
-# OPEN counts an episode, and TICK a step.
-BLANK, OPEN, RESET, REDRAW, RESTORE, STEP, TICK, OBSERVE = (1 << bit for bit in range(8))
+# What a launch does to its rows, before it observes them. PLACEHOLDER is a reset that opens no
+# episode, for rows to show until their first. REDRAW goes on to restore.
+NOTHING, PLACEHOLDER, RESET, STEP, RESTORE, REDRAW = range(6)
 
 
-def nothing(config: Shared, row: Row, random: Random) -> None:
+def nothing(config: Any, row: Any, random: Random) -> None:
     pass
 
 
@@ -32,6 +32,7 @@ class Rules:
     observe: follows both, and a restored snapshot. It writes the results from the state.
     restore: rebuilds the `Scratch` that is kept, after a snapshot has replaced the state.
     redraw: draws anew what has not been revealed, for a snapshot that comes with `seeds`.
+    sample: writes a random action into each `Action`, where not every one is worth drawing.
     """
 
     reset: Rule
@@ -39,10 +40,14 @@ class Rules:
     observe: Rule
     restore: Rule = nothing
     redraw: Rule = nothing
+    sample: Rule | None = None
+
+    def functions(self) -> list[Any]:
+        return [getattr(self, field.name) for field in dataclasses.fields(Rules)]
 
 
 def check_unkept(rules: Rules, declaration: Declaration) -> None:
-    for name in ("reset", "step", "restore", "redraw") if declaration.unkept else ():
+    for name in ("reset", "step", "restore", "redraw", "sample") if declaration.unkept else ():
         if used := declaration.unkept.keys() & survey(getattr(rules, name)).attributes:
             raise ValueError(
                 f"{min(used)!r} has kept=False, so observe may use that name, but not {name}, "
@@ -51,71 +56,58 @@ def check_unkept(rules: Rules, declaration: Declaration) -> None:
 
 
 def driver(rules: Rules, declaration: Declaration) -> Rule:
-    reset, step, observe, restore, redraw = vars(rules).values()
-    unkept = declaration.unkept
+    reset, step, observe, restore, redraw, _ = rules.functions()
     clear = _filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
-    blank = _filling(unkept)
-    # The memory of new results arrives while the rules run.
-    fetch = written(
-        (prefetch_range,),
-        *[f"prefetch_range(row.{n}, row.{n}.size)" for n, f in unkept.items() if f.shape],
-    )
+    blank = _filling(declaration.unkept)
     tame = written(
         (copy_values, fill_values, _clip, _police),
         "fill_values(row.invalid_action, False)" if declaration.masks else "pass",
         *[_taming(name, field) for name, field in declaration.of(Action).items()],
     )
 
-    def drive(config: Shared, row: Row, random: Random) -> None:
-        verbs = config._verbs
-        if verbs & BLANK:
-            fetch(config, row, random)
-        if verbs & STEP:
+    def drive(config: Any, row: Any, random: Random) -> None:
+        call = config._call
+        if call == STEP:
             fill_values(row.reward, 0)
-        if not row._chosen or (verbs & STEP and not row._running):
-            verbs = 0
-        if verbs & BLANK:
+        if not row._chosen or (call == STEP and not row._running):
+            call = NOTHING
+        elif config._has_unkept:
             row._is_whole = False  # until its rules have run without raising
-        if verbs & OPEN:
-            row._episode += 1
-            row._clock, row._running, row.absorbing, row._truncated = 0, True, False, False
-        if verbs & RESET:
-            _open_stream(row, episodes.RESET)
-            clear(config, row, random)
-            _no_result(reset(config, row, random))
-        if verbs & REDRAW:
-            _open_stream(row, episodes.RESET)
-            redraw(config, row, random)
-        if verbs & RESTORE:
-            restore(config, row, random)
-        if verbs & STEP:
-            _open_stream(row, episodes.STEP)
+        if call == STEP:
+            open_stream(row, episodes.STEP)
             tame(config, row, random)
             _no_result(step(config, row, random))
-        if verbs & TICK:
             row._clock += 1
             row._truncated = row._clock >= config._horizon and not row.absorbing
             row._running = not (row.absorbing or row._truncated)
-        if config._verbs & BLANK:
+        elif call in (RESET, PLACEHOLDER):
+            if call == RESET:
+                row._episode += 1
+                row._clock, row._running, row.absorbing, row._truncated = 0, True, False, False
+            open_stream(row, episodes.RESET)
+            clear(config, row, random)
+            _no_result(reset(config, row, random))
+        elif call != NOTHING:
+            if call == REDRAW:
+                open_stream(row, episodes.RESET)
+                redraw(config, row, random)
+            restore(config, row, random)
+        if config._has_unkept:
             blank(config, row, random)
-        if verbs & OBSERVE or (config._verbs & BLANK and row._is_whole):
+        if call != NOTHING or (config._has_unkept and row._is_whole):
             # A row that stands still shows the same again, even if it has been given a new seed.
-            _open_stream(row, episodes.OBSERVE if verbs else REPEAT)
-            row._stream[KEY] = row._observed_key if config._verbs & BLANK else 0
+            open_stream(row, episodes.OBSERVE if call != NOTHING else GIVEN)
+            row._stream[KEY] = row._observed_key if config._has_unkept else 0
             _no_result(observe(config, row, random))
-        if verbs & BLANK:
-            row._is_whole, row._observed_key = True, row._stream[KEY]
+            if config._has_unkept:
+                row._is_whole, row._observed_key = True, row._stream[KEY]
 
     return drive
 
 
-def _no_result(result: Any) -> None:
+def _no_result(result: object) -> None:
     if result is not None:
         raise TypeError("a rule returns nothing: it writes into row, as in row.reward[0] = 1")
-
-
-def _open_stream(row: Row, purpose: int) -> None:
-    row._stream[PURPOSE], row._stream[DRAWS] = purpose, 0
 
 
 def _filling(fields: Mapping[str, Field]) -> Rule:
@@ -168,7 +160,7 @@ def inspector(declaration: Declaration) -> Rule:
 
 
 def _inspect(
-    row: Row, action: np.ndarray, low: np.ndarray, high: np.ndarray, is_real: bool
+    row: Any, action: np.ndarray, low: np.ndarray, high: np.ndarray, is_real: bool
 ) -> None:
     is_bad = not (row._running or row.absorbing or row._truncated)
     for place in range(action.size if row._running else 0):

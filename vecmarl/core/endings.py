@@ -4,11 +4,10 @@ from typing import Any
 
 from torch import Tensor
 
-from vecmarl.core.engine import Info
 from vecmarl.core.masks import select
 from vecmarl.core.mdp_info import MDPInfo
 from vecmarl.core.spaces import Leaf, layout
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Info, Tree, map_leaves
 
 
 def own_endings(info: Info) -> Tensor:

@@ -12,7 +12,6 @@ from torch import Tensor
 from vecmarl.core.errors import NotResetError
 from vecmarl.core.masks import all_true, assign, on_host, restoring
 from vecmarl.core.options import Option, default_options
-from vecmarl.core.snapshots import require
 from vecmarl.core.streams import RandomStreams, derive, keys_of_seeds, row_keys, streams_of
 
 # The children of an episode's key. STEP and OBSERVE have a child for each value of the clock.
@@ -21,7 +20,7 @@ RESET, STEP, OBSERVE = 0, 1, 2
 SAMPLES = -2
 _NO_PROCESS = -1
 
-# `[E]` booleans. A ledger on the CPU takes arrays too.
+# `[E]` booleans. A table on the CPU takes arrays too.
 Flags = Tensor | np.ndarray
 
 
@@ -68,7 +67,7 @@ class Episode:
         return derive(derive(self._rows.key, self._rows.episode), purpose)
 
 
-class Ledger:
+class EpisodeTable:
     """The book-keeping that all environments share. Tensors are only ever changed in place."""
 
     _drawn_in: int | None = None  # the process that took a seed from the system
@@ -87,7 +86,6 @@ class Ledger:
         self.rows = Rows(*counters, *flags)
         self.declared = dict(declared)
         self.options = default_options(declared, n_envs, device)
-        self.calls = 0  # that a `Batch` has passed to its engine
         self._first_env = first_env
         self.horizon = int(min(horizon, 2**62))
         self._views: Rows | None = None
@@ -112,11 +110,6 @@ class Ledger:
         options = {f"option.{name}": values for name, values in self.options.items()}
         return {**dict(zip(Rows._fields, self.rows)), **options}
 
-    def defaults(self) -> dict[str, Tensor]:
-        """For a snapshot from before an option existed."""
-        options = default_options(self.declared, len(self.rows.key), self.rows.key.device)
-        return {f"option.{name}": values for name, values in options.items()}
-
     def episode(self, purpose: int, rows: Tensor | None = None) -> Episode:
         if rows is None:
             return Episode(self.rows, self.options, purpose)
@@ -127,19 +120,6 @@ class Ledger:
         """One row on the CPU, with no `E` axis."""
         rows = Rows(*[tensor[env].cpu() for tensor in self.rows])
         return Episode(rows, {name: v[env].cpu() for name, v in self.options.items()}, OBSERVE)
-
-    def saved_episode(self, saved: Mapping[str, Tensor], mask: Tensor) -> Episode:
-        """The episodes of a snapshot, once its masked rows are found sound."""
-        rows = Rows(*[saved[name] for name in Rows._fields])
-        options = {name: saved[f"option.{name}"] for name in self.options}
-        require(
-            "clock", (rows.clock >= 0) & (rows.clock <= self.horizon - rows.running.long()), mask
-        )
-        require("running", rows.running.int() + rows.absorbing + rows.truncated <= 1, mask)
-        require("index", rows.index >= 0, mask)
-        for name, option in self.declared.items():
-            require(f"option.{name}", option._allows(options[name]), mask)
-        return Episode(rows, options, OBSERVE)
 
     def seed(self, seed: int | None) -> None:
         rows = self.rows
@@ -204,7 +184,7 @@ class Ledger:
         truncated |= moved & (clock >= self.horizon) & ~absorbing
         running &= ~(absorbing | truncated)
 
-    def fail(self, rows: Any) -> None:
+    def fail(self, rows: Flags | list[int]) -> None:
         """Truncates the rows, whose episodes are lost."""
         views, rows = self.views, _cheap(rows) if isinstance(rows, Tensor) else rows
         views.running[rows], views.absorbing[rows], views.truncated[rows] = False, False, True

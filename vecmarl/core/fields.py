@@ -7,9 +7,24 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from vecmarl.core.errors import check_integer
+from vecmarl.core.errors import check_integer, check_shape
+
+Tensors = dict[str, Tensor]  # by key, each with a leading `E`
+
+
+class PaddedBox(spaces.Box):
+    """A table whose entries are either `padding` or within `content_low..high`.
+
+    The rows in use come first. Only the others start with `padding`.
+    """
+
+    def __init__(self, content_low: np.ndarray, high: np.ndarray, padding: int) -> None:
+        super().__init__(np.minimum(content_low, padding), high, dtype=np.int32)
+        self.content_low = content_low
+        self.padding = padding
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +39,10 @@ class Field:
         when: with `False` it is empty and shows nowhere, and the rules still compile.
     """
 
-    shape: Any = ()
+    shape: Any = ()  # a number or a tuple, and kept as a tuple
     dtype: Any = np.float32
-    low: Any = None
-    high: Any = None
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
     _: KW_ONLY
     key: str | None = None
     fill: float | None = 0
@@ -101,8 +116,23 @@ class Result(Field):
     kept: bool = True
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Observation(Result):
-    """What the agents see, by agent on the first axis. Several make a `Dict` space."""
+    """What the agents see, by agent on the first axis. Several make a `Dict` space.
+
+    Args:
+        padding: for an int32 table, the value outside its bounds that marks an unused entry.
+    """
+
+    padding: int | None = None
+
+    def _allows(self, values: Tensor) -> Tensor:
+        allowed = super()._allows(values)
+        return allowed if self.padding is None else allowed | (values == self.padding)
+
+    def _space(self) -> spaces.Space:
+        box = self._box(self.shape[1:])
+        return box if self.padding is None else PaddedBox(box.low, box.high, self.padding)
 
 
 class GlobalState(Result):
@@ -140,3 +170,9 @@ class Action(Field):
         if len(self.shape) == 1:
             return spaces.Discrete(int(high - low + 1), start=int(low))
         return spaces.MultiDiscrete(high - low + 1, start=low)
+
+
+def check_state(name: str, tensor: Tensor, kept: Tensor) -> None:
+    check_shape(f"state[{name!r}]", tensor, kept.shape)
+    if tensor.is_floating_point() and not kept.is_floating_point():
+        raise TypeError(f"state[{name!r}] began as {kept.dtype}, so it cannot take {tensor.dtype}")

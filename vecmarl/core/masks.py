@@ -1,15 +1,17 @@
 """Environment masks and the other per-row arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+EnvMask = Tensor | np.ndarray | Sequence[bool] | None  # `None` is all rows
+Seeds = Tensor | np.ndarray | Sequence[int]
 
-def as_tensor(name: str, value: Any) -> Tensor:
+
+def as_tensor(name: str, value: object) -> Tensor:
     """A tensor for a tensor, array, list or number, sharing memory where it can."""
     if isinstance(value, Tensor):
         return value.detach() if value.requires_grad else value
@@ -26,7 +28,7 @@ def as_tensor(name: str, value: Any) -> Tensor:
         ) from None
 
 
-def as_mask(env_mask: Any, n_envs: int, device: torch.device) -> Tensor:
+def as_mask(env_mask: EnvMask, n_envs: int, device: torch.device) -> Tensor:
     """`[E]` booleans on `device`. The result may share memory with the argument."""
     if env_mask is None:
         return torch.ones(n_envs, dtype=torch.bool, device=device)
@@ -41,7 +43,7 @@ def as_mask(env_mask: Any, n_envs: int, device: torch.device) -> Tensor:
     return mask if mask.device == device else mask.to(device)
 
 
-def as_seeds(seeds: Any, n_envs: int, device: torch.device) -> Tensor:
+def as_seeds(seeds: Seeds, n_envs: int, device: torch.device) -> Tensor:
     """`[E]` int64 on `device`. Seeds of 2**63 and over keep their 64 bits."""
     if isinstance(seeds, np.ndarray) and seeds.dtype == np.uint64:
         seeds = seeds.astype(np.int64)

@@ -18,7 +18,7 @@ class MDPInfo:
 
     `horizon` is `math.inf` where there is no time limit. `state_space` describes
     `info["global_state"]`, and `metrics` each entry of `info`. One that is not declared is taken to
-    be by agent if it has `A` values on its second axis, unless `shared_metrics` names it.
+    be by agent if it has `A` values on its second axis.
     """
 
     observation_space: spaces.Space
@@ -31,7 +31,6 @@ class MDPInfo:
     agents: list[str]
     groups: dict[str, list[str]]
     state_space: spaces.Space | None
-    shared_metrics: tuple[str, ...]
     metrics: Metrics = field(compare=False)
 
     def __init__(
@@ -46,7 +45,7 @@ class MDPInfo:
         agents: Sequence[str] = ("agent_0",),
         groups: Mapping[str, Sequence[str]] | None = None,
         state_space: spaces.Space | None = None,
-        shared_metrics: Sequence[str] = (),
+        *,
         metrics: Mapping[str, Metric] | None = None,
     ) -> None:
         self.observation_space = observation_space
@@ -64,8 +63,7 @@ class MDPInfo:
         if sorted(agent for team in self.groups.values() for agent in team) != sorted(agents):
             raise ValueError(f"groups must hold each of {self.agents} once, got {self.groups}")
         self.state_space = state_space
-        self.shared_metrics = tuple(shared_metrics)
-        self.metrics = Metrics({} if metrics is None else metrics, self)
+        self.metrics = Metrics({} if metrics is None else metrics, len(self.agents))
 
     def __repr__(self) -> str:
         spaces = {"obs": self.observation_space, "action": self.action_space}

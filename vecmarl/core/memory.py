@@ -5,7 +5,7 @@ import math
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.masks import on_host
-from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.core.trees import Tree, map_leaves
 
 _CACHE_LINE = 64
 RECYCLE_FROM_BYTES = 1 << 17  # where malloc starts to map fresh pages
@@ -95,14 +95,14 @@ def copy_of(tensor: Tensor) -> Tensor:
 
 
 def _has_array(tensor: Tensor) -> bool:
-    return on_host(tensor) and _suits_numpy(tensor)
+    return on_host(tensor) and suits_numpy(tensor)
 
 
-def _suits_numpy(tensor: Tensor) -> bool:
+def suits_numpy(tensor: Tensor) -> bool:
     return tensor.is_cpu and not tensor.requires_grad and tensor.dtype != torch.bfloat16
 
 
-class Recycler:
+class Allocator:
     """Hands out tensors that are the caller's, reusing the memory of those it has dropped.
 
     Fresh pages cost several times the copy that fills them.
@@ -112,7 +112,7 @@ class Recycler:
         self._lent: dict[tuple[Any, ...], deque[tuple[np.ndarray, weakref.ref]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Recycler, ()
+        return Allocator, ()
 
     def release(self) -> None:
         self._lent.clear()
@@ -138,7 +138,7 @@ class Recycler:
         """Copies, or else views."""
         if not copy and torch.compiler.is_compiling():
             return tree
-        return map_leaves(self.copy if copy else _alias, tree)
+        return map_leaves(self.copy if copy else alias, tree)
 
     def copy(self, tensor: Tensor) -> Tensor:
         if not _has_array(tensor) or tensor.nbytes < RECYCLE_FROM_BYTES:
@@ -148,47 +148,7 @@ class Recycler:
         return copy
 
 
-class Outlet:
-    """Hands out results whose tensors stay put, with the work done once that can be."""
-
-    def __init__(self, tree: Tree, copy: bool, recycler: Recycler, is_compiled: bool) -> None:
-        self._tree, self._copy, self._recycler = tree, copy, recycler
-        self._is_compiled = is_compiled
-        self._tensors = [tensor for _, tensor in leaves(tree)]
-        self._is_plain = all(map(_suits_numpy, self._tensors))
-        self._views: list[Tensor] = []
-        self._addresses: list[int] | None = None
-        self._copier: Callable[[Mapping[int, Tensor]], list[Tensor]] | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Outlet, (self._tree, self._copy, self._recycler, self._is_compiled)
-
-    def results(self, fresh: Mapping[int, Tensor] | None = None) -> Tree:
-        """`fresh` has those that are the caller's already, by the `id` of what they stand for."""
-        # That flag is also set while another thread compiles.
-        if not fresh and (not self._is_plain or torch.compiler.is_compiling()):
-            return self._recycler.hand_over(self._tree, self._copy)
-        parts = self._copies(fresh or {}) if self._copy else self._aliases()
-        return map_leaves(functools.partial(next, iter(parts)), self._tree)
-
-    def _aliases(self) -> list[Tensor]:
-        if [*map(Tensor.data_ptr, self._views)] != self._addresses:
-            self._views = [*map(_alias, self._tensors)]
-            self._addresses = [*map(Tensor.data_ptr, self._views)]
-        return self._views
-
-    def _copies(self, fresh: Mapping[int, Tensor]) -> list[Tensor]:
-        if not self._is_compiled:
-            copy = self._recycler.copy
-            return [fresh[id(t)] if id(t) in fresh else copy(t) for t in self._tensors]
-        if self._copier is None:
-            from vecmarl.core.kernels.copier import Copier
-
-            self._copier = Copier(self._tensors, fresh.keys(), self._recycler)
-        return self._copier(fresh)
-
-
-def _alias(tensor: Tensor) -> Tensor:
+def alias(tensor: Tensor) -> Tensor:
     """The same memory under a storage of its own.
 
     Sending a tensor to another process moves its storage, which would free memory that kernels

@@ -18,11 +18,11 @@ class Metrics(Mapping[str, Metric]):
     grows: whether entries appear, and change type, as the environment plays.
     """
 
-    def __init__(self, declared: Mapping[str, Metric], info: Any) -> None:
+    def __init__(self, declared: Mapping[str, Metric], n_agents: int) -> None:
         self._inner = declared if isinstance(declared, Metrics) else None
         self._own = {} if self._inner is not None else dict(declared)
         self.declared = set(self._own)
-        self._info = info
+        self._n_agents = n_agents
         self.hidden: tuple[str, ...] = ()
         self.grows: bool = getattr(declared, "grows", False)
         # Gives a function that makes the environment show its `info`, until that has happened.
@@ -43,7 +43,7 @@ class Metrics(Mapping[str, Metric]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def add(self, declared: Mapping[str, Any]) -> None:
+    def add(self, declared: Mapping[str, Metric]) -> None:
         self._own.update(declared)
 
     def bytes_per_env(self, counts: Callable[[str], bool]) -> int:
@@ -57,12 +57,11 @@ class Metrics(Mapping[str, Metric]):
         A pool says which of its entries are `shared`, and has all of them looked at again.
         """
         self.probe, known = None, self._known(probe=False)
-        team, unsplit = (len(self._info.agents),), {"global_state", *self._info.shared_metrics}
         for path, values in leaves(info):
             name, shape = metric_name(path), tuple(values.shape[1:])
             old = None if shared is not None else known.get(name)
-            if old is None or old.shape != shape or (old.per_agent and path[0] in unsplit):
-                by_agent = shape[:1] == team and path[0] not in unsplit
+            if old is None or old.shape != shape:
+                by_agent = shape[:1] == (self._n_agents,) and path[0] != "global_state"
                 by_agent = by_agent and path not in (shared or ())
                 known[name] = self._own[name] = Metric(shape, values.dtype, per_agent=by_agent)
         return known

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import torch
 from torch import Tensor
@@ -17,12 +16,15 @@ class Option:
     """A number that each environment holds from one episode to the next.
 
     It is int64 if `default` is an int, else float32. The default may lie outside `low..high`,
-    to stand for "not chosen".
+    to stand for "not chosen". `key` and `when` are those of a simulator's other fields.
     """
 
     default: float
     low: float = -math.inf
     high: float = math.inf
+    _: KW_ONLY
+    key: str | None = None
+    when: bool = True
 
     @property
     def _dtype(self) -> torch.dtype:
@@ -44,9 +46,11 @@ def default_options(
 
 
 def check_options(
-    given: Any, declared: Mapping[str, Option], mask: Tensor, validate: bool
+    given: object, declared: Mapping[str, Option], mask: Tensor, validate: bool
 ) -> dict[str, Tensor]:
     """One value for each row, on the mask's device. Values of masked-out rows are not judged."""
+    if given is None:
+        return {}
     if not isinstance(given, Mapping):
         raise TypeError(f"options must be a dict of names to values, got {given!r:.80}")
     checked = {}

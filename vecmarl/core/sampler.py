@@ -1,40 +1,48 @@
 """`sample_actions` as a rule, number for number as `Actions.sample` draws them."""
 
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
 
+from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.episodes import SAMPLES
-from vecmarl.core.kernels.kernel import Row, Rule
+from vecmarl.core.kernels.kernel import Rule
 from vecmarl.core.kernels.linker import written
-from vecmarl.core.kernels.random import derive, to_integer, to_uniform
+from vecmarl.core.kernels.random import (
+    GIVEN,
+    KEY,
+    Random,
+    any_legal,
+    derive,
+    open_stream,
+    to_integer,
+    to_uniform,
+)
 
 
-def sampler(kinds: dict[str, str]) -> Rule:
-    """`kinds` has "legal", "whole" or "real" for each action. It fills `row.sample_NAME`."""
-    lines = ["key = next_key(row)"]
-    for draw, (name, kind) in enumerate(kinds.items()):
-        limit = f"config._high_{name}" + f", row._legal_{name}" * (kind == "legal")
-        lines.append(
-            f"_draw_{kind}(row.sample_{name}, derive(key, {draw}), config._low_{name}, {limit})"
-        )
-    return written((next_key, derive, _draw_legal, _draw_whole, _draw_real), *lines)
+def seeded(rule: Rule) -> Rule:
+    """Runs it on the row's stream for samples."""
+
+    def sample(config: Any, row: Any, random: Random) -> None:
+        open_stream(row, GIVEN)
+        row._stream[KEY] = derive(derive(row._key, SAMPLES), row._samples)
+        row._samples += 1
+        rule(config, row, random)
+
+    return sample
 
 
-def next_key(row: Row) -> Any:
-    row._samples += 1
-    return derive(derive(row._key, SAMPLES), row._samples - 1)
-
-
-def any_legal(bits: int, allowed: np.ndarray) -> Any:
-    count = 0
-    for choice in range(len(allowed)):
-        count += allowed[choice]
-    left, choice = to_integer(bits, count), 0
-    for is_allowed in allowed[:-1]:  # with no branch, which would be mispredicted
-        left -= is_allowed
-        choice += left >= 0
-    return choice
+def uniform(leaves: Mapping[str, ActionLeaf], masks: Container[str]) -> Rule:
+    """`masks` has "_legal_NAME" for each action that has a mask."""
+    lines = []
+    for name, leaf in leaves.items():
+        given = f"row.{name}, random.bits(), config._low_{name}, config._high_{name}"
+        if f"_legal_{name}" in masks:
+            lines.append(f"_draw_legal({given}, row._legal_{name})")
+        else:
+            lines.append(f"_draw_{'real' if leaf.continuous else 'whole'}({given})")
+    return written((_draw_legal, _draw_whole, _draw_real), *lines)
 
 
 def _draw_legal(

@@ -39,7 +39,7 @@ def cosmetic(config: Any) -> tuple[str, ...]:
     return tuple(f.name for f in dataclasses.fields(config) if f.metadata.get("cosmetic"))
 
 
-def checked(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
+def checked_options(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those given of a dataclass's fields that are `int`, `float`, `bool` or `Literal`, as such."""
     values: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
@@ -71,7 +71,7 @@ def configure(kind: type, given: Mapping[str, Any]) -> Any:
     }
     # The caller may change its own afterwards, as a sweep does.
     kept = {n: deepcopy(v) for n, v in given.items() if isinstance(v, (dict, list, np.ndarray))}
-    return kind(**{**reals, **given, **kept, **checked(kind, given)})
+    return kind(**{**reals, **given, **kept, **checked_options(kind, given)})
 
 
 def defaults(config: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import MISSING, is_dataclass
 from enum import Enum
 from pathlib import PurePath
@@ -12,12 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecmarl.core import settings
+from vecmarl.core.episodes import EpisodeTable
+from vecmarl.core.fields import Tensors
 from vecmarl.core.masks import as_tensor
+from vecmarl.core.options import default_options
 
-Tensors = dict[str, Tensor]
 
-
-def fingerprint(configuration: Any) -> int:
+def fingerprint(configuration: object) -> int:
     """64 bits that stand for JSON-like data with arrays in it, on any machine and release."""
 
     def describe(value: Any) -> Any:
@@ -37,27 +39,32 @@ def fingerprint(configuration: Any) -> int:
 class Stamps:
     """What a snapshot's maker must share.
 
-    older: gives other configurations that are accepted too.
-    settings: by name, a value and its default. Each has a stamp of its own, so that a snapshot from
-        before an option existed opens while that has its default.
+    Args:
+        configuration: numbers, text and arrays, in dicts and lists.
+        config: a dataclass. Each option of it has a stamp of its own, so that a snapshot from
+            before an option existed opens while that has its default.
+        covered: those of its options that `configuration` stands for.
+        older: other configurations that are accepted too.
     """
 
     def __init__(
         self,
-        configuration: Any,
-        settings: Mapping[str, tuple[Any, Any]],
-        older: Callable[[], Iterable[Any]] = tuple,
+        configuration: object,
+        config: object = None,
+        covered: Container[str] = (),
+        older: Sequence[object] = (),
     ) -> None:
-        self._older = older
-        self._own = {name: fingerprint(value) for name, (value, _) in settings.items()}
-        self._defaults = {n: d is not MISSING and fingerprint(d) for n, (_, d) in settings.items()}
+        usual = {} if config is None else settings.defaults(config)
+        own = [name for name in usual if not (name in covered or name in settings.cosmetic(config))]
+        self._older, self._own = older, {name: fingerprint(getattr(config, name)) for name in own}
+        self._defaults = {n: usual[n] is not MISSING and fingerprint(usual[n]) for n in own}
         self.written = {"configuration": fingerprint(configuration)}
         self.written.update({f"setting.{name}": stamp for name, stamp in self._own.items()})
 
-    def differences(self, snapshot: Any, like: Tensor) -> Iterator[tuple[str, Tensor]]:
+    def differences(self, snapshot: Tensors, like: Tensor) -> Iterator[tuple[str, Tensor]]:
         stamp = entry(snapshot, "configuration", like)
         differs = stamp != self.written["configuration"]
-        for older in self._older() if not stamp.is_meta and differs.any() else ():
+        for older in self._older if not stamp.is_meta and differs.any() else ():
             differs &= stamp != fingerprint(older)
         yield "options", differs
         for name, ours in self._own.items():
@@ -71,27 +78,47 @@ class Format(NamedTuple):
     """One environment's snapshots.
 
     migrate: turns the state of a version into that of the next.
-    sound: by name, the `[E, ...]` conditions that a restored state and its episodes must meet.
+    conditions: gives by name the `[E, ...]` flags that must hold for a state and its clocks.
     """
 
     stamps: Stamps
     version: int = 1
     migrate: Any = None
-    sound: Callable[[Tensors, Any], Tensors] | None = None
+    conditions: Callable[[Tensors, Tensor], Tensors] | None = None
 
-    def write(self, books: Tensors, state: Tensors) -> Tensors:
+    def write(self, episodes: EpisodeTable, state: Tensors) -> Tensors:
         stamps = {"version": self.version, **self.stamps.written}
         return {
-            **{name: torch.full_like(books["key"], value) for name, value in stamps.items()},
-            **{name: tensor.clone() for name, tensor in books.items()},
+            **{name: torch.full_like(episodes.rows.key, value) for name, value in stamps.items()},
+            **{name: tensor.clone() for name, tensor in episodes.tensors().items()},
             **{f"state.{name}": tensor.clone() for name, tensor in state.items()},
         }
 
     def read(
-        self, snapshot: Any, books: Tensors, state: Tensors, mask: Tensor, options: Tensors
-    ) -> tuple[Tensors, Tensors]:
-        """The entries that match `books` and `state`. `options` stand in for those it lacks."""
-        versions = entry(snapshot, "version", books["key"])
+        self, snapshot: Tensors, episodes: EpisodeTable, state: Tensors, mask: Tensor
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Each tensor that the snapshot replaces, with its saved values, once those are sound."""
+        snapshot = self._up_to_date(snapshot, episodes.rows.key, mask)
+        for name, values in default_options(episodes.declared, len(mask), mask.device).items():
+            snapshot.setdefault(f"option.{name}", values)  # if it is from before that option
+        live = {**episodes.tensors(), **{f"state.{name}": state[name] for name in state}}
+        saved = {name: entry(snapshot, name, like) for name, like in live.items()}
+        clock, running = saved["clock"], saved["running"].long()
+        require("clock", (clock >= 0) & (clock <= episodes.horizon - running), mask)
+        require("running", running + saved["absorbing"] + saved["truncated"] <= 1, mask)
+        require("index", saved["index"] >= 0, mask)
+        for name, option in episodes.declared.items():
+            require(f"option.{name}", option._allows(saved[f"option.{name}"]), mask)
+        if self.conditions:
+            for name, holds in self.conditions(
+                {n: saved[f"state.{n}"] for n in state}, clock
+            ).items():
+                require(name, holds, mask)
+        return [(live[name], saved[name]) for name in live]
+
+    def _up_to_date(self, snapshot: Tensors, like: Tensor, mask: Tensor) -> Tensors:
+        """In this version's form, unless it comes from a later one or another configuration."""
+        versions = entry(snapshot, "version", like)
         version = self.version if (row := first_fault(mask, mask)) is None else int(versions[row])
         if not 1 <= version <= self.version:
             raise ValueError(
@@ -99,7 +126,7 @@ class Format(NamedTuple):
                 f"and this environment reads up to version {self.version}"
             )
         require("version", versions == version, mask)
-        for what, differs in self.stamps.differences(snapshot, books["key"]):
+        for what, differs in self.stamps.differences(snapshot, like):
             if (row := first_fault(differs, mask)) is not None:
                 raise ValueError(
                     f"row {row} of the snapshot comes from another configuration: make the "
@@ -110,14 +137,10 @@ class Format(NamedTuple):
             old = {name.removeprefix("state."): as_tensor(name, snapshot[name]) for name in names}
             new = {f"state.{name}": value for name, value in self.migrate(older, old).items()}
             snapshot = {**{name: snapshot[name] for name in snapshot.keys() - names}, **new}
-        snapshot = {**options, **snapshot}
-        return (
-            {name: entry(snapshot, name, like) for name, like in books.items()},
-            {name: entry(snapshot, f"state.{name}", like) for name, like in state.items()},
-        )
+        return dict(snapshot)
 
 
-def entry(snapshot: Any, name: str, like: Tensor) -> Tensor:
+def entry(snapshot: object, name: str, like: Tensor) -> Tensor:
     if not isinstance(snapshot, Mapping):
         raise TypeError(f"state must be a dict from snapshot(), got {type(snapshot).__name__}")
     if name not in snapshot:

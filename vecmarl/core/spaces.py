@@ -14,18 +14,6 @@ from vecmarl.core.trees import Path, Tree, leaves
 UNBOUNDED = 1e30  # many environments write float32's maximum for "no bound"
 
 
-class PaddedBox(spaces.Box):
-    """A table whose entries are either `padding` or within `content_low..high`.
-
-    The rows in use come first. Only the others start with `padding`.
-    """
-
-    def __init__(self, content_low: np.ndarray, high: np.ndarray, padding: int) -> None:
-        super().__init__(np.minimum(content_low, padding), high, dtype=np.int32)
-        self.content_low = content_low
-        self.padding = padding
-
-
 @dataclass(frozen=True)
 class Leaf:
     """One tensor `[E, len(agents), *space.shape]` of an observation or action."""

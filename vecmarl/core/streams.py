@@ -103,43 +103,34 @@ class RandomStreams:
         self, shape: Shape = (), low: Tensor | float = 0.0, high: Tensor | float = 1.0
     ) -> Tensor:
         """float32 between `low` and `high`."""
-        return to_uniform(self._bits(shape)) * (high - low) + low
+        return to_uniform(self.bits(shape)) * (high - low) + low
 
     def integers(self, shape: Shape = (), low: Tensor | int = 0, high: Tensor | int = 2) -> Tensor:
         """int64 in `low..high-1`, a range of at most 2**31 values."""
         count = high - low
         if isinstance(count, int):
             check_integer("high - low", count, 1, 2**31)
-        return to_integer(self._bits(shape), count) + low
+        return to_integer(self.bits(shape), count) + low
 
     def normal(self, shape: Shape = ()) -> Tensor:
         """Standard normal float32, by Box and Muller's method on two parts of one hash."""
-        bits = self._bits(shape)
+        bits = self.bits(shape)
         radius = torch.sqrt(-2.0 * torch.log1p(-to_uniform(bits)))
         return radius * torch.cos(2.0 * math.pi * to_uniform(bits << 24))
 
-    def _next_keys(self) -> Tensor:
-        self._draws += 1
-        return derive(self._keys, self._draws - 1)
-
-    def _bits(self, shape: Shape) -> Tensor:
+    def bits(self, shape: Shape = ()) -> Tensor:
+        """int64, with all 64 bits random."""
         shape = (shape,) if isinstance(shape, int) else tuple(shape)
         keys = self._next_keys()
         elements = torch.arange(math.prod(shape), device=keys.device)
         return derive(keys[:, None], elements).reshape(len(keys), *shape)
+
+    def _next_keys(self) -> Tensor:
+        self._draws += 1
+        return derive(self._keys, self._draws - 1)
 
 
 def streams_of(keys: Tensor) -> RandomStreams:
     streams = RandomStreams.__new__(RandomStreams)
     streams._keys, streams._draws = keys, 0
     return streams
-
-
-def draw_bits(random: RandomStreams, shape: Shape) -> Tensor:
-    return random._bits(shape)
-
-
-def next_draw(random: RandomStreams) -> tuple[Tensor, int]:
-    """The keys and the number of a draw that a kernel will make."""
-    random._draws += 1
-    return random._keys, random._draws - 1

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-Tree = Any
+Tree = Any  # a tensor, or dicts and tuples of them
+Info = dict[str, Tree]
 Path = tuple[str | int, ...]
 
 

@@ -30,11 +30,11 @@ class Fleet:
         self._pending: dict[int, tuple[Any, float, float]] = {}
         self._owns_ray = cluster.join(address)
 
-    def start(self, shard: int, ledger: Any, timeout: float) -> None:
+    def start(self, shard: int, episodes: Any, timeout: float) -> None:
         self.actors[shard] = ray.remote(Shard).options(**self._options).remote()
         paths = [os.path.abspath(path) for path in sys.path]
         threads = max(1, int(self._options["num_cpus"]))
-        arguments = (paths, self._recipes[shard], threads, ledger)
+        arguments = (paths, self._recipes[shard], threads, episodes)
         self.send(shard, "build", arguments, max(timeout, START_TIMEOUT))
 
     def send(self, shard: int, method: str, arguments: tuple[Any, ...], timeout: float) -> None:

@@ -3,16 +3,15 @@
 import numpy as np
 import torch
 
-from vecmarl.core.engine import Info
-from vecmarl.core.episodes import Ledger
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.episodes import EpisodeTable
+from vecmarl.core.trees import Info, Tree, map_leaves
 
 
 class Mirror:
     """A failed row keeps its last good results, whatever a rebuilt shard says, until reset."""
 
-    def __init__(self, ledger: Ledger, example: Tree, n_agents: int) -> None:
-        self.ledger, n_envs = ledger, len(ledger.rows.key)
+    def __init__(self, episodes: EpisodeTable, example: Tree, n_agents: int) -> None:
+        self.episodes, n_envs = episodes, len(episodes.rows.key)
         self.rows = map_leaves(
             lambda part: np.zeros((n_envs, *part.shape[1:]), part.dtype), example
         )
@@ -21,8 +20,8 @@ class Mirror:
         self.stale, self.failed = np.zeros((2, n_envs), bool)
 
     def absorb(self, span: slice, reply: Tree) -> None:
-        for name, values in reply.get("ledger", {}).items():
-            self.ledger.tensors()[name].numpy()[span] = values
+        for name, values in reply.get("episodes", {}).items():
+            self.episodes.tensors()[name].numpy()[span] = values
         if "reward" in reply:
             self.reward[span] = reply["reward"]
         if "rows" in reply:
@@ -35,10 +34,10 @@ class Mirror:
 
     def fail(self, span: slice, asked: np.ndarray) -> list[int]:
         """Truncates the rows that were in an episode, or were asked to start one."""
-        rows = self.ledger.views
+        rows = self.episodes.views
         lost = span.start + (rows.running[span] | asked[span]).nonzero()[0]
         self.stale[span] = self.failed[lost] = True
-        self.ledger.fail(lost)
+        self.episodes.fail(lost)
         return lost.tolist()
 
     def revive(self, rows: np.ndarray | slice) -> None:
@@ -48,5 +47,5 @@ class Mirror:
         obs, info = map_leaves(torch.from_numpy, self.rows)
         if "failed" in info and info["failed"].any():
             raise ValueError("on shards, info['failed'] marks lost steps: rename the metric")
-        truncated = self.ledger.rows.truncated
+        truncated = self.episodes.rows.truncated
         return obs, {**info, "truncated": truncated, "failed": torch.from_numpy(self.failed)}

@@ -10,9 +10,10 @@ import cloudpickle
 import numpy as np
 import torch
 
-from vecmarl.core.environment import VectorizedEnvironment, abandon, gate_of, ledger_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import BatchWarning
-from vecmarl.core.memory import Recycler
+from vecmarl.core.internals import Internals
+from vecmarl.core.memory import Allocator
 from vecmarl.core.simulator import Simulator
 from vecmarl.core.trees import Tree, map_leaves
 
@@ -32,21 +33,22 @@ def _compile_kernels(env: VectorizedEnvironment) -> None:
 
 
 class Shard:
-    """A reply may hold `rows` (the latest results), `reward`, `ledger` and a `value`."""
+    """A reply may hold `rows` (the latest results), `reward`, `episodes` and a `value`."""
 
-    def build(self, paths: list[str], recipe: bytes, threads: int, ledger: Tree) -> Tree:
-        """`ledger` carries streams and options over from a shard that failed."""
+    def build(self, paths: list[str], recipe: bytes, threads: int, episodes: Tree) -> Tree:
+        """`episodes` carries streams and options over from a shard that failed."""
         sys.path += [path for path in paths if path not in sys.path]
         torch.set_num_threads(threads)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BatchWarning)
             self.env = env = cloudpickle.loads(recipe)()
-        self.ledger, self.gate = ledger_of(env), gate_of(env)
+        self._internals = Internals(env)
+        self.episodes, self.batch = self._internals.episodes, self._internals.batch
         _compile_kernels(env)
         self.obs, self.info = env.reset_all(torch.zeros(env.number, dtype=torch.bool))
-        for name, saved in (ledger or {}).items():
-            self.ledger.tensors()[name].copy_(torch.tensor(saved))
-        return {"value": (env.info, self.ledger.declared, self._reply())}
+        for name, saved in (episodes or {}).items():
+            self.episodes.tensors()[name].copy_(torch.tensor(saved))
+        return {"value": (env.info, self.episodes.declared, self._reply())}
 
     def reset(self, mask: np.ndarray, state: Tree, seeds: Any, options: Any) -> Tree:
         self.obs, self.info = self.env.reset_all(mask, state, seeds=seeds, options=options)
@@ -67,16 +69,16 @@ class Shard:
         return {**self._reply(), "reward": to_arrays(reward)}
 
     def abandon(self, mask: np.ndarray) -> Tree:
-        abandon(self.env, self.gate.mask(mask))
-        return {"ledger": to_arrays(self.ledger.tensors())}
+        self._internals.abandon(self.batch.mask(mask))
+        return {"episodes": to_arrays(self.episodes.tensors())}
 
     def seed(self, seed: int) -> Tree:
         self.env.seed(seed)
-        return {"ledger": to_arrays(self.ledger.tensors())}
+        return {"episodes": to_arrays(self.episodes.tensors())}
 
     def sample(self) -> Tree:
         action = to_arrays(self.env.sample_actions())
-        return {"value": action, "ledger": to_arrays(self.ledger.tensors())}
+        return {"value": action, "episodes": to_arrays(self.episodes.tensors())}
 
     def snapshot(self) -> Tree:
         return {"value": to_arrays(self.env.snapshot())}
@@ -87,10 +89,10 @@ class Shard:
     def rollout(
         self, packed_policy: bytes, n_steps: int, keep: tuple[str, ...], copy: bool
     ) -> Tree:
-        env, running = self.env, self.ledger.rows.running
+        env, running = self.env, self.episodes.rows.running
         policy: Callable[[Tree, Tree], Tree] | None = cloudpickle.loads(packed_policy)
         history: dict[str, Tree] = {}
-        recycler = Recycler()
+        allocator = Allocator()
 
         def note(step: int, **values: Tree) -> None:
             for name in values.keys() & set(keep):
@@ -112,9 +114,9 @@ class Shard:
                     action = env.sample_actions()
                 else:  # the shard's own environment may hand out views
                     action = policy(
-                        *recycler.hand_over((self.obs, self.info), copy and not self.gate.copies)
+                        *allocator.hand_over((self.obs, self.info), copy and not self.batch.copies)
                     )
-                note(step, action=self.gate.actions.check(action, running, validate=False))
+                note(step, action=self.batch.actions.check(action, running, validate=False))
                 self.obs, reward, absorbing, self.info = env.step_all(None, action)
                 note(
                     step,
@@ -126,4 +128,4 @@ class Shard:
         return {**self._reply(), "value": history}
 
     def _reply(self) -> Tree:
-        return to_arrays({"rows": (self.obs, self.info), "ledger": self.ledger.tensors()})
+        return to_arrays({"rows": (self.obs, self.info), "episodes": self.episodes.tensors()})

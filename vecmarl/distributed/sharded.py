@@ -15,13 +15,12 @@ from torch import Tensor
 
 from vecmarl import registry
 from vecmarl.core import snapshots
-from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_choice, check_integer, check_number, failure, report
-from vecmarl.core.masks import as_seeds, as_tensor
+from vecmarl.core.masks import EnvMask, Seeds, as_seeds, as_tensor
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import check_options
-from vecmarl.core.trees import Tree, leaves, map_leaves
+from vecmarl.core.trees import Info, Tree, leaves, map_leaves
 from vecmarl.distributed.fleet import Fleet
 from vecmarl.distributed.mirror import Mirror
 from vecmarl.distributed.shard import to_arrays
@@ -96,7 +95,7 @@ class Sharded(VectorizedEnvironment):
             super().__init__(
                 info, n_envs, copy=copy, validate=validate, first_env=first_env, options=declared
             )
-            self._mirror = Mirror(self._ledger, reply["rows"], len(info.agents))
+            self._mirror = Mirror(self._episodes, reply["rows"], len(info.agents))
             for shard, answer in built.items():
                 self._mirror.absorb(self._spans[shard], answer["value"][-1])
             self.info.metrics.learn(self._mirror.results()[1])
@@ -109,10 +108,10 @@ class Sharded(VectorizedEnvironment):
 
     def reset_all(
         self,
-        env_mask: Any = None,
+        env_mask: EnvMask = None,
         state: Any = None,
         *,
-        seeds: Any = None,
+        seeds: Seeds | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> tuple[Tree, Info]:
         mask = self._ready(env_mask)
@@ -121,10 +120,10 @@ class Sharded(VectorizedEnvironment):
             choices["seeds"] = as_seeds(seeds, self.number, _CPU)
         if options is not None:
             choices["options"] = check_options(
-                options, self._ledger.declared, mask, self._gate.validates
+                options, self._episodes.declared, mask, self._batch.validates
             )
         if state is not None:
-            snapshots.entry(state, "version", self._ledger.rows.key)
+            snapshots.entry(state, "version", self._episodes.rows.key)
             choices["state"] = {name: as_tensor(name, value) for name, value in state.items()}
             for name, value in choices["state"].items():
                 snapshots.entry(state, name, value.new_empty(self.number, *value.shape[1:]))
@@ -142,11 +141,11 @@ class Sharded(VectorizedEnvironment):
                     raise type(refusal)(f"in the shard whose row 0 is row {first}: {refusal}")
         self._starting = chosen
         self._ask("reset", shards, lambda span: share(span, "state", "seeds", "options"))
-        return self._report(self._gate.hand_over(self._mirror.results()))
+        return self._report(self._batch.hand_over(self._mirror.results()))
 
-    def step_all(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
-        active = self._ledger.active(self._ready(env_mask), self._gate.validates)
-        taken = to_arrays(self._gate.actions.check(action, active, self._gate.validates))
+    def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
+        active = self._episodes.active(self._ready(env_mask), self._batch.validates)
+        taken = to_arrays(self._batch.actions.check(action, active, self._batch.validates))
         moving, mirror = active.numpy(), self._mirror
         mirror.reward.fill(0)
         self._ask(
@@ -155,8 +154,8 @@ class Sharded(VectorizedEnvironment):
             lambda span: (moving[span], map_leaves(lambda a: a[span], taken)),
         )
         obs, info = mirror.results()
-        results = (obs, torch.from_numpy(mirror.reward), self._ledger.rows.absorbing, info)
-        return self._report(self._gate.hand_over(results))
+        results = (obs, torch.from_numpy(mirror.reward), self._episodes.rows.absorbing, info)
+        return self._report(self._batch.hand_over(results))
 
     def rollout(
         self, policy: Callable[[Tree, Info], Tree] | None, n_steps: int, *, keep: Sequence[str] = ()
@@ -178,7 +177,12 @@ class Sharded(VectorizedEnvironment):
         copies = 2 * len(set(extra) - {"action"})
         size = self.number * (copies * self._row_bytes + 16 * len(self.info.agents))
         check_fits(n_steps, size, _CPU, f"n_steps={n_steps:,} of {self.number:,} environments")
-        arguments = (cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra), self._gate.copies)
+        arguments = (
+            cloudpickle.dumps(policy),
+            n_steps,
+            (*_ALWAYS_KEPT, *extra),
+            self._batch.copies,
+        )
         shards = self._rebuilt(everyone)
         self._starting = everyone
         replies = self._ask("rollout", shards, lambda _: arguments, max(1, n_steps / 100))
@@ -193,12 +197,12 @@ class Sharded(VectorizedEnvironment):
 
     def sample_actions(self) -> Tree:
         replies = self._ask("sample", self._shards_of(self._ready(None).numpy()))
-        return self._joined(replies) if replies else self._gate.actions.idle()
+        return self._joined(replies) if replies else self._batch.actions.idle()
 
     def seed(self, seed: int | None) -> None:
         shards = self._shards_of(self._ready(None).numpy())
         seed = secrets.randbits(64) if seed is None else seed
-        self._ledger.seed(seed)  # for the shards that are waiting to be rebuilt
+        self._episodes.seed(seed)  # for the shards that are waiting to be rebuilt
         self._ask("seed", shards, lambda _: (seed,))
 
     def snapshot(self) -> dict[str, Tensor]:
@@ -233,13 +237,13 @@ class Sharded(VectorizedEnvironment):
             raise failure(dict.fromkeys(range(span.start, span.stop), str(fault)))
         return built
 
-    def _ready(self, env_mask: Any) -> Tensor:
-        self._gate.check_open()
+    def _ready(self, env_mask: EnvMask) -> Tensor:
+        self._batch.check_open()
         self._collect()
         if (lost := self._abandoned).any():
             self._ask("abandon", self._shards_of(lost), lambda span: (lost[span],))
             lost.fill(False)
-        return self._gate.mask(env_mask)
+        return self._batch.mask(env_mask)
 
     def _abandon(self, rows: Tensor) -> None:
         super()._abandon(rows)
@@ -254,8 +258,10 @@ class Sharded(VectorizedEnvironment):
         for shard in shards:
             if self._fleet.actors[shard] is None:
                 span = self._spans[shard]
-                ledger = {name: kept.numpy()[span] for name, kept in self._ledger.tensors().items()}
-                self._fleet.start(shard, ledger, self._timeout)
+                episodes = {
+                    name: kept.numpy()[span] for name, kept in self._episodes.tensors().items()
+                }
+                self._fleet.start(shard, episodes, self._timeout)
         self._starting = rows
         self._collect()
         return shards

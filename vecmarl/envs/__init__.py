@@ -1,5 +1,5 @@
 """The native simulators, each loaded on first use."""
 
-from vecmarl.core.lazy import submodules
+from vecmarl.core.lazy import on_first_use
 
-__getattr__ = submodules(__name__, "battle", "rideshare", "urban")
+__getattr__ = on_first_use(__name__, "battle", "rideshare", "urban")

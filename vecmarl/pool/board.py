@@ -13,7 +13,7 @@ import torch
 from vecmarl.backends.table import Tables
 from vecmarl.core.episodes import Rows
 from vecmarl.core.mdp_info import MDPInfo
-from vecmarl.core.memory import Recycler
+from vecmarl.core.memory import Allocator
 from vecmarl.core.reports import EVENTS
 from vecmarl.core.trees import Tree, map_leaves
 from vecmarl.pool import wire
@@ -48,7 +48,7 @@ class Board:
         info = self.shown["info"]
         self._events = [self.shown["reward"], *(info[name] for name in EVENTS if name in info)]
         self.extras = Extras(n_envs, unpack)
-        self._recycler = Recycler()
+        self._allocator = Allocator()
         self._plan()
 
     def take(self, envs: list[int], notes: dict[int, Any]) -> None:
@@ -128,10 +128,10 @@ class Board:
             return lambda: view
         if tree.nbytes < _SMALL_BYTES:
             return lambda: from_numpy(tree.copy())
-        recycler = self._recycler
+        allocator = self._allocator
 
         def copy_large() -> torch.Tensor:
-            tensor = recycler.empty(view.shape, view.dtype)
+            tensor = allocator.empty(view.shape, view.dtype)
             tensor.numpy()[...] = tree  # torch would wake threads that compete with the workers
             return tensor
 

@@ -1,11 +1,11 @@
-"""Takes rows through the workers, and enters what comes back, failures included, in the ledger."""
+"""Takes rows through the workers, and notes what comes back, failures included."""
 
 import logging
 from typing import Any
 
 import numpy as np
 
-from vecmarl.core.episodes import Ledger
+from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.errors import failure
 from vecmarl.pool.board import Board
 from vecmarl.pool.crew import Crew
@@ -23,13 +23,13 @@ class Dispatch:
     broken: the rows that may have to be built anew.
     """
 
-    def __init__(self, crew: Crew | LocalCrew, board: Board, ledger: Ledger) -> None:
+    def __init__(self, crew: Crew | LocalCrew, board: Board, episodes: EpisodeTable) -> None:
         self.board = board
         self.sent: dict[int, bool] = {}
         self.tells = False
         self.unreported: dict[int, str] = {}
         self.broken: set[int] = set()
-        self._crew, self._ledger = crew, ledger
+        self._crew, self._episodes = crew, episodes
         self._open: tuple[str, list[int]] | None = None
 
     def idle(self, mask: np.ndarray) -> list[int]:
@@ -101,11 +101,11 @@ class Dispatch:
 
     def abandon(self, envs: list[int]) -> None:
         """Ends these episodes as failed ones, though their environments are sound."""
-        self._ledger.fail(envs)
+        self._episodes.fail(envs)
         self.board.failed[envs] = True
 
     def _count(self, active: np.ndarray) -> list[int]:
-        self._ledger.views.clock[:] += active
+        self._episodes.views.clock[:] += active
         return active.nonzero()[0].tolist()
 
     def _step_arguments(self, envs: list[int]) -> Any:
@@ -135,7 +135,7 @@ class Dispatch:
     def _fail_lost(self) -> None:
         """Rows that had finished lose nothing with their worker, and sent ones wait for `recv`."""
         lost = _pop_all(self._crew.lost, [env for env in self._crew.lost if env not in self.sent])
-        running = self._ledger.views.running
+        running = self._episodes.views.running
         self.broken.update(lost)
         self._fail({env: cause for env, cause in lost.items() if running[env]})
 

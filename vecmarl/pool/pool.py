@@ -17,9 +17,8 @@ from torch import Tensor
 
 from vecmarl.backends.spec import Spec
 from vecmarl.backends.table import Tables
-from vecmarl.core.engine import Info
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.episodes import Ledger
+from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.errors import (
     check_choice,
     check_flag,
@@ -29,11 +28,11 @@ from vecmarl.core.errors import (
     report,
     stated,
 )
-from vecmarl.core.masks import all_true, as_mask, as_seeds
+from vecmarl.core.masks import EnvMask, Seeds, all_true, as_mask, as_seeds
 from vecmarl.core.mdp_info import check_device, check_discount
 from vecmarl.core.memory import check_fits
 from vecmarl.core.streams import row_keys
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Info, Tree, map_leaves
 from vecmarl.pool import wire
 from vecmarl.pool.actions import PoolActions
 from vecmarl.pool.board import Board
@@ -124,11 +123,11 @@ class Pool(VectorizedEnvironment):
             with torch.inference_mode(False):
                 self._host_actions = PoolActions(spec, n_envs)
                 memory = crew.share(spec, tables.size)
-                board = Board(tables, memory, self._ledger.views, self.info, copy, self._unpack)
+                board = Board(tables, memory, self._episodes.views, self.info, copy, self._unpack)
             if spec.masks and not spec.open_info:
                 board.show_masks()
             self._choices = Choices(spec, n_envs, self._pack)
-            self._dispatch: Dispatch | None = Dispatch(crew, board, self._ledger)
+            self._dispatch: Dispatch | None = Dispatch(crew, board, self._episodes)
         except BaseException:
             self._close_crew()
             raise
@@ -161,10 +160,10 @@ class Pool(VectorizedEnvironment):
 
     def reset_all(
         self,
-        env_mask: Any = None,
+        env_mask: EnvMask = None,
         state: Any = None,
         *,
-        seeds: Any = None,
+        seeds: Seeds | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> tuple[Tree, Info]:
         """Starts an episode in the masked rows, and returns `(obs, info)` of all rows.
@@ -175,14 +174,14 @@ class Pool(VectorizedEnvironment):
             options: name to one value or `E` of them, handed to `reset` from this episode on.
         """
         with self._crew.shield:
-            dispatch, mask, ledger = self._settled(), self._host_mask(env_mask), self._ledger
+            dispatch, mask, episodes = self._settled(), self._host_mask(env_mask), self._episodes
             envs = dispatch.idle(mask)
             given = None if seeds is None else as_seeds(seeds, self._n_envs, _CPU)
             choices = self._choices.update(envs, options, state)
-            ledger.begin(mask)
+            episodes.begin(mask)
             if given is not None:
-                ledger.reseed(torch.from_numpy(mask), given)
-            rows, arguments = ledger.views, {}
+                episodes.reseed(torch.from_numpy(mask), given)
+            rows, arguments = episodes.views, {}
             for env in envs:
                 episode = rows.episode.item(env)
                 seed = -1 if given is None else int(given[env])
@@ -197,7 +196,7 @@ class Pool(VectorizedEnvironment):
             dispatch.reset(envs, arguments)
             return self._report(dispatch, (dispatch.board.obs(), dispatch.board.info()))
 
-    def step_all(self, env_mask: Any, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
+    def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         with self._crew.shield:
             dispatch = self._settled()
             active = self._stage(dispatch, self._host_mask(env_mask), action)
@@ -206,7 +205,7 @@ class Pool(VectorizedEnvironment):
             results = (board.obs(), board.reward(), board.absorbing(), board.info())
             return self._report(dispatch, results)
 
-    def send(self, env_mask: Any, action: Any) -> None:
+    def send(self, env_mask: EnvMask, action: Any) -> None:
         """Starts a step in the masked rows, which are out of reach until `recv` returns them."""
         with self._crew.shield:
             dispatch, mask = self._settled(), self._host_mask(env_mask)
@@ -225,7 +224,9 @@ class Pool(VectorizedEnvironment):
             results = (ready, board.obs(), board.reward(), board.absorbing(), board.info())
             return self._report(dispatch, results)
 
-    def call(self, name: Any = None, /, *args: Any, env_mask: Any = None, **kwargs: Any) -> list:
+    def call(
+        self, name: Any = None, /, *args: Any, env_mask: EnvMask = None, **kwargs: Any
+    ) -> list:
         """Calls a method, or reads an attribute, of each masked environment.
 
         An exception there raises `EnvError` here, and leaves the episodes running.
@@ -235,11 +236,11 @@ class Pool(VectorizedEnvironment):
         self._fetched()  # which the method may change
         return self._ask("call", self._host_mask(env_mask), arguments, self._unpack)
 
-    def get_attr(self, name: str, *, env_mask: Any = None) -> list[Any]:
+    def get_attr(self, name: str, *, env_mask: EnvMask = None) -> list[Any]:
         """`call` without arguments."""
         return self.call(name, env_mask=env_mask)
 
-    def set_attr(self, name: str, values: Any, *, env_mask: Any = None) -> None:
+    def set_attr(self, name: str, values: Any, *, env_mask: EnvMask = None) -> None:
         """A list or tuple has a value for each of the `E` rows. Anything else is one for all."""
         if not isinstance(values, (list, tuple)):
             packed = [self._pack(values)] * self._n_envs
@@ -259,7 +260,7 @@ class Pool(VectorizedEnvironment):
     def sample_actions(self) -> Tree:
         with self._crew.shield:
             action_mask = self._settled().board.action_mask
-            action = self._host_actions.sample(self._ledger.sample_streams(), action_mask)
+            action = self._host_actions.sample(self._episodes.sample_streams(), action_mask)
         return map_leaves(lambda tensor: to_device(tensor, self.info.device), action)
 
     def snapshot(self) -> dict[str, Tensor]:
@@ -274,9 +275,9 @@ class Pool(VectorizedEnvironment):
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
 
-    def _make_ledger(self, seed: int | None, *_: Any) -> Ledger:
+    def _make_episodes(self, seed: int | None, *_: Any) -> EpisodeTable:
         # The book-keeping stays on the host, where the workers are.
-        return Ledger(self._n_envs, seed, 0, self.info.horizon, {}, _CPU)
+        return EpisodeTable(self._n_envs, seed, 0, self.info.horizon, {}, _CPU)
 
     def _reporter(self) -> PoolReporter:
         self._settled()
@@ -297,11 +298,11 @@ class Pool(VectorizedEnvironment):
         """Hosted environments cannot be put back, so their episodes under way are lost."""
         with self._crew.shield:
             played = self._settled().idle(mask := self._host_mask(rows))
-        running = self._ledger.views.running
+        running = self._episodes.views.running
         was_running, board = running.copy(), self._settled().board
         before = board.records()
         try:
-            with self._ledger.keeping_streams():
+            with self._episodes.keeping_streams():
                 yield
         finally:
             self._scored.update(played)
@@ -350,7 +351,7 @@ class Pool(VectorizedEnvironment):
         dispatch.settle()
         return dispatch
 
-    def _host_mask(self, env_mask: Any) -> np.ndarray:
+    def _host_mask(self, env_mask: EnvMask) -> np.ndarray:
         if env_mask is None:
             return self._everyone
         return as_mask(env_mask, self._n_envs, _CPU).numpy().copy()
@@ -360,10 +361,10 @@ class Pool(VectorizedEnvironment):
         if dispatch.sent:
             dispatch.idle(mask)
         actions = self._host_actions
-        if mask is self._everyone and all_true(self._ledger.views.running):
+        if mask is self._everyone and all_true(self._episodes.views.running):
             actions.write(actions.check(action, self._all_active, True), ..., dispatch.board)
             return mask
-        active = self._ledger.active(mask, True)
+        active = self._episodes.active(mask, True)
         actions.write(actions.check(action, active, True), active.numpy(), dispatch.board)
         return active.numpy()
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from vecmarl.core.environment import reporter_of
 from vecmarl.core.errors import EnvError
+from vecmarl.core.internals import Internals
 from vecmarl.core.reports import Report, Reporter
 from vecmarl.pool.dispatch import Dispatch
 
@@ -47,7 +47,7 @@ class PoolReporter(Reporter):
         spare: Any = None
         try:
             with make() as spares:
-                spare, deadline = reporter_of(spares), monotonic() + _SECONDS
+                spare, deadline = Internals(spares).reporter, monotonic() + _SECONDS
                 spares.reset_all()
                 for _ in range(_MAX_STEPS):
                     _, _, absorbing, info = spares.step_all(None, spares.sample_actions())

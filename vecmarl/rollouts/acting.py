@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.internals import Internals
 from vecmarl.core.policies import Policy
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Info, Tree
 
 
 def check_policy(policy: Any) -> None:
@@ -20,7 +20,7 @@ def act(
     """The action, and the extras of a policy that returns `(action, extras)`."""
     if policy is None:
         return env.sample_actions(), {}
-    answer, space = policy(obs, info), gate_of(env).actions.tree
+    answer, space = policy(obs, info), Internals(env).batch.actions.tree
     if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)):
         return answer, {}
     # An action may itself be a pair that ends in a dict.

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.endings import endings, last_observations, own_endings
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of, ledger_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_integer
+from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.memory import check_fits
 from vecmarl.core.policies import Policy
 from vecmarl.core.spaces import observation_bytes
-from vecmarl.core.trees import Tree, label, leaves, map_leaves
+from vecmarl.core.trees import Info, Tree, label, leaves, map_leaves
 from vecmarl.rollouts.acting import act, check_policy
 from vecmarl.rollouts.results import Episodes, Tally
 
@@ -87,16 +87,17 @@ class Collector:
     """
 
     def __init__(self, env: VectorizedEnvironment, n_steps: int) -> None:
-        self._gate, self.env = gate_of(env), env
+        self.env, self._internals = env, Internals(env)
+        self._batch = self._internals.batch
         self.n_steps = check_integer("n_steps", n_steps, 1)
-        actions = sum(8 * math.prod(leaf.shape[1:]) for leaf in self._gate.actions.leaves)
+        actions = sum(8 * math.prod(leaf.shape[1:]) for leaf in self._batch.actions.leaves)
         self._row_bytes = observation_bytes(env.info) + actions + 8 * len(env.info.agents)
         self._row_bytes += env.info.metrics.bytes_per_env(_SEEN.__contains__)
         self._check_fits(0)
         self._tally = Tally(env)
         self._has_started = False
-        self._is_whole = self._gate.all_rows  # whether the tally has seen all of the episode
-        self._starting = ~self._gate.all_rows
+        self._is_whole = self._batch.all_rows  # whether the tally has seen all of the episode
+        self._starting = ~self._batch.all_rows
 
     @torch.no_grad()
     def collect(self, policy: Policy | None = None) -> Rollout:
@@ -105,7 +106,7 @@ class Collector:
         `extras` is a dict of `[E, ...]` tensors, such as log-probabilities and values.
         """
         check_policy(policy)
-        env, gate, tally = self.env, self._gate, self._tally
+        env, batch, tally = self.env, self._batch, self._tally
         buffers, seen, lasts = _Buffers(self.n_steps), _Buffers(self.n_steps), []
         obs, info = self._resume()
         for step in range(self.n_steps):
@@ -113,7 +114,7 @@ class Collector:
             buffers.put(step, obs=obs)
             seen.put(step, **_seen(info), episode_start=self._starting)
             action, extras = act(env, policy, obs, info)
-            action = gate.actions.check(action, gate.all_rows, False)
+            action = batch.actions.check(action, batch.all_rows, False)
             extras = self._checked(extras, buffers.held.get("extras"))
             buffers.put(step, action=action, extras=extras)
 
@@ -122,7 +123,7 @@ class Collector:
             tally.count(reward)
             terminated, truncated = endings(absorbing, info)
             done = absorbing | info["truncated"]
-            failed = done & failures(env, info)
+            failed = done & self._internals.failures(info)
             buffers.put(step, reward=reward, terminated=terminated, truncated=truncated)
             buffers.put(step, failed=failed)
             rows = ((terminated | truncated).any(1) | (step == self.n_steps - 1)).nonzero()[:, 0]
@@ -137,13 +138,13 @@ class Collector:
 
     def _resume(self) -> tuple[Tree, Info]:
         """Others may have moved the rows since, and an error may have left some ended."""
-        self.env.reset_all(~self._gate.all_rows)  # which completes a call that was interrupted
-        books = ledger_of(self.env).rows
+        self.env.reset_all(~self._batch.all_rows)  # which completes a call that was interrupted
+        rows = self._internals.episodes.rows
         running, clock, ended = (
             values.to(self.env.info.device)
-            for values in (books.running, books.clock, books.absorbing | books.truncated)
+            for values in (rows.running, rows.clock, rows.absorbing | rows.truncated)
         )
-        # An environment in MushroomRL's style keeps no books, and so never seems to be running.
+        # An environment in MushroomRL's style keeps no rows, and so never seems to be running.
         due = ended if self._has_started else ~running
         self._is_whole = self._is_whole & ~(running & (clock != self._tally.lengths))
         self._starting = torch.where(running, clock == 0, self._starting) | due

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of, scoring
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError, check_integer
+from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_seeds
 from vecmarl.core.memory import check_fits
 from vecmarl.core.policies import Policy
@@ -38,20 +39,20 @@ def evaluate(
             `info["episode_start"]` flags the rows that have just been reset.
         max_steps: ends an episode there, for an environment that might never end it.
     """
-    everyone = gate_of(env).all_rows
+    everyone = Internals(env).batch.all_rows
     check_policy(policy)
     limit = 2**62 if max_steps is None else check_integer("max_steps", max_steps, 1)
     wanted = _read_seeds(seeds, everyone.device)
     size = 2 * env.info.metrics.bytes_per_env(lambda name: name not in NO_METRICS)
     check_fits(len(wanted), size, everyone.device, f"scoring {len(wanted):,} seeds")
-    with scoring(env, torch.arange(env.number, device=everyone.device) < len(wanted)):
+    with Internals(env).scoring(torch.arange(env.number, device=everyone.device) < len(wanted)):
         return _play(env, policy, wanted, limit)
 
 
 def _play(
     env: VectorizedEnvironment, policy: Policy | None, wanted: Tensor, limit: int
 ) -> Episodes:
-    nobody = ~gate_of(env).all_rows
+    nobody = ~Internals(env).batch.all_rows
     waiting, tries = deque(range(len(wanted))), Counter[int]()
     playing, places = nobody, torch.zeros_like(nobody, dtype=torch.int64)
     tally, finished, starting = Tally(env), [], nobody
@@ -72,7 +73,7 @@ def _play(
         starting = nobody
         ended = playing & (absorbing | info["truncated"] | (tally.lengths >= limit))
         if ended.any():
-            failed = ended & failures(env, info)
+            failed = ended & Internals(env).failures(info)
             for row in failed.nonzero()[:, 0].tolist():
                 waiting.append(place := int(places[row]))
                 tries[place] += 1

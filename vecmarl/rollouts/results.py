@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, unscaled
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.internals import Internals
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.reports import EVENTS, STRUCTURAL
-from vecmarl.core.trees import leaves
+from vecmarl.core.trees import Info, leaves
 
 NO_METRICS = {*STRUCTURAL, *EVENTS}
 _FAULTS = ("invalid_action", "failed")  # printed only if there are any
@@ -72,7 +72,7 @@ class Tally:
     """Each row's episode so far, and those that have been filed."""
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        self._env, device = env, env.info.device
+        self._env, self._internals, device = env, Internals(env), env.info.device
         self.returns = torch.zeros(env.number, len(env.info.agents), device=device)
         self.lengths = torch.zeros(env.number, dtype=torch.int64, device=device)
         self._acted = torch.zeros_like(self.returns, dtype=torch.bool)
@@ -90,7 +90,10 @@ class Tally:
         self._acted = self._acted | info["agent_mask"]
 
     def count(self, reward: Tensor) -> None:
-        self.returns, self.lengths = self.returns + unscaled(self._env, reward), self.lengths + 1
+        self.returns, self.lengths = (
+            self.returns + self._internals.unscaled(reward),
+            self.lengths + 1,
+        )
 
     def file(self, rows: Tensor, info: Info) -> None:
         parts = (part for part in leaves(info) if part[0][0] not in NO_METRICS)

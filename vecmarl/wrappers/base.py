@@ -11,26 +11,18 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import (
-    VectorizedEnvironment,
-    abandon,
-    gate_of,
-    how_to_set,
-    ledger_of,
-    revision_of,
-    scoring,
-    unscaled,
-)
-from vecmarl.core.episodes import Ledger
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.errors import EnvError, check_shape, stated
-from vecmarl.core.fields import Field, Metric
-from vecmarl.core.masks import select
-from vecmarl.core.memo import Memo
+from vecmarl.core.fields import Field, Metric, Tensors
+from vecmarl.core.internals import Internals
+from vecmarl.core.masks import EnvMask, Seeds, select
 from vecmarl.core.policies import Policy
 from vecmarl.core.reports import check_not_ours
+from vecmarl.core.results import FixedResults
 from vecmarl.core.streams import streams_of
-from vecmarl.core.trees import Tree, leaves
+from vecmarl.core.trees import Info, Tree, leaves
+from vecmarl.wrappers.row_state import RowState
 
 Step = tuple[Tree, Tensor, Tensor, Info]
 
@@ -46,7 +38,7 @@ class Wrapper(VectorizedEnvironment):
 
     _keeps_choices = False  # whether masks hold although the action space has changed
     _only_scales_rewards = False  # for a learner, so that returns are counted without it
-    _own_reward: Tensor | None = None  # of the latest step, if it was returned scaled
+    _latest_rewards: tuple[Any, Any] = (None, None)  # as it was returned, and unscaled
 
     def __init__(
         self,
@@ -56,35 +48,37 @@ class Wrapper(VectorizedEnvironment):
         observation_space: spaces.Space | None = None,
         action_space: spaces.Space | None = None,
     ) -> None:
-        self.env, gate, fields = env, gate_of(env), dict(fields or {})
+        self.env, self._wrapped = env, Internals(env)
+        batch, fields = self._wrapped.batch, dict(fields or {})
         changes = stated(observation_space=observation_space, action_space=action_space)
         info = dataclasses.replace(env.info, **changes)
-        super().__init__(info, env.number, copy=gate.copies, validate=gate.validates)
-        self._gate.default_env = gate.default_env
+        super().__init__(info, env.number, copy=batch.copies, validate=batch.validates)
+        self._batch.default_env = batch.default_env
         self._keeps_actions = action_space is None or self._keeps_choices
         info.metrics.hidden = () if self._keeps_actions else ("action_mask",)
-        kind = self._hook_owner()
+        kind = type(self)
         self._hooks = {
             name: getattr(kind, name)
             for name in ("begin", "advance", "observation", "reward", "action")
             if getattr(kind, name) is not getattr(Wrapper, name)
         }
-        shown = {f.key or name: name for name, f in fields.items() if isinstance(f, Metric)}
+        metrics = {name: f for name, f in fields.items() if isinstance(f, Metric)}
+        shown = {f.key or name: name for name, f in metrics.items()}
         check_not_ours(shown, "failed")
-        info.metrics.add({key: fields[name] for key, name in shown.items()})
-        # The wrapper keeps track itself, as an environment in MushroomRL's style has no ledger.
+        info.metrics.add({key: metrics[name] for key, name in shown.items()})
+        # The wrapper keeps track itself, as an environment in MushroomRL's style has no such table.
         self._counts = bool(fields or self._hooks.keys() - {"observation"})
-        running = self._ledger.rows.running.to(info.device) if self._counts else None
-        self._memo = Memo(self._label(), fields, running)
-        self.state = self._memo.state
-        self._shown_state = self._gate.outlet({k: self.state[n] for k, n in shown.items()})
+        running = self._episodes.rows.running.to(info.device) if self._counts else None
+        self._row_state = RowState(self._label(), fields, running)
+        self.state = self._row_state.state
+        self._shown_state = FixedResults({k: self.state[n] for k, n in shown.items()}, self._batch)
         self._is_blank = bool(fields and self._hooks.keys() - {"begin", "advance"})
 
-    def begin(self, obs: Tree, info: Info) -> State:
+    def begin(self, obs: Tree, info: Info) -> Tensors:
         """Entries of `state` for a new episode. Those left out take their `fill`."""
         return {}
 
-    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> Tensors:
         """Entries of `state` after a step. The arguments are `env`'s, and `reward` has run."""
         return {}
 
@@ -120,37 +114,37 @@ class Wrapper(VectorizedEnvironment):
 
     def reset_all(
         self,
-        env_mask: Any = None,
+        env_mask: EnvMask = None,
         state: Any = None,
         *,
-        seeds: Any = None,
+        seeds: Seeds | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> tuple[Tree, Info]:
         mask = self._ready(env_mask)
         # Ours starts anew with a pool's initial state, or an unwrapped environment's snapshot.
-        saved = self._memo.read(state, mask)
+        saved = self._row_state.read(state, mask)
 
         def finish(obs: Tree, info: Info) -> tuple[Tree, Info]:
             if saved:
-                self._memo.keep(mask, saved)
+                self._row_state.keep(mask, saved)
             elif self._counts:
                 running = ~info["truncated"]  # a reset can fail
                 if isinstance(state, Mapping):
-                    running &= self._ledger.rows.running.to(mask.device)
+                    running &= self._episodes.rows.running.to(mask.device)
                 self._notice(mask, obs, info)
-                self._memo.begin(mask, self._hook("begin", obs, info), running)
+                self._row_state.begin(mask, self._hook("begin", obs, info), running)
             return self._shown(mask, obs, info)
 
         given = stated(seeds=seeds, options=options)
         return self._finished(lambda: self.env.reset_all(mask, state, **given), finish, mask)
 
-    def step_all(self, env_mask: Any, action: Any) -> Step:
-        mask, actions = self._ready(env_mask), self._gate.actions
+    def step_all(self, env_mask: EnvMask, action: Any) -> Step:
+        mask, actions = self._ready(env_mask), self._batch.actions
         moved = mask
         if self._counts:
             moved = mask & self._running()
         if "action" in self._hooks:
-            checked = actions.check(action, moved, self._gate.validates)
+            checked = actions.check(action, moved, self._batch.validates)
             action = self._hook("action", actions.tame(checked, moved))
         return self._finished(
             lambda: self.env.step_all(mask, action),
@@ -158,22 +152,22 @@ class Wrapper(VectorizedEnvironment):
             moved,
         )
 
-    def render_all(self, env_mask: Any = None, record: bool = False) -> np.ndarray | None:
+    def render_all(self, env_mask: EnvMask = None, record: bool = False) -> np.ndarray | None:
         return self.env.render_all(env_mask, record)
 
     def sample_actions(self) -> Tree:
         if self._keeps_actions:
             return self._from_inner(self.env.sample_actions())
-        streams = streams_of(self._ledger.sample_keys().to(self.info.device))
+        streams = streams_of(self._episodes.sample_keys().to(self.info.device))
         self.env.sample_actions()  # which moves the stream on, wherever it is kept
-        return self._gate.actions.sample(streams, None)
+        return self._batch.actions.sample(streams, None)
 
     def seed(self, seed: int | None) -> None:
         self.env.seed(seed)
 
     def snapshot(self) -> dict[str, Tensor]:
         self._ready(None)
-        return {**self.env.snapshot(), **self._memo.write()}
+        return {**self.env.snapshot(), **self._row_state.write()}
 
     def set_default_env(self, id: int) -> None:
         super().set_default_env(id)
@@ -190,49 +184,32 @@ class Wrapper(VectorizedEnvironment):
         return f"{type(self).__name__}({self.env!r})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _ledger=ledger_of(state["env"]))  # which has copied its own
+        vars(self).update(state, _episodes=state["_wrapped"].episodes)  # which `env` has copied
 
-    def _make_ledger(self, *_: Any) -> Ledger:
-        return ledger_of(self.env)
-
-    def _revision(self) -> int | None:
-        return None if "observation" in self._hooks else revision_of(self.env)
+    def _make_episodes(self, *_: Any) -> EpisodeTable:
+        return self._wrapped.episodes
 
     def _how_to_set(self, name: str) -> str:
         if hasattr(self.env, name):
             return f"it belongs to the {type(self.env).__name__} inside, which .env leads to"
-        return how_to_set(self.env, name) or super()._how_to_set(name)
+        return self._wrapped.how_to_set(name) or super()._how_to_set(name)
 
     def _unscaled(self, reward: Tensor) -> Tensor:
-        return reward if self._own_reward is None or self._is_driven_by_hand() else self._own_reward
-
-    def _abandon(self, rows: Tensor) -> None:
-        abandon(self.env, rows)
+        returned, own = self._latest_rewards
+        return own if reward is returned else reward
 
     @contextmanager
     def _scoring(self, rows: Tensor) -> Iterator[None]:
         self._ready(None)
-        with self._memo.put_back(), scoring(self.env, rows):
+        with self._row_state.put_back(), self._wrapped.scoring(rows):
             yield
 
     def _running(self) -> Tensor:
         """The inner environment may have reset or truncated rows behind our back."""
-        books, running = self._ledger.rows, self._memo.running
-        running |= books.running.to(running.device)
-        running &= ~books.truncated.to(running.device)
+        rows, running = self._episodes.rows, self._row_state.running
+        running |= rows.running.to(running.device)
+        running &= ~rows.truncated.to(running.device)
         return running
-
-    def _hook_owner(self) -> type:
-        """A subclass of one of ours that drives it by hand may use a hook's name for any end."""
-        ours = self._nearest_of_ours()
-        return ours if self._is_driven_by_hand() and ours is not Wrapper else type(self)
-
-    def _is_driven_by_hand(self) -> bool:
-        kind, ours = type(self), self._nearest_of_ours()
-        return (kind.step_all, kind.reset_all) != (ours.step_all, ours.reset_all)
-
-    def _nearest_of_ours(self) -> Any:
-        return next(each for each in type(self).__mro__ if each.__module__.startswith("vecmarl."))
 
     def _hook(self, name: str, *arguments: Any) -> Any:
         result = self._hooks[name](self, *arguments) if name in self._hooks else {}
@@ -247,23 +224,23 @@ class Wrapper(VectorizedEnvironment):
             env, alike = env.env, alike + (type(env).__name__ == name)
         return name if alike == 1 else f"{name}#{alike}"
 
-    def _ready(self, env_mask: Any) -> Tensor:
+    def _ready(self, env_mask: EnvMask) -> Tensor:
         if self._is_blank:  # rows have results before their first reset, and may be in an episode
-            everyone = self._gate.all_rows
-            self._memo.keep(everyone, self._hook("begin", *self.env.reset_all(~everyone)))
+            everyone = self._batch.all_rows
+            self._row_state.keep(everyone, self._hook("begin", *self.env.reset_all(~everyone)))
             self._is_blank = False
-        return self._gate.mask(env_mask)
+        return self._batch.mask(env_mask)
 
     def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
         obs, given, absorbing, info = result
-        reward, own = self._rewarded(moved, obs, given, info), unscaled(self.env, given)
+        reward, own = self._rewarded(moved, obs, given, info), self._wrapped.unscaled(given)
         if not self._only_scales_rewards:
             own = reward if own is given else self._rewarded(moved, obs, own, info)
-        self._own_reward = None if own is reward else own
+        self._latest_rewards = reward, own
         if self._counts:
             self._notice(moved, obs, info)
-            self._memo.keep(moved, self._hook("advance", obs, given, info))
-            self._memo.running &= ~(absorbing | info["truncated"])
+            self._row_state.keep(moved, self._hook("advance", obs, given, info))
+            self._row_state.running &= ~(absorbing | info["truncated"])
         obs, info = self._shown(moved, obs, info)
         return obs, reward, absorbing, info
 
@@ -275,19 +252,16 @@ class Wrapper(VectorizedEnvironment):
         return select(moved, reward.detach().float(), torch.zeros_like(given))
 
     def _shown(self, changed: Tensor, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        info = {**info, **self._shown_state.results()}
+        info = {**info, **self._shown_state.hand_over()}
         if not self._keeps_actions:
             info.pop("action_mask", None)
         if "observation" not in self._hooks:
             return obs, info
         # With state, a result may be part of it.
-        owned = self._gate.hand_over if self._memo.state else lambda tree: tree
+        owned = self._batch.hand_over if self._row_state.state else lambda tree: tree
         if "final_obs" in info:
             info["final_obs"] = owned(self._observed_final(info["final_obs"]))
-        return owned(self._observed(changed, obs)), info
-
-    def _observed(self, changed: Tensor, obs: Tree) -> Tree:
-        return self._hook("observation", obs)
+        return owned(self._hook("observation", obs)), info
 
     def _observed_final(self, final_obs: Tree) -> Tree:
         return self._hook("observation", final_obs)
@@ -296,9 +270,11 @@ class Wrapper(VectorizedEnvironment):
         """Before `begin` and `advance`, for what depends on the mask."""
 
     def _translated(self, policy: Policy, obs: Tree, info: Info) -> Tree:
-        if self._hooks.keys() & {"observation", "action"} or self._is_driven_by_hand():
+        kind = type(self)
+        overrides = (kind.step_all, kind.reset_all) != (Wrapper.step_all, Wrapper.reset_all)
+        if overrides or self._hooks.keys() & {"observation", "action"}:
             starts = stated(episode_start=info.get("episode_start"))
-            obs, info = self.env.reset_all(~self._gate.all_rows)
+            obs, info = self.env.reset_all(~self._batch.all_rows)
             info = {**info, **starts}
         return self._from_inner(policy(obs, info))
 
@@ -317,5 +293,5 @@ class Wrapper(VectorizedEnvironment):
                 if isinstance(error.result, tuple):
                     error.result = finish(*error.result)
             elif self._counts and (has_moved or not isinstance(error, Exception)):
-                self._abandon(rows)
+                self._wrapped.abandon(rows)
             raise

@@ -5,14 +5,15 @@ from torch import Tensor
 
 from vecmarl.core import fields
 from vecmarl.core.endings import own_endings
-from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_integer
+from vecmarl.core.fields import Tensors
+from vecmarl.core.internals import check_environment
 from vecmarl.core.masks import select
 from vecmarl.core.memory import check_fits
 from vecmarl.core.policies import MARK
 from vecmarl.core.spaces import layout, observation_bytes, repeated, space_of, torch_dtype
-from vecmarl.core.trees import Tree, at, label, leaves, map_leaves
+from vecmarl.core.trees import Info, Tree, at, label, leaves, map_leaves
 from vecmarl.wrappers.base import Wrapper
 
 _COPIES = 4  # the state, the next one, and two results
@@ -25,7 +26,7 @@ class FrameStack(Wrapper):
     """
 
     def __init__(self, env: VectorizedEnvironment, n_frames: int) -> None:
-        gate_of(env)
+        check_environment(env)
         self._n_frames = n_frames = check_integer("n_frames", n_frames, 1)
         what = f"n_frames={n_frames:,} of {env.number:,} environments"
         size = _COPIES * env.number * observation_bytes(env.info)
@@ -40,12 +41,12 @@ class FrameStack(Wrapper):
         }
         space = space_of(map_leaves(lambda leaf: repeated(leaf.space, n_frames), self._layout))
         super().__init__(env, {**stacks, **MARK}, observation_space=space)
-        self._final: State = {}  # only a pool has these, and so no snapshot needs them
+        self._final: Tensors = {}  # only a pool has these, and so no snapshot needs them
 
-    def begin(self, obs: Tree, info: Info) -> State:
+    def begin(self, obs: Tree, info: Info) -> Tensors:
         return {name: self._repeated(at(obs, leaf.path)) for name, leaf in self._parts.items()}
 
-    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> Tensors:
         stacks = {name: self._pushed(name, obs) for name in self._parts}
         if "final_obs" not in info:
             return stacks
@@ -62,7 +63,7 @@ class FrameStack(Wrapper):
     def _observed_final(self, final_obs: Tree) -> Tree:
         return self._tree(self._final or self.state)
 
-    def _tree(self, stacks: State) -> Tree:
+    def _tree(self, stacks: Tensors) -> Tree:
         return map_leaves(lambda leaf: stacks[label("obs", leaf.path)], self._layout)
 
     def _repeated(self, frame: Tensor) -> Tensor:

@@ -11,13 +11,11 @@ from vecmarl.core.kernels.linker import written
 
 def rule(parts: list[int]) -> Rule:
     """For each number, it reads `row.part_N`, `config.scales_N` and `config.layout[N]`."""
-    line = "_scale(row.part_{0}, config.scales_{0}, config.layout[{0}], row.flat, config.is_fresh)"
+    line = "_scale(row.part_{0}, config.scales_{0}, config.layout[{0}], row.flat)"
     return written((_scale,), *map(line.format, parts))
 
 
-def _scale(
-    source: np.ndarray, scales: np.ndarray, layout: np.ndarray, flat: np.ndarray, is_fresh: bool
-) -> None:
+def _scale(source: np.ndarray, scales: np.ndarray, layout: np.ndarray, flat: np.ndarray) -> None:
     """`scales` has centres and spans. `layout` is the start, and a table's row size and padding."""
     start, step, padding, size = layout[0], layout[1], layout[2], source.shape[1]
     for agent in range(len(source)):
@@ -28,10 +26,7 @@ def _scale(
         while used < size and values[np.uint64(used)] != padding:
             _scale_span(values, scales, target, used, used + step, True)
             used += step
-        stop = size if is_fresh else used
-        while stop < size and target[stop] != -1:  # until a row that was padding before
-            stop += step
-        for place in range(used, stop):
+        for place in range(used, size):
             target[np.uint64(place)] = -1
 
 

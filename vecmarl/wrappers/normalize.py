@@ -10,13 +10,14 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core import fields
-from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, failures, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_flag, check_number
-from vecmarl.core.masks import as_tensor
+from vecmarl.core.fields import Tensors
+from vecmarl.core.internals import check_environment
+from vecmarl.core.masks import EnvMask, as_tensor
 from vecmarl.core.policies import MARK
 from vecmarl.core.spaces import Leaf, layout, space_of
-from vecmarl.core.trees import Tree, at, label, leaves, map_leaves
+from vecmarl.core.trees import Info, Tree, at, label, leaves, map_leaves
 from vecmarl.wrappers import moments
 from vecmarl.wrappers.base import Step, Wrapper
 
@@ -46,7 +47,7 @@ class Normalize(Wrapper):
         clip: float = 10.0,
         frozen: bool = False,
     ) -> None:
-        gate_of(env)
+        check_environment(env)
         self.frozen, self._clip = check_flag("frozen", frozen), check_number("clip", clip, 1e-6)
         info, observations = env.info, check_flag("observations", observations)
         self._layout = layout(info.observation_space, info)
@@ -96,13 +97,13 @@ class Normalize(Wrapper):
         return {**super().snapshot(), **own}
 
     def reset_all(
-        self, env_mask: Any = None, state: Any = None, **choices: Any
+        self, env_mask: EnvMask = None, state: Any = None, **choices: Any
     ) -> tuple[Tree, Info]:
         """A snapshot brings its statistics, if it has seen more samples."""
         mask = self._ready(env_mask)
         if not mask.any():
             return super().reset_all(mask, state, **choices)
-        saved = self._memo.read(state, mask)
+        saved = self._row_state.read(state, mask)
         theirs = self._statistics_in(state, mask) if isinstance(state, Mapping) else {}
         if not saved:
             self._check_statistics(self.frozen)
@@ -114,17 +115,17 @@ class Normalize(Wrapper):
         self._owes_statistics = bool(saved) and not theirs
         return result
 
-    def step_all(self, env_mask: Any, action: Any) -> Step:
+    def step_all(self, env_mask: EnvMask, action: Any) -> Step:
         self._check_statistics(self.frozen or self._owes_statistics)
         return super().step_all(env_mask, action)
 
-    def begin(self, obs: Tree, info: Info) -> State:
+    def begin(self, obs: Tree, info: Info) -> Tensors:
         raw = {name: at(obs, leaf.path) for name, leaf in self._parts.items()}
         if "global_state" in self._moments:
             raw["global_state"] = info["global_state"]
         return {name: self._moments[name].scaled(v, self._clip) for name, v in raw.items()}
 
-    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> Tensors:
         returns = {"return": self._discounted(reward)} if "return" in self._moments else {}
         return {**self.begin(obs, info), **returns}
 
@@ -170,14 +171,14 @@ class Normalize(Wrapper):
     def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
         _, reward, _, info = result
         if "return" in self._moments and not (self.frozen or self._is_scoring):
-            returns = self._discounted(reward)[moved & ~failures(self, info)]
+            returns = self._discounted(reward)[moved & ~self._wrapped.failures(info)]
             self._moments["return"].add(returns.flatten())
         return super()._stepped(moved, action, *result)
 
     def _notice(self, changed: Tensor, obs: Tree, info: Info) -> None:
         if self.frozen or self._is_scoring:
             return
-        rows = changed & ~failures(self, info)
+        rows = changed & ~self._wrapped.failures(info)
         present = rows[:, None] & info["agent_mask"]
         for name, leaf in self._parts.items():
             self._moments[name].add(at(obs, leaf.path)[present[:, leaf.columns]])

@@ -11,11 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, failures
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError, check_choice, check_integer, check_number
 from vecmarl.core.fields import State
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Info, Tree
 from vecmarl.core.viewer import tile
 from vecmarl.wrappers.base import Step, Wrapper
 from vecmarl.wrappers.films import VIDEO_CODECS, Gif, Video
@@ -49,7 +48,9 @@ class Recorder(Wrapper):
     ) -> None:
         counts = {"length": State((), np.int64, 0), "episode": State((), np.int64, -1, fill=-1)}
         super().__init__(env, counts)
-        self._scored = self._memo.state["episode"].clone()  # the numbers that `evaluate` has used
+        self._scored = self._row_state.state[
+            "episode"
+        ].clone()  # the numbers that `evaluate` has used
         path, fps = Path(path).expanduser().absolute(), check_number("fps", fps, 0.01, 100)
         suffix = check_choice("file type", path.suffix.lower(), (".gif", ".csv", *VIDEO_CODECS))
         log_path = None if log is None else Path(log).expanduser().absolute()
@@ -61,7 +62,7 @@ class Recorder(Wrapper):
             check_integer(
                 "the number of env_ids", len(ids), 1, env.number if suffix == ".csv" else MAX_FILMED
             )
-            self._chosen = torch.zeros_like(self._gate.all_rows)
+            self._chosen = torch.zeros_like(self._batch.all_rows)
             self._chosen[ids] = True
         self._pictures: dict[int, np.ndarray] = {}
         self._film: Gif | Video | None = None
@@ -73,7 +74,7 @@ class Recorder(Wrapper):
             file.parent.mkdir(parents=True, exist_ok=True)
             if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
                 raise ValueError(f"{file} cannot be written")
-        self._log = log_path and StepLog(log_path, env.info.agents, self._gate.actions)
+        self._log = log_path and StepLog(log_path, env.info.agents, self._batch.actions)
         self._files = [file for file in (self._film, self._log) if file]
         weakref.finalize(self, _write, self._files, "close")
 
@@ -84,10 +85,10 @@ class Recorder(Wrapper):
             super().close()
 
     def begin(self, obs: Tree, info: Info) -> dict[str, Tensor]:
-        return {"episode": self._memo.state["episode"].maximum(self._scored) + 1}
+        return {"episode": self._row_state.state["episode"].maximum(self._scored) + 1}
 
     def advance(self, obs: Tree, reward: Tensor, info: Info) -> dict[str, Tensor]:
-        return {"length": self._memo.state["length"] + 1}
+        return {"length": self._row_state.state["length"] + 1}
 
     def _label(self) -> str:
         return type(self).__name__  # recorders around each other count alike
@@ -98,7 +99,7 @@ class Recorder(Wrapper):
             try:
                 yield
             finally:
-                self._scored = self._memo.state["episode"].maximum(self._scored)
+                self._scored = self._row_state.state["episode"].maximum(self._scored)
 
     def _finished(self, call: Callable[[], Any], finish: Callable[..., Any], rows: Tensor) -> Any:
         try:
@@ -114,8 +115,8 @@ class Recorder(Wrapper):
         step = super()._stepped(moved, action, *result)
         if self._log:
             logged = moved if self._chosen is None else moved & self._chosen
-            counts = self._memo.state["episode"], self._memo.state["length"]
-            taken = self._gate.actions.check(action, moved, validate=False)
+            counts = self._row_state.state["episode"], self._row_state.state["length"]
+            taken = self._batch.actions.check(action, moved, validate=False)
             self._log.add(logged.nonzero()[:, 0].tolist(), *counts, taken, step)
         return step
 
@@ -126,9 +127,9 @@ class Recorder(Wrapper):
     def _shoot(self, changed: Tensor, info: Info) -> None:
         if self._film is None:
             return
-        filmed = self._gate.default_mask() if self._chosen is None else self._chosen
+        filmed = self._batch.default_mask() if self._chosen is None else self._chosen
         # A failed environment cannot be drawn, so it keeps its last picture.
-        due = changed & filmed & ~failures(self, info)
+        due = changed & filmed & ~self._wrapped.failures(info)
         if due.any():
             frames = self.env.render_all(due, record=True)
             assert frames is not None

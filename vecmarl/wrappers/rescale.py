@@ -5,7 +5,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.actions import ActionLeaf
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.internals import Internals
 from vecmarl.core.policies import MARK
 from vecmarl.core.spaces import space_of
 from vecmarl.core.trees import Tree, map_leaves
@@ -21,7 +22,7 @@ class RescaleAction(Wrapper):
     _keeps_choices = True
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        actions = gate_of(env).actions
+        actions = Internals(env).batch.actions
         if not any(leaf.continuous for leaf in actions.leaves):
             raise ValueError(f"{env.info.action_space} has no continuous part to rescale")
         self._inner_actions = actions.tree

@@ -3,10 +3,10 @@
 import numpy as np
 from torch import Tensor
 
-from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, gate_of, unscaled
-from vecmarl.core.fields import Metric
-from vecmarl.core.trees import Tree
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.fields import Metric, Tensors
+from vecmarl.core.internals import check_environment
+from vecmarl.core.trees import Info, Tree
 from vecmarl.wrappers.base import Wrapper
 
 
@@ -17,11 +17,11 @@ class EpisodeStatistics(Wrapper):
     """
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        gate_of(env)
+        check_environment(env)
         total = Metric(len(env.info.agents), key="episode_return", per_agent=True)
         length = Metric((), np.int64, 0, key="episode_length")
         super().__init__(env, {"return": total, "length": length})
 
-    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
-        state, reward = self._memo.state, unscaled(self.env, reward)
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> Tensors:
+        state, reward = self._row_state.state, self._wrapped.unscaled(reward)
         return {"return": state["return"] + reward, "length": state["length"] + 1}

@@ -7,10 +7,12 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from vecmarl.core.fields import PaddedBox
 from vecmarl.core.kernels.kernel import Kernel, Target
 from vecmarl.core.kernels.table import Column
-from vecmarl.core.memory import check_fits
-from vecmarl.core.spaces import UNBOUNDED, Leaf, PaddedBox, bounds
+from vecmarl.core.masks import on_host
+from vecmarl.core.memory import Allocator, check_fits
+from vecmarl.core.spaces import UNBOUNDED, Leaf, bounds
 from vecmarl.core.trees import Tree, at
 from vecmarl.wrappers.kernels import rule
 
@@ -70,7 +72,7 @@ class Vector:
 
     def __init__(self, leaves: list[Leaf], n_envs: int, device: torch.device) -> None:
         self.parts: list[_Part] = []
-        self._kernels: dict[Any, Kernel] = {}
+        self._kernels: dict[tuple[torch.dtype, ...], Kernel] = {}
         size = 0
         for leaf in leaves:
             self.parts.append(_Part(leaf, size, device))
@@ -84,26 +86,27 @@ class Vector:
         self.shape = n_envs, n_agents, size
         self.grain = max(1, _GRAIN_VALUES // max(n_agents * size, 1))
 
-    def compute(self, obs: Tree) -> Tensor:
-        return torch.cat([part.compute(at(obs, part.path)) for part in self.parts], -1)
-
-    def write(self, obs: Tree, rows: np.ndarray, flat: Tensor, is_fresh: bool) -> None:
-        """`compute` on a CPU, into these rows of `flat`, which unless fresh holds earlier ones."""
-        sources = {}
-        for number, part in enumerate(self.parts if len(rows) else ()):
-            values = at(obs, part.path)
+    def of(self, obs: Tree, allocator: Allocator) -> Tensor:
+        """On a CPU a kernel writes it, which for a padded table is five times as fast."""
+        leaves = [at(obs, part.path) for part in self.parts]
+        if not on_host(leaves[0]) or leaves[0].shape[:2] != self.shape[:2]:
+            return torch.cat([part.compute(leaf) for part, leaf in zip(self.parts, leaves)], -1)
+        flat, sources = allocator.empty(self.shape, torch.float32), {}
+        for number, (part, values) in enumerate(zip(self.parts, leaves)):
             if part.one_hot:
-                columns = slice(part.start, part.start + part.size)
-                flat.numpy()[rows, :, columns] = part.one_hot_of(values.numpy()[rows])
-            else:
-                if values.dtype not in _KERNEL_DTYPES:
-                    values = torch.from_numpy(values.numpy(force=True).astype(np.float32))
-                sources[f"part_{number}"] = values.contiguous().view(*flat.shape[:2], part.size)
+                flat.numpy()[..., part.start : part.start + part.size] = part.one_hot_of(
+                    values.numpy()
+                )
+                continue
+            if values.dtype not in _KERNEL_DTYPES:
+                values = torch.from_numpy(values.numpy(force=True).astype(np.float32))
+            sources[f"part_{number}"] = values.contiguous().view(*flat.shape[:2], part.size)
         if sources:
             types = tuple(source.dtype for source in sources.values())
             if types not in self._kernels:
                 self._kernels[types] = self._kernel({**sources, "flat": flat})
-            self._kernels[types].run(rows, flat=flat, is_fresh=is_fresh, **sources)
+            self._kernels[types].run(np.arange(len(flat)), flat=flat, **sources)
+        return flat
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kernels": {}}  # they hold addresses
@@ -113,5 +116,4 @@ class Vector:
         config = {f"scales_{n}": torch.stack([p.centre, p.span]) for n, p in scaled.items()}
         layout = [[part.start, part.row_size, part.padding] for part in self.parts]
         row = {name: Column(tensor) for name, tensor in tensors.items()}
-        shared = {**config, "layout": layout, "is_fresh": False}
-        return Kernel(rule([*scaled]), shared, row, Target(grain=self.grain))
+        return Kernel(rule([*scaled]), {**config, "layout": layout}, row, Target(grain=self.grain))

@@ -10,7 +10,7 @@ from tests.envs.urban.support import ENGINES, TASKS, TOWER, hover, make
 from tests.helpers import assert_close, assert_same, play
 from tests.simulators import GIVEN
 from vecmarl.core.check_shapes import difference
-from vecmarl.envs.urban.scenarios import MobileUsers, Navigation, Offloading
+from vecmarl.envs.urban.tasks import MobileUsers, Navigation, Offloading
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -8,7 +8,7 @@ import torch
 from tests.envs.urban import support
 from tests.envs.urban.support import ENGINES, SIZE, TOWER, act, make, placed
 from vecmarl.envs.urban import City, Scenario
-from vecmarl.envs.urban.cities import skyline, walls
+from vecmarl.envs.urban.tensor import skyline, walls
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 

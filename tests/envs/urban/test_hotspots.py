@@ -7,8 +7,8 @@ import torch
 from tests.envs.urban import support
 from tests.envs.urban.support import FIELD, HOTSPOTS, act, make, placed, score
 from tests.helpers import ROOT
-from vecmarl.envs.urban import computing, energy, policies, radio, register_scenario, scenarios
-from vecmarl.envs.urban.scenarios import HotspotCoverage, Navigation
+from vecmarl.envs.urban import computing, energy, policies, radio, register_scenario, tasks
+from vecmarl.envs.urban.tasks import HotspotCoverage, Navigation
 from vecmarl.envs.urban.vectors import length
 
 
@@ -130,6 +130,6 @@ def test_what_kernels_alone_cannot_do_is_refused():
 
 
 def test_a_program_that_registered_one_of_the_names_keeps_it(monkeypatch):
-    monkeypatch.setattr(scenarios, "_registered", {})
+    monkeypatch.setattr(tasks, "_registered", {})
     register_scenario("hotspot_coverage", Navigation)
     assert "hotspots" not in make(scenario="hotspot_coverage").reset_all()[0]

@@ -5,7 +5,7 @@ import torch
 
 from tests.envs.urban.support import HOTSPOTS, TASKS, make, score
 from tests.helpers import assert_same
-from vecmarl.envs.urban.scenarios import Navigation
+from vecmarl.envs.urban.tasks import Navigation
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import torch
 
 import vecmarl
 from tests.envs.urban.support import ENGINES, FIELD, TOWER, hover, make
-from vecmarl.envs.urban import City, Scenario, register_scenario, scenario_names, scenarios
+from vecmarl.envs.urban import City, Scenario, register_scenario, scenario_names, tasks
 
 
 def test_the_defaults_and_spaces():
@@ -93,7 +93,7 @@ class Beacon(Scenario):
 class TestOwnScenario:
     @pytest.fixture(autouse=True)
     def registered(self, monkeypatch):
-        monkeypatch.setattr(scenarios, "_registered", {})
+        monkeypatch.setattr(tasks, "_registered", {})
         register_scenario("beacon", Beacon)
 
     def test_its_hooks_and_options_take_effect(self, engine):

@@ -6,7 +6,7 @@ import torch
 from tests.envs.urban import support
 from tests.envs.urban.support import ENGINES, FIELD, TASKS, act, hover, make, placed, score
 from vecmarl.core.check_shapes import check_result, difference
-from vecmarl.envs.urban import computing, policies, radio, scenario_names, scenarios, vectors
+from vecmarl.envs.urban import computing, policies, radio, scenario_names, tasks, vectors
 
 EDGE = ["uavmec_offloading", "uavmec_advanced_physics"]
 ALIASES = {
@@ -17,7 +17,7 @@ ALIASES = {
 
 
 def test_every_name_is_a_tested_task_or_an_alias_of_one():
-    assert set(scenarios.BUILT_IN) == {*TASKS, *ALIASES, *support.HOTSPOTS} <= set(scenario_names())
+    assert set(tasks.BUILT_IN) == {*TASKS, *ALIASES, *support.HOTSPOTS} <= set(scenario_names())
     for alias, name in ALIASES.items():
         envs = [make(2, scenario=each) for each in (alias, name)]
         assert not difference(*[(env.reset_all(), hover(env), env.snapshot()) for env in envs])

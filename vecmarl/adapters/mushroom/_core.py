@@ -111,7 +111,7 @@ class VectorCore:
         if record and not render:
             raise ValueError("to record, render must be True as well")
         quotas = [total] if per_fit is None else [total, per_fit]
-        turns = Turns(self.env.number, first=self._streams.gate.default_env)
+        turns = Turns(self.env.number, first=self._streams.batch.default_env)
         batch: list[Samples] = []
         bar = tqdm(total=min(total.limits), dynamic_ncols=True, disable=quiet, leave=False)
         self._has_filmed = False
@@ -153,7 +153,7 @@ class VectorCore:
             barren = 0 if len(samples["last"]) else barren + bool(over.any())
             if barren > _BARREN_EPISODES and starts is None:
                 raise EnvError("episode after episode failed before its first step", rows.tolist())
-            if render and self._streams.gate.default_env in rows:
+            if render and self._streams.batch.default_env in rows:
                 self._render(record)
             # A step of several agents may give more than is due. The rest waits its turn.
             while (due := min(quota.steps_left for quota in quotas)) < len(samples["last"]):

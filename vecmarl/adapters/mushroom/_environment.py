@@ -26,10 +26,10 @@ from vecmarl.adapters.mushroom._spaces import (
     stacked,
     to_array,
 )
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, reporter_of
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.masks import EnvMask
 from vecmarl.core.policies import Policy
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Info, Tree, map_leaves
 
 _Base: Any = (
     mushroom_rl.core.VectorizedEnvironment if IS_VECTORIZED else mushroom_rl.core.Environment
@@ -45,7 +45,9 @@ def to_mushroom(
     reward. With `agent`, that one learns and the rest follow `others(obs, info)`, or act at random.
     """
     learner = Learner(env, agent, others)
-    if learner.agent is None and not all(leaf.continuous for leaf in learner.gate.actions.leaves):
+    if learner.agent is None and not all(
+        leaf.continuous for leaf in learner.internals.batch.actions.leaves
+    ):
         raise ValueError(
             "one learner can control a team only with continuous actions. Choose one agent with "
             f"to_mushroom(env, agent={env.info.agents[0]!r}), or train one policy for all agents "
@@ -56,17 +58,17 @@ def to_mushroom(
 
 class _Adapter(_Base):
     def __init__(self, learner: Learner) -> None:
-        self._learner, self._source, self._gate = learner, learner.env, learner.gate
+        self._learner, self._source, self._batch = learner, learner.env, learner.internals.batch
         info, n_envs = self._source.info, self._source.number
         self._flat, self._codec = FlatObservations(self._source), ActionCodec(learner.action_space)
         agents = info.agents if learner.agent is None else [learner.agent]
         self._seats = [Seat(info, self._flat.space, agent) for agent in agents]
         described = mushroom_info(info, [seat.space for seat in self._seats], self._codec)
         super().__init__(described, *([n_envs] if IS_VECTORIZED else []))
-        self._ended = torch.zeros_like(self._gate.all_rows)
+        self._ended = torch.zeros_like(self._batch.all_rows)
         self._steps = self._ended.long()
         self._shortened: Any = None
-        reporter_of(self._source).start()
+        self._learner.internals.reporter.start()
 
     @property
     def info(self) -> Any:
@@ -87,8 +89,8 @@ class _Adapter(_Base):
         self._shortened = None
         self._source.stop()
 
-    def _reset_rows(self, env_mask: Any, state: Any) -> tuple[Tensor, Info]:
-        mask = self._gate.mask(env_mask)
+    def _reset_rows(self, env_mask: EnvMask, state: Any) -> tuple[Tensor, Info]:
+        mask = self._batch.mask(env_mask)
         obs, info = self._learner.reset(mask, None if state is None else self._batched(state))
         self._steps, self._ended = self._steps * ~mask, self._ended & ~mask
         self._shortened = None
@@ -102,10 +104,10 @@ class _Adapter(_Base):
         else:  # a discrete state is an array of one entry, or a bare number
             shape = self._source.unwrapped.info.observation_space.shape
             is_one = state.ndim <= len(shape or ()) or state.shape == (1,)
-        return self._gate.to_batch("state", state) if is_one else state
+        return self._batch.in_every_row("state", state) if is_one else state
 
-    def _step_rows(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
-        asked = self._gate.mask(env_mask)
+    def _step_rows(self, env_mask: EnvMask, action: Any) -> tuple[Any, ...]:
+        asked = self._batch.mask(env_mask)
         moving, flat = asked & ~self._ended, to_array(action)
         if flat.shape[:1] == moving.shape:  # what the other rows hold is never read
             flat = np.where(to_array(moving).reshape(-1, *[1] * (flat.ndim - 1)), flat, 0)
@@ -126,30 +128,30 @@ class _Adapter(_Base):
         return self._observation(moving, obs), reward.clone(), absorbing, metrics
 
     def reset(self, state: Any = None) -> Any:
-        return self._default_row(self._reset_rows(self._gate.default_mask(), state))
+        return self._default_row(self._reset_rows(self._batch.default_mask(), state))
 
     def step(self, action: Any) -> tuple[Any, float, bool, Info]:
         row = to_array(action)
         batch = np.broadcast_to(row, (self._source.number, *row.shape))
-        results = self._step_rows(self._gate.default_mask(), batch)
+        results = self._step_rows(self._batch.default_mask(), batch)
         obs, reward, absorbing, info = self._default_row(results)
         if self._shortened is not None:
             self._shortened.horizon = 1
         return obs, float(reward), bool(absorbing), info
 
     def _default_row(self, results: tuple[Any, ...]) -> Any:
-        row = self._gate.default_env
+        row = self._batch.default_env
         *values, own = map_leaves(
             lambda batch: batch[row].clone() if IS_VECTORIZED else to_array(batch)[row].copy(),
             results,
         )
-        for report in reporter_of(self._source).reports([row]):
+        for report in self._learner.internals.reporter.reports([row]):
             own = as_reported(own, report, self._source.info, self._learner.agent)
         check_metric_names(own)
         return *values, own
 
     def _observation(self, mask: Tensor, obs: Tree) -> Tensor:
-        flat = self._flat.of_latest(mask, obs)
+        flat = self._flat(obs)
         return torch.cat([seat.pick(flat) for seat in self._seats], 1)
 
     def _metrics(self, info: Info) -> Info:
@@ -165,16 +167,16 @@ class _Single(_Adapter):
 
 
 class _Vectorized(_Adapter):
-    def reset_all(self, env_mask: Any, state: Any = None) -> tuple[Tensor, Info]:
+    def reset_all(self, env_mask: EnvMask, state: Any = None) -> tuple[Tensor, Info]:
         return self._reset_rows(env_mask, state)
 
-    def step_all(self, env_mask: Any, action: Any) -> tuple[Any, ...]:
+    def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Any, ...]:
         results = self._step_rows(env_mask, action)
-        if reporter_of(self._source).has_unbatched():
+        if self._learner.internals.reporter.has_unbatched():
             warn_of_unbatched("a vectorized core")
         return results
 
-    def render_all(self, env_mask: Any, record: bool = False) -> np.ndarray | None:
+    def render_all(self, env_mask: EnvMask, record: bool = False) -> np.ndarray | None:
         return self._source.render_all(env_mask, record)
 
     def set_default_env(self, id: int) -> None:

@@ -12,10 +12,11 @@ from torch import Tensor
 from vecmarl.adapters._agents import choice_counts, legal_choices
 from vecmarl.adapters.mushroom._spaces import FlatObservations, to_array
 from vecmarl.core import fields
-from vecmarl.core.engine import Info, State
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_integer
-from vecmarl.core.trees import Tree
+from vecmarl.core.fields import Tensors
+from vecmarl.core.internals import Internals
+from vecmarl.core.trees import Info, Tree
 from vecmarl.wrappers.base import Wrapper
 
 _MAX_FLAGS = 10_000
@@ -26,7 +27,7 @@ class WithMasks(Wrapper):
     """Each observation is a vector that ends in a flag for each of MushroomRL's actions."""
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        actions = gate_of(env).actions.leaves
+        actions = Internals(env).batch.actions.leaves
         if any(leaf.continuous for leaf in actions):
             raise ValueError(f"only discrete actions have masks, not {env.info.action_space}")
         self._flat = FlatObservations(env)
@@ -51,7 +52,7 @@ class WithMasks(Wrapper):
         space = spaces.Dict(boxes) if self._is_grouped else boxes[0][1]  # type: ignore[arg-type]
         super().__init__(env, kept, observation_space=space)
 
-    def begin(self, obs: Tree, info: Info) -> State:
+    def begin(self, obs: Tree, info: Info) -> Tensors:
         found = {}
         for group, own in self._actions.items():
             joint, *others = (legal for leaf in own for legal in legal_choices(leaf, info))
@@ -60,11 +61,11 @@ class WithMasks(Wrapper):
             found[f"legal{group}"] = joint
         return found
 
-    def advance(self, obs: Tree, reward: Tensor, info: Info) -> State:
+    def advance(self, obs: Tree, reward: Tensor, info: Info) -> Tensors:
         return self.begin(obs, info)
 
     def observation(self, obs: Tree) -> Tree:
-        flat = self._flat.of_any(obs)
+        flat = self._flat(obs)
         vectors = flat if self._is_grouped else {"": flat}
         joined = {g: torch.cat([v, self.state[f"legal{g}"]], -1) for g, v in vectors.items()}
         return joined if self._is_grouped else joined[""]

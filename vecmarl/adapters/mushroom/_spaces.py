@@ -72,11 +72,8 @@ class FlatObservations:
         self._flattener = None if as_it_is else Flattener(env)
         self.space = space if self._flattener is None else self._flattener.space
 
-    def of_latest(self, mask: Tensor, obs: Tree) -> Tree:
-        return obs if self._flattener is None else self._flattener.of_latest(mask, obs)
-
-    def of_any(self, obs: Tree) -> Tree:
-        return obs if self._flattener is None else self._flattener.of_any(obs)
+    def __call__(self, obs: Tree) -> Tree:
+        return obs if self._flattener is None else self._flattener(obs)
 
 
 class ActionCodec:

@@ -22,13 +22,8 @@ from vecmarl.adapters.mushroom._spaces import (
     mushroom_info,
 )
 from vecmarl.core.endings import endings
-from vecmarl.core.environment import (
-    VectorizedEnvironment,
-    failures,
-    gate_of,
-    ledger_of,
-    reporter_of,
-)
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.internals import Internals
 from vecmarl.core.trees import Tree
 
 FIELDS = ("state", "action", "reward", "next_state", "absorbing", "last")
@@ -48,7 +43,8 @@ class Streams:
     def __init__(
         self, env: VectorizedEnvironment, preprocess: Callable[[np.ndarray], np.ndarray]
     ) -> None:
-        self.gate = gate_of(env)
+        self._internals = Internals(env)
+        self.batch = self._internals.batch
         self.env, self.preprocess, info = env, preprocess, env.info
         self.flat = FlatObservations(env)
         advice = "Train one agent with to_mushroom(env, agent=...)"
@@ -70,10 +66,8 @@ class Streams:
         self.trajectory[rows] = numbers + np.arange(n_agents)
         self.open[rows], self.acting[rows] = False, info["agent_mask"].cpu().numpy()[rows]
         if isinstance(state, dict):  # a snapshot's row may have ended already
-            self.acting[rows] &= ledger_of(self.env).rows.running.cpu().numpy()[rows, None]
-        self._see(
-            self._array(self.flat.of_latest(mask, obs)), self.acting & mask.cpu().numpy()[:, None]
-        )
+            self.acting[rows] &= self._internals.episodes.rows.running.cpu().numpy()[rows, None]
+        self._see(self._array(self.flat(obs)), self.acting & mask.cpu().numpy()[:, None])
 
     def step(
         self, rows: np.ndarray, draw: Callable[[np.ndarray], np.ndarray]
@@ -87,8 +81,8 @@ class Streams:
         self.reward[deciding] = 0
         self.open |= deciding
         obs, *outcome, info = self.env.step_all(mask, self._decoded(deciding))
-        seen = self._array(self.flat.of_latest(mask, obs))
-        final = self._array(self.flat.of_any(info["final_obs"])) if "final_obs" in info else None
+        seen = self._array(self.flat(obs))
+        final = self._array(self.flat(info["final_obs"])) if "final_obs" in info else None
         shared, per_agent = split_metrics(info, self.env)
         check_metric_names([*shared, *per_agent], "unbatched")
         flags = {name: info[name] for name in ("agent_mask", "truncated")}
@@ -101,7 +95,7 @@ class Streams:
         if "invalid_action" in per_agent and per_agent["invalid_action"][deciding].any():
             warn_of_forbidden(USE_MASKS)
         self.reward += reward
-        self.open &= ~(failures(self.env, info).cpu().numpy()[:, None] & moving)
+        self.open &= ~(self._internals.failures(info).cpu().numpy()[:, None] & moving)
         self.acting = np.where(moving, flags["agent_mask"] & ~over, self.acting)
         last = (terminated | truncated) & moving
         closing = self.open & moving & (self.acting | last)
@@ -125,7 +119,7 @@ class Streams:
         samples: Samples = {**dict(zip(FIELDS, columns)), "trajectory": self.trajectory[closing]}
         samples.update({("info", name): values[envs] for name, values in shared.items()})
         samples.update({("info", name): values[closing] for name, values in per_agent.items()})
-        if reporter_of(self.env).has_unbatched():
+        if self._internals.reporter.has_unbatched():
             samples["info", "unbatched"] = np.array(self.env.unbatched, object)[envs]
         return samples, over[:, 0]
 
@@ -148,7 +142,7 @@ class Streams:
     def _decoded(self, deciding: np.ndarray) -> Tree:
         """An absent agent's earlier action may be forbidden by now."""
         action = np.where(deciding[..., None], self.action, 0)
-        return by_group(self.gate.actions.tree, self.codec.decode(action, deciding.shape))
+        return by_group(self.batch.actions.tree, self.codec.decode(action, deciding.shape))
 
 
 def as_tuples(samples: Samples) -> list[tuple[Any, ...]]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from vecmarl.core.environment import VectorizedEnvironment, reporter_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import import_extra
+from vecmarl.core.internals import Internals
 from vecmarl.rollouts import Episodes, evaluate
 
 import_extra("stable_baselines3.common.vec_env", "sb3")
@@ -21,7 +22,7 @@ def to_sb3(env: VectorizedEnvironment) -> Any:
 
     Rows reset themselves. It has `action_masks`, for `MaskablePPO`.
     """
-    return Hosted(env) if reporter_of(env).is_verbatim else Agents(env)
+    return Hosted(env) if Internals(env).reporter.is_verbatim else Agents(env)
 
 
 def evaluate_model(
@@ -40,7 +41,7 @@ def evaluate_model(
     policy = ModelPolicy(model, vec_env, deterministic)
     env, trained_on = policy.agents.env, getattr(model.get_env(), "unwrapped", None)
     is_learning = model.num_timesteps < getattr(model, "_total_timesteps", 0)
-    if is_learning and trained_on is policy.agents and reporter_of(env).is_pool:
+    if is_learning and trained_on is policy.agents and Internals(env).reporter.is_pool:
         raise ValueError(
             "scoring would cut short the episodes of the pool that the model is learning from: "
             "give evaluate_model to_sb3 of another pool"

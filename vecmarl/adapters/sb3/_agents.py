@@ -19,11 +19,11 @@ from vecmarl.adapters._agents import (
     warn_of_forbidden,
 )
 from vecmarl.core.endings import endings, last_observations, own_endings
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, gate_of
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import stated
+from vecmarl.core.internals import Internals
 from vecmarl.core.reports import WholeOptions
-from vecmarl.core.trees import Tree, map_leaves
+from vecmarl.core.trees import Info, Tree, map_leaves
 from vecmarl.wrappers import Wrapper
 
 _MOST_DRAWN = 16
@@ -35,7 +35,7 @@ class Agents(VecEnv):
     render_mode = "rgb_array"
 
     def __init__(self, env: VectorizedEnvironment) -> None:
-        self.env, self._gate, info = env, gate_of(env), env.info
+        self.env, self._batch, info = env, Internals(env).batch, env.info
         advice = "Train one agent with vecmarl.adapters.gymnasium"
         seen, self._seats = shared_space(info, info.observation_space, advice)
         acts, self._actors = shared_space(info, info.action_space, advice)
@@ -154,10 +154,10 @@ class Agents(VecEnv):
             raise ValueError(f"actions must have shape {(self.num_envs, *shape)}: {actions.shape}")
         if isinstance(self.action_space, spaces.MultiBinary):  # its policies draw them as floats
             actions = actions.astype(np.int64)
-        return by_group(self._gate.actions.tree, actions.reshape(*self.team, *shape) + self._start)
+        return by_group(self._batch.actions.tree, actions.reshape(*self.team, *shape) + self._start)
 
     def legal(self, info: Info) -> np.ndarray:
-        leaves = self._gate.actions
+        leaves = self._batch.actions
         if leaves.leaves[0].continuous:
             raise ValueError(f"only discrete actions have masks, not {self.action_space}")
         legal = map_leaves(lambda leaf: torch.cat(legal_choices(leaf, info), -1), leaves.tree)

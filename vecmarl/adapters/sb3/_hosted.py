@@ -7,9 +7,9 @@ import numpy as np
 
 from vecmarl.adapters._agents import split_metrics
 from vecmarl.adapters.sb3._agents import Agents
-from vecmarl.core.engine import Info
-from vecmarl.core.environment import VectorizedEnvironment, ledger_of, reporter_of
-from vecmarl.core.trees import Tree
+from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.internals import Internals
+from vecmarl.core.trees import Info, Tree
 
 
 class Hosted(Agents):
@@ -19,7 +19,7 @@ class Hosted(Agents):
 
     def __init__(self, env: VectorizedEnvironment) -> None:
         self._pool: Any = env.unwrapped
-        self._reporter = reporter_of(env)
+        self._reporter = Internals(env).reporter
         self._reporter.start()
         super().__init__(env)
         self._has_own_masks = self._hosts("action_masks", [0])
@@ -30,7 +30,7 @@ class Hosted(Agents):
     def legal(self, info: Info) -> np.ndarray:
         if not self._has_own_masks:
             return super().legal(info)
-        running = ledger_of(self.env).rows.running.numpy()
+        running = Internals(self.env).episodes.rows.running.numpy()
         masks = np.stack(self._pool.call("action_masks", env_mask=running))
         legal = np.ones((self.num_envs, *masks.shape[1:]), masks.dtype)
         legal[running] = masks
@@ -66,7 +66,7 @@ class Hosted(Agents):
 
     def _restart(self, rows: Any, **choices: Any) -> Tree:
         obs = super()._restart(rows, **choices)
-        chosen = np.flatnonzero(self._gate.mask(rows).cpu()).tolist()
+        chosen = np.flatnonzero(self._batch.mask(rows).cpu()).tolist()
         for row, report in zip(chosen, self._reporter.reports(chosen)):
             self.reset_infos[row] = report.verbatim.info if report.verbatim else {}
         return obs

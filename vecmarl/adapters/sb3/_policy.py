@@ -6,8 +6,7 @@ from typing import Any
 from stable_baselines3.common import vec_env as sb3
 
 from vecmarl.adapters.sb3._agents import Agents
-from vecmarl.core.engine import Info
-from vecmarl.core.trees import Tree
+from vecmarl.core.trees import Info, Tree
 
 # `predict` transposes images itself.
 _HARMLESS = (sb3.VecMonitor, sb3.VecCheckNan, sb3.VecTransposeImage)

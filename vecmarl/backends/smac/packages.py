@@ -20,7 +20,7 @@ def load(package: str, module: str) -> Any:
             )
         raise ImportError(
             f"{cause} Install {package} from github.com/{HOMES[package]}, here or in an "
-            "interpreter that you pass as python=, as docs/smac.md shows"
+            "interpreter that you pass as python=, as docs/games.md shows"
         ) from error
 
 
@@ -30,6 +30,6 @@ def warn_of_slow_protobuf() -> None:
         warnings.warn(
             f"protobuf is pure Python in {sys.executable}, which slows every step of StarCraft II. "
             "The protobuf that SMAC needs is compiled only up to Python 3.10: install SMAC under "
-            "3.10 and pass that interpreter as python=, as docs/smac.md shows",
+            "3.10 and pass that interpreter as python=, as docs/games.md shows",
             stacklevel=1,
         )

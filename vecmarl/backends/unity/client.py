@@ -23,7 +23,7 @@ except (ImportError, TypeError) as error:  # a new protobuf refuses the client w
     raise ImportError(
         f"mlagents-envs could not be imported ({error}). Install it with: pip install "
         "'vecmarl[unity]' (in a clone: pip install '.[unity]'), or pass python= an interpreter "
-        "that has it, as docs/unity.md shows"
+        "that has it, as docs/games.md shows"
     ) from error
 
 # How this client lays out the images that it decodes.
@@ -34,7 +34,7 @@ def warn_if_slow() -> None:
     if api_implementation.Type() == "python":
         warnings.warn(
             "protobuf runs as pure Python here, so Unity's reports are read many times slower. "
-            "Use Python 3.10, or on 3.11 conda-forge's 'protobuf<3.21', as docs/unity.md shows, "
+            "Use Python 3.10, or on 3.11 conda-forge's 'protobuf<3.21', as docs/games.md shows, "
             "and leave PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION unset",
             stacklevel=1,
         )

@@ -89,16 +89,17 @@ def compile_rule(source: Source, forms: Mapping[int, Any], for_host: bool) -> An
 
 
 def _linked(rule: Any, is_checked: bool, label: str, forms: Mapping[int, Any]) -> Any:
-    def prepare(function: FunctionType) -> Any:
-        function.__qualname__ += f"_{label}"  # or two kernels' symbols could clash
+    def prepare(function: FunctionType, is_unchecked: bool) -> Any:
+        checks = is_checked and not is_unchecked
+        function.__qualname__ += f"_{label}_{checks}"  # or two copies' symbols could clash
         # Loading the cache imports this module, and the rule's own may not be importable then.
         function.__module__ = function.__globals__["__name__"] = __name__
         return numba.njit(
             function,
             forceinline=True,
             no_cpython_wrapper=True,
-            boundscheck=is_checked,
-            error_model="python" if is_checked else "numpy",
+            boundscheck=checks,
+            error_model="python" if checks else "numpy",
             pipeline_class=_Compiler,
             **_OPTIONS,
         )

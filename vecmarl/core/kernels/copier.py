@@ -14,7 +14,7 @@ from torch import Tensor
 
 from vecmarl.core.kernels import threads
 from vecmarl.core.kernels.compiler import LOOP
-from vecmarl.core.memory import RECYCLE_FROM_BYTES, Recycler
+from vecmarl.core.memory import RECYCLE_FROM_BYTES, Allocator
 
 _GRAIN_BYTES = 1 << 18
 # The references to an array that only a list holds. A tensor on its memory adds one.
@@ -79,14 +79,14 @@ class Copier:
     """Of contiguous tensors that stay put. `fresh` has the `id` of each that needs no copy."""
 
     def __init__(
-        self, sources: Sequence[Tensor], fresh: Container[int], recycler: Recycler
+        self, sources: Sequence[Tensor], fresh: Container[int], allocator: Allocator
     ) -> None:
         sizes = [0 if id(source) in fresh else source[0].nbytes for source in sources]
         self._grain, self._n_rows = -(-_GRAIN_BYTES // sum(sizes)), len(sources[0])
         # A caller still holds its last results while it asks for the next.
         self._trays = [_Tray(sources, sizes), _Tray(sources, sizes)]
         self._others = [(n, s) for n, s in enumerate(sources) if id(s) in fresh or not _is_small(s)]
-        self._recycler = recycler
+        self._allocator = allocator
 
     def __call__(self, fresh: Mapping[int, Tensor]) -> list[Tensor]:
         self._trays.reverse()
@@ -96,7 +96,7 @@ class Copier:
             if id(source) in fresh:
                 copies[place] = fresh[id(source)]
             else:
-                copies[place] = self._recycler.empty(source.shape, source.dtype)
+                copies[place] = self._allocator.empty(source.shape, source.dtype)
                 tray.plan[place, 0] = copies[place].data_ptr()
         threads.spread(_loop(), self._grain, tray.address, tray.plan.size, self._n_rows)
         return copies

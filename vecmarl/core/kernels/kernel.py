@@ -10,14 +10,11 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.kernels import linker, python
-from vecmarl.core.kernels.random import METHODS
+from vecmarl.core.kernels.random import METHODS, Random
 from vecmarl.core.kernels.table import Column, Table
 
-# `rule(config, row, random)`. What those hold is made at run time, so they have no static type.
-Shared = Any
-Row = Any
-Random = Any
-Rule = Callable[[Shared, Row, Random], Any]
+# What `config` and `row` hold is made at run time, so they have no static type.
+Rule = Callable[[Any, Any, Random], None]
 # Which rows to run: their int64 numbers, or for CUDA a mask, since counting them would be a sync.
 Chosen = np.ndarray | Tensor
 _first_survey = functools.cache(linker.survey)
@@ -44,7 +41,7 @@ class Kernel:
     """`config` has the values that all rows share, and `row` each row's part of the tensors.
 
     Args:
-        varying: the names of all that `run` may replace.
+        varying: the names of the whole numbers of `config` that `run` may replace.
         is_fixed: whether to follow what the rule reads only once, and so miss later edits.
     """
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from enum import Enum
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from vecmarl.core.trees import put_at
 _DATA = (int, float, str, bytes, tuple, list, dict, set, np.ndarray, np.generic, Enum, type(None))
 _LIBRARIES = {"numpy", "numba", "torch", *sys.stdlib_module_names}
 MISSING = object()
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Read(NamedTuple):
@@ -38,6 +39,12 @@ class Survey(NamedTuple):
     reads: list[Read]
 
 
+def unchecked(function: Function) -> Function:
+    """Marks a function that is known to be right: it, and all that it calls, check no index."""
+    vars(function)["is_unchecked"] = True
+    return function
+
+
 def survey(*functions: Callable[..., Any]) -> Survey:
     digest, attributes, reads = hashlib.sha256(), set[str](), []
     numbers: dict[Any, int] = {}
@@ -49,7 +56,9 @@ def survey(*functions: Callable[..., Any]) -> Survey:
         is_new = function not in numbers
         digest.update(b"function %d" % numbers.setdefault(function, len(numbers)))
         if is_new:
-            digest.update(_describe((function.__code__, function.__defaults__)))
+            digest.update(
+                _describe((function.__code__, function.__defaults__, _is_unchecked(function)))
+            )
             attributes.update(name for code in _codes(function.__code__) for name in code.co_names)
             for read in _reads(function):
                 reads.append(read)
@@ -61,29 +70,37 @@ def survey(*functions: Callable[..., Any]) -> Survey:
 
 
 def link(
-    root: Callable[..., Any], prepare: Callable[[FunctionType], Any], replace: Callable[[Any], Any]
+    root: Callable[..., Any],
+    prepare: Callable[[FunctionType, bool], Any],
+    replace: Callable[[Any], Any],
 ) -> Any:
-    """Copies of functions pass through `prepare`, unless `replace` has another value for them."""
-    linked: dict[FunctionType, Any] = {}
+    """Copies of functions pass through `prepare`, unless `replace` has another value for them.
 
-    def convert(value: Any) -> Any:
+    `prepare` is also told whether the copy is to be `unchecked`.
+    """
+    linked: dict[tuple[FunctionType, bool], Any] = {}
+
+    def convert(is_unchecked: bool, value: Any) -> Any:
         value = _clip if value is np.clip else value
         if (other := replace(value)) is not value or (function := _own_function(value)) is None:
             return other
-        if function not in linked:
+        is_unchecked |= _is_unchecked(function)
+        if (function, is_unchecked) not in linked:
             code, names = function.__code__, dict(function.__globals__)
             cells = {name: CellType() for name in code.co_freevars}
             copy = FunctionType(code, names, None, function.__defaults__, tuple(cells.values()))
             copy.__kwdefaults__ = function.__kwdefaults__
-            linked[function] = prepare(copy)
-            for name, converted in _converted(function, convert).items():
+            linked[function, is_unchecked] = prepare(copy, is_unchecked)
+            for name, part in _converted(
+                function, functools.partial(convert, is_unchecked)
+            ).items():
                 if name in cells:
-                    cells[name].cell_contents = converted
+                    cells[name].cell_contents = part
                 else:
-                    names[name] = converted
-        return linked[function]
+                    names[name] = part
+        return linked[function, is_unchecked]
 
-    return convert(root)
+    return convert(False, root)
 
 
 @functools.cache
@@ -114,6 +131,10 @@ def _converted(function: FunctionType, convert: Callable[[Any], Any]) -> dict[st
         return module
 
     return {name: build(name, node) for name, node in tree.items()}
+
+
+def _is_unchecked(function: FunctionType) -> bool:
+    return "is_unchecked" in vars(function)
 
 
 def _own_function(value: Any) -> FunctionType | None:

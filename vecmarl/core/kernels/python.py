@@ -58,8 +58,8 @@ def launcher(rule: Any, table: Table, names: list[str]) -> Callable[[np.ndarray]
             arrays[slot] = np.asarray(table.values[slot.offset], slot.dtype).view(Array)
             arrays[slot].flags.writeable = slot.is_writable
         with np.errstate(all="ignore"):
-            for number, env in enumerate(rows.tolist()):
-                place.update({Owner.ROW: env, Owner.PLACE: number})
+            for env in rows.tolist():
+                place[Owner.ROW] = env
                 linked(*arguments)
 
     return launch
@@ -79,7 +79,7 @@ def cannot_assign(slot: Slot) -> str:
     return f"{slot.name!r} can only be read"
 
 
-def _same(function: Any) -> Any:
+def _same(function: Any, is_unchecked: bool) -> Any:
     return function
 
 

@@ -74,8 +74,10 @@ def locator(slots: Sequence[Slot]) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         words, rows = (builder.inttoptr(value, _ADDRESS) for value in values[:2])
         start, place = values[2:]
-        indices = {Owner.ROW: _load(builder, rows, place), Owner.PLACE: place}
-        indices[Owner.THREAD] = _load(builder, rows, start)
+        indices = {
+            Owner.ROW: _load(builder, rows, place),
+            Owner.THREAD: _load(builder, rows, start),
+        }
         addresses = cgutils.alloca_once(builder, _ADDRESS, slots[-1].offset + 1)
         for slot in (slot for slot in slots if slot.owner != Owner.NUMBER):
             data = _load(builder, words, _WORD(slot.offset), _pointer_type(context, slot))

@@ -15,8 +15,7 @@ class Owner(IntEnum):
     NUMBER = 0  # a number of `config`
     EVERYONE = 1  # an array of `config`
     ROW = 2
-    PLACE = 3  # the row's place among those of a launch
-    THREAD = 4  # whichever row a thread is working on
+    THREAD = 3  # whichever row a thread is working on
 
 
 class Column(NamedTuple):

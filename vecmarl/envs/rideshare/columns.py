@@ -13,11 +13,14 @@ DRIVER_SIZE = 4
 TRIP_FARE, TRIP_TIME = 4, 5
 TRIP_SIZE = 6
 NEVER = 2**31 - 1
+# A row reads two lists of trips in time order, each from its `cursor` to its `end`: the trips of
+# every environment, and its own. A schedule's list is named `schedule * LISTS + env + 1`.
+LISTS = 2**40
 
 # A passenger's status is also the verb that serves it.
 NOOP, WAITING, ACCEPTED, RIDING = -1, 0, 1, 2
 
-# The kernels' `work` has a row for each driver, and so has `loads`.
+# The rules' `work` has a row for each driver, and so has `loads`.
 VERB, SLOT, PLACE, GAP, MOVE_Y, MOVE_X, DONE, REFUSED, PAID = range(9)
 # SHOWN counts the rows of its `tasks` that are not padding, and WRITTEN those last observed.
 HOLDS, CARRIES, SHOWN, WRITTEN = range(4)

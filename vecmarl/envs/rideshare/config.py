@@ -1,18 +1,19 @@
-"""Rideshare's options, checked."""
+"""The options, and the numbers and arrays that the rules read of them."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from vecmarl.core.errors import check_integer
-from vecmarl.core.masks import as_tensor
-from vecmarl.core.settings import setting
+from vecmarl import setting
+from vecmarl.envs.rideshare.demand.schedules import Schedules
+from vecmarl.toolkit import as_tensor, check_integer
 
 MAX_SIDE = 10_000
 MAX_DRIVERS = 4_096
 MAX_TASKS, DEFAULT_TASKS_CAP = 65_536, 256
 _MOST = 2**31 - 1
+_PASSENGERS, _DRAWN_FARES = 40, (5, 20)
 
 
 def _cost(default: float) -> Any:
@@ -20,7 +21,7 @@ def _cost(default: float) -> Any:
 
 
 @dataclass
-class Config:
+class RideshareConfig:
     """The defaults are the standard workload. Costs are rounded to float32."""
 
     rules: Literal["standard", "free_range_zoo"] = "standard"
@@ -37,7 +38,6 @@ class Config:
     pool_limit: int = setting(4, 1, MAX_TASKS)
     use_diagonal_travel: bool = False
     use_fast_travel: bool = False
-    use_pooling_rewards: bool = False
     use_variable_move_cost: bool = True
     use_waiting_costs: bool = True
     pick_cost: float = _cost(-0.1)
@@ -53,31 +53,54 @@ class Config:
     frame_size: int = setting(512, 128, 4096, cosmetic=True)
 
     def __post_init__(self) -> None:
-        vars(self).update({name: float(cost) + 0.0 for name, cost in self.costs.items()})
-        if self.standard and self.use_pooling_rewards:
-            raise ValueError(
-                "use_pooling_rewards has no meaning under rules='standard': "
-                "use_variable_move_cost is the incentive to pool"
-            )
+        for name in vars(self):
+            if name.endswith("_cost") and not name.startswith("use_"):
+                setattr(self, name, float(np.float32(getattr(self, name))) + 0.0)
+        self.standard, self.pairs = self.rules == "standard", self.action_format == "pair"
         limits = as_tensor("wait_limit", self.wait_limit)
         if limits.shape != (3,):
             raise ValueError(f"wait_limit must be three integers, got {self.wait_limit!r}")
         self.wait_limit = [check_integer("wait_limit", v, 1, _MOST) for v in limits.tolist()]
         self.starts = self._fixed_starts()
         self.drivers = self.n_drivers = self.n_drivers or len(self.starts)
+        self._read_demand()
+        self.max_tasks = self.n_tasks = self.max_tasks or min(max(self.most, 1), DEFAULT_TASKS_CAP)
+        self._find_ranges()
 
-    @property
-    def costs(self) -> dict[str, np.float32]:
-        named = (name for name in vars(self) if name.endswith("_cost") and name[:4] != "use_")
-        return {name: np.float32(getattr(self, name)) for name in named}
+    def _read_demand(self) -> None:
+        """Without schedules, each episode draws `most` trips over the first `window` steps."""
+        if sum(each is not None for each in (self.n_passengers, self.schedule, self.schedules)) > 1:
+            raise ValueError("give only one of n_passengers, schedule and schedules")
+        sources = {} if self.schedule is None else {"schedule": self.schedule}
+        if (given := self.schedules) is not None:
+            if (
+                isinstance(given, str)
+                or getattr(given, "ndim", 1) == 0
+                or not hasattr(given, "__iter__")
+            ):
+                raise TypeError(f"schedules must be a list of schedules, got {given!r:.80}")
+            sources = {f"schedules[{number}]": source for number, source in enumerate(given)}
+            check_integer("the number of schedules", len(sources), 1)
+        self.table = table = Schedules(sources, (self.grid_height, self.grid_width), self.max_steps)
+        self.trips, self.lists, self.ranks = table.trips, table.lists, table.ranks
+        self.n_schedules, self.window = table.count, max(1, self.max_steps * 4 // 5)
+        if sources:
+            self.most, self.n_trips, self.fares = table.most, table.n_trips, table.fares
+        else:
+            self.most = _PASSENGERS if self.n_passengers is None else self.n_passengers
+            self.n_trips, self.fares = max(self.most, 1), _DRAWN_FARES
 
-    @property
-    def standard(self) -> bool:
-        return self.rules == "standard"
-
-    @property
-    def pairs(self) -> bool:
-        return self.action_format == "pair"
+    def _find_ranges(self) -> None:
+        """Of a driver's row and a passenger's. `scales` has those for the global state."""
+        # Gymnasium warns of a box whose bounds meet, as they would on a grid of one row.
+        cell = [max(self.grid_height - 1, 1), max(self.grid_width - 1, 1)]
+        seats = min(self.pool_limit, self.n_tasks) if self.standard else self.n_tasks
+        last, (cheapest, dearest) = max(self.drivers - 1, 1), self.fares
+        self.driver_high = np.array([*cell, seats, seats])
+        self.task_low = np.array([0, 0, 0, 0, 0, 0, min(cheapest, 0), 0])
+        self.task_high = np.array([*cell, *cell, last, last, dearest, self.max_steps])
+        spans = [self.max_steps, *self.driver_high, *np.maximum(self.task_high, -self.task_low)]
+        self.scales = 1 / np.array(spans, np.float32)
 
     def _fixed_starts(self) -> list[list[int]]:
         """Drivers beyond these draw a cell."""

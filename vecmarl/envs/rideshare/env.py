@@ -1,36 +1,34 @@
-"""Rideshare as a `Simulator`, with its tensor code behind the hooks."""
+"""Rideshare as a `Simulator`."""
 
-from types import SimpleNamespace
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
+from numpy import int8, int32, int64
 from torch import Tensor
 
-from vecmarl.core.actions import sample_legal
-from vecmarl.core.engine import Info, State
-from vecmarl.core.episodes import Episode
-from vecmarl.core.errors import check_integer
-from vecmarl.core.fields import Field
-from vecmarl.core.policies import Policy
-from vecmarl.core.rule_engine import RuleEngine
-from vecmarl.core.simulator import Simulator
-from vecmarl.core.snapshots import Stamps
-from vecmarl.core.streams import draw_bits
-from vecmarl.envs.rideshare import fields, policies
-from vecmarl.envs.rideshare.columns import ACCEPTED_BY, FARE, PAD, Y
-from vecmarl.envs.rideshare.config import DEFAULT_TASKS_CAP, Config
-from vecmarl.envs.rideshare.demand import make_demand
-from vecmarl.envs.rideshare.kernels.entry import RULES, sample_pairs
-from vecmarl.envs.rideshare.observations import Observer
-from vecmarl.envs.rideshare.rules import Rules
-from vecmarl.envs.rideshare.scene import Scene
-from vecmarl.envs.rideshare.tasks import as_pairs
+from vecmarl import (
+    Action,
+    GlobalState,
+    Metric,
+    Observation,
+    Option,
+    Rules,
+    Scratch,
+    Simulator,
+    State,
+)
+from vecmarl.envs.rideshare import columns as c
+from vecmarl.envs.rideshare import picture, policies
+from vecmarl.envs.rideshare.config import RideshareConfig
+from vecmarl.envs.rideshare.rules import turn, views
+from vecmarl.toolkit import BatchWarning, Field, Policy, Stamps, Tensors
 
 # The fingerprint of version 1 holds what differs from these, whatever the defaults become.
 _FIRST = dict[str, Any](rules="standard", action_format="index", grid_height=10, grid_width=10)
 _FIRST.update(max_steps=100, n_drivers=4, start_positions=[[0, 0], [9, 9], [0, 9], [9, 0]])
-_FIRST.update(pool_limit=4, wait_limit=[5, 10, 15], long_wait_time=20, use_pooling_rewards=False)
+_FIRST.update(pool_limit=4, wait_limit=[5, 10, 15], long_wait_time=20)
 _FIRST.update(use_diagonal_travel=False, use_fast_travel=False, use_variable_move_cost=True)
 _FIRST.update(use_waiting_costs=True, drop_cost=0.0, noop_cost=-1.0, accept_cost=0.0)
 _FIRST.update(pool_limit_cost=-2.0, pick_cost=np.float32(-0.1), move_cost=np.float32(-0.8))
@@ -49,28 +47,88 @@ class Rideshare(Simulator):
     The rules follow free-range-zoo's. docs/rideshare.md lists the options.
     """
 
-    Config = Config
-    rules = RULES
+    Config = RideshareConfig
+    rules = Rules(turn.reset, turn.step, views.observe, turn.restore, turn.redraw, turn.sample)
     checks_bounds = False
-    _grain = 48
+    tensor_code = "vecmarl.envs.rideshare.tensor.engine:hooks"
 
-    def _configure(self, options: dict[str, Any], batch: range, device: torch.device) -> Any:
-        config = super()._configure(options, batch, device)
-        demand = make_demand(config, batch, device)
-        config.max_tasks = config.max_tasks or min(max(demand.most, 1), DEFAULT_TASKS_CAP)
-        self._rules = Rules(config, demand, config.max_tasks, device)
-        driver, least, most = fields.ranges(config, demand, config.max_tasks)
-        self._least = torch.tensor(least, device=device)
-        # Of the global state: for time, then a driver's row, then a passenger's.
-        spans = np.concatenate([[config.max_steps], driver, np.maximum(most, -least)])
-        scales = torch.tensor(1 / spans.astype(np.float32), device=device)
-        self._observer = Observer(self._rules, scales)
-        return config
+    def __init__(self, n_envs: int = 1, seed: int | None = None, **options: Any) -> None:
+        super().__init__(n_envs, seed, **options)
+        config, first = self._config, options.get("first_env", 0)
+        table, envs = config.table, range(first, first + self.number)
+        if idle := table.n_given - table.n_firing(envs):
+            warnings.warn(
+                f"{idle} of the schedule's {table.n_given} rows will never fire: their time is "
+                f"outside 0..{config.max_steps}, or their env is neither -1 nor in "
+                f"{envs.start}..{envs.stop - 1}",
+                BatchWarning,
+                stacklevel=3,
+            )
 
-    def fields(self, config: Any) -> dict[str, Field]:
-        return fields.declare(config, self._rules.demand, config.max_tasks)
+    def fields(self, config: RideshareConfig) -> dict[str, Field | Option]:
+        team, n_tasks, least, most = (
+            config.drivers,
+            config.n_tasks,
+            config.task_low,
+            config.task_high,
+        )
+        corner, choices = [config.grid_height - 1, config.grid_width - 1], (team, 1 + n_tasks)
+        trip, whole = [*corner, *corner, config.fares[1], c.NEVER], 1 + team * c.DRIVER_SIZE
+        if is_drawn := config.n_schedules == 0:
+            choice = Option(config.most, 0, config.most, key="n_passengers")
+        else:
+            choice = Option(-1, 0, config.n_schedules - 1, key="schedule")
+        return {
+            "drivers": State((team, 2), int32, 0, corner),
+            "passengers": State(
+                (n_tasks, c.TASK_SIZE), int32, np.minimum(least, c.PAD), most, fill=c.PAD
+            ),
+            "since": State(n_tasks, int32, 0, config.max_steps),
+            "count": State((), int32, 0, n_tasks),
+            "delivered": Metric((), int32, 0),
+            "invalid_action": Metric(team, bool, per_agent=True),
+            "cursor": State(2, int64, 0, config.n_trips),
+            "end": State(2, int64, 0, config.n_trips),
+            "trips": State((config.n_trips, c.TRIP_SIZE), int32, 0, trip, when=is_drawn, fill=None),
+            "choice": choice,
+            "action": Action(team, int64, 0, n_tasks, clip=False, when=not config.pairs),
+            "pair": Action(
+                (team, 2), int64, [0, c.NOOP], [n_tasks, 2], clip=False, when=config.pairs
+            ),
+            "own": Observation((team, c.DRIVER_SIZE), int32, 0, config.driver_high, key="self"),
+            "others": Observation((team, team - 1, c.DRIVER_SIZE), int32, 0, config.driver_high),
+            "tasks": Observation(
+                (team, n_tasks, c.TASK_SIZE),
+                int32,
+                least,
+                most,
+                fill=c.PAD,
+                padding=c.PAD,
+                kept=False,
+            ),
+            "time": Observation((team, 1), int32, 0, config.max_steps),
+            "whole": GlobalState(
+                whole + n_tasks * c.TASK_SIZE, np.float32, -1, 1, fill=-1, kept=False
+            ),
+            "action_mask": Metric(choices, bool, per_agent=True, saved=False),
+            "action_verb": Metric(
+                choices, int8, per_agent=True, saved=False, fill=c.NOOP, when=config.pairs
+            ),
+            "waiting": Metric((), int32, saved=False),
+            "queued": Metric((), int32, saved=False),
+            "work": Scratch((team, c.PAID + 1), int32),
+            # Derived from the state, so that a step need not walk the list.
+            "loads": Scratch((team, 4), int32, kept=True),
+            "slots": Scratch(
+                (team, n_tasks), int32, kept=True
+            ),  # where each of `tasks` is in the list
+            "due": Scratch((2, -(-n_tasks // 8) * 8), int32, kept=True, fill=c.NEVER),
+            # For `observe` to catch up with: the list past its unchanged head, and riders in that.
+            **dict.fromkeys(("n_written", "n_unchanged", "n_moved"), Scratch((), int32, kept=True)),
+            "moved": Scratch((n_tasks, 2), int32, kept=True),  # places in `tasks` and in the list
+        }
 
-    def mdp(self, config: Any) -> dict[str, Any]:
+    def mdp(self, config: RideshareConfig) -> dict[str, Any]:
         agents = [f"driver_{number + 1}" for number in range(config.drivers)]
         return {"horizon": config.max_steps, "agents": agents, "groups": {"driver": agents}}
 
@@ -78,66 +136,27 @@ class Rideshare(Simulator):
         found = {name: getattr(policies, name) for name in ("noop", "fifo", "greedy", "pooling")}
         return {**found, "scripted": policies.pooling}
 
-    def sample_actions(self) -> Tensor:
-        engine = self._batch().engine
-        if isinstance(engine, RuleEngine):
-            return engine.sample(sample_pairs if self._config.pairs else None)
-        legal = engine.info["action_mask"]
-        index = sample_legal(draw_bits(self._ledger.sample_streams(), legal.shape[1]), legal)
-        return as_pairs(index, engine.info["action_verb"]) if self._config.pairs else index
+    def picture(self, config: RideshareConfig, row: Any) -> np.ndarray:
+        return picture.draw(picture.Scene.of(config, row), config.frame_size)
 
-    def scene(self, env: int = 0) -> Scene:
-        """What a picture shows of that environment."""
-        env, state = check_integer("env", env, 0, self.number - 1), self._batch().engine.state
-        row = {
-            name: state[name][env].cpu().numpy().copy()
-            for name in ("drivers", "passengers", "count", "delivered")
-        }
-        return Scene.of(self._config, SimpleNamespace(**row, clock=self._ledger.rows.clock[env]))
-
-    def _shared(self) -> dict[str, Any]:
-        demand = self._rules.demand
-        tables = {name: getattr(demand, name) for name in ("trips", "lists", "ranks", "window")}
-        tables.update(n_schedules=demand.count, scales=self._observer.scales)
-        return {**super()._shared(), **self._config.costs, **tables}
-
-    def _reset(self, episode: Episode) -> State:
-        return self._rules.reset(episode)
-
-    def _step(self, state: State, action: Tensor, episode: Episode) -> tuple[State, Tensor, Tensor]:
-        state, reward = self._rules.step(state, action, episode.clock)
-        return state, reward, torch.zeros_like(episode.clock, dtype=torch.bool)
-
-    def _observe(self, state: State, episode: Episode) -> tuple[State, Info]:
-        return self._observer.observe(state, episode.clock)
-
-    def _redraw(self, state: State, episode: Episode) -> State:
-        # A fork, so that the seed which began the episode does not give back its true future.
-        return self._rules.demand.redraw(state, episode.clock, episode.random.fork())
-
-    def picture(self, config: Any, row: Any) -> np.ndarray:
-        from vecmarl.envs.rideshare.picture import draw
-
-        return draw(Scene.of(config, row), config.frame_size)
-
-    def _configuration(self) -> Any:
-        chosen = {**vars(self._config), "start_positions": self._config.starts}
+    def stamps(self, config: RideshareConfig) -> Stamps:
+        chosen, table = {**vars(config), "start_positions": config.starts}, config.table
         changed = {name: chosen[name] for name, first in _FIRST.items() if chosen[name] != first}
-        return ["rideshare", changed, self._rules.max_tasks, self._rules.demand.configuration]
+        packed = [table.count, table.trips[:-1], table.lists[:-1], table.ranks[:-1]]
+        rest = config.n_tasks, packed if table.count else config.most
+        # Version 1 had one more option, which changed nothing.
+        older = ["rideshare", {**changed, "use_pooling_rewards": True}, *rest]
+        covered = (*_FIRST, "n_passengers", "schedule", "schedules", "max_tasks")
+        return Stamps(["rideshare", changed, *rest], config, covered, [older])
 
-    def _make_stamps(self) -> Stamps:
-        demand = ("n_passengers", "schedule", "schedules", "max_tasks")
-        return Stamps(self._configuration(), self._settings(*_FIRST, *demand))
-
-    def _sound_state(self, state: State, episode: Episode) -> State:
-        sound, passengers = super()._sound_state(state, episode), state["passengers"]
-        listed = self._rules.slots < state["count"][:, None]
-        cells, claims = passengers[..., Y:ACCEPTED_BY], passengers[..., ACCEPTED_BY:FARE]
-        is_whole = (passengers >= self._least) | (passengers == PAD)
-        is_whole[..., Y:ACCEPTED_BY] = (cells >= 0) & (cells < self._rules.grid.repeat(2))
-        is_whole[..., ACCEPTED_BY:FARE] &= claims < self._config.drivers
-        is_whole[..., FARE:] = passengers[..., FARE:] >= self._least[FARE:]
-        sound["passengers"] &= torch.where(listed[..., None], is_whole, passengers == PAD)
-        sound["since"] &= state["since"] <= episode.clock[:, None]
-        sound["cursor"] &= state["cursor"] <= state["end"]
-        return sound
+    def conditions(self, config: RideshareConfig, state: Tensors, clock: Tensor) -> Tensors:
+        tasks, grid = state["passengers"], [config.grid_height, config.grid_width]
+        listed = torch.arange(config.n_tasks, device=clock.device) < state["count"][:, None]
+        limits = clock.new_tensor([*grid, *grid, config.drivers, config.drivers, c.NEVER, c.NEVER])
+        is_whole = (tasks >= clock.new_tensor(config.task_low)) & (tasks < limits)
+        is_whole[..., c.ACCEPTED_BY : c.FARE] |= tasks[..., c.ACCEPTED_BY : c.FARE] == c.PAD
+        return {
+            "passengers": torch.where(listed[..., None], is_whole, tasks == c.PAD),
+            "since": state["since"] <= clock[:, None],
+            "cursor": state["cursor"] <= state["end"],
+        }

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from vecmarl.envs.rideshare.columns import PAD
 from vecmarl.envs.rideshare.env import Rideshare
-from vecmarl.envs.rideshare.scene import INK, LINES, WAITING, Scene
+from vecmarl.envs.rideshare.picture import INK, LINES, WAITING, Scene
 
 __all__ = ["plot_state"]
 
@@ -26,7 +26,7 @@ def plot_state(env: Any, index: int = 0, ax: Any = None) -> Figure:
     """
     if not isinstance(inner := getattr(env, "unwrapped", env), Rideshare):
         raise TypeError(f"env must be a Rideshare, got {type(inner).__name__}")
-    scene = inner.scene(index)
+    scene = Scene.of(*inner.inspect_row(index))
     if ax is None:
         ax = pyplot.figure(figsize=(7.5, 7.5), layout="constrained").add_subplot()
     cells = np.round(np.array(scene.cars, float))

@@ -6,8 +6,8 @@ Distances are Manhattan, and ties go to the first row.
 import torch
 from torch import Tensor
 
-from vecmarl.core.engine import Info
 from vecmarl.core.policies import check_own_terms
+from vecmarl.core.trees import Info
 from vecmarl.envs.rideshare.columns import N_ACCEPTED, PAD, X, Y
 from vecmarl.envs.rideshare.tasks import as_pairs, driver_of, goal_of
 

@@ -1,15 +1,16 @@
 """UAVs over a city, with exact geometry. The models and tasks follow UrbanMARL's."""
 
-from vecmarl.core.lazy import submodules
-from vecmarl.envs.urban import computing, energy, mobility, policies, radio
+from vecmarl.core.lazy import on_first_use
+from vecmarl.envs.urban import computing, energy, mobility, policies, radio, rules, tasks
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.env import UrbanUAV
-from vecmarl.envs.urban.scenarios import Scenario, register_scenario, scenario_names
-from vecmarl.envs.urban.world import World
+from vecmarl.envs.urban.task import Task
+from vecmarl.envs.urban.tasks import register_scenario, scenario_names
 
 __all__ = [
     "City",
     "Scenario",
+    "Task",
     "UrbanUAV",
     "World",
     "computing",
@@ -19,8 +20,10 @@ __all__ = [
     "policies",
     "radio",
     "register_scenario",
+    "rules",
     "scenario_names",
+    "tasks",
 ]
 
-
-__getattr__ = submodules(__name__, "plots")  # Matplotlib is slow to import
+# Matplotlib is slow to import, and a compiled run needs nothing of `tensor`.
+__getattr__ = on_first_use(__name__, "plots", Scenario="tensor.scenario", World="tensor.scenario")

@@ -59,3 +59,8 @@ def refuse_rows(name: str, rows: Tensor, faulty: Tensor, fault: str) -> None:
         first = int(faulty.nonzero()[0])
         values = ", ".join(f"{value:g}" for value in rows[first].tolist())
         raise ValueError(f"{name}[{first}] = [{values}] {fault}")
+
+
+def check_order(task: object, least: str, most: str) -> None:
+    if getattr(task, least) > getattr(task, most):
+        raise ValueError(f"{least} must not be above {most}, which is {getattr(task, most)}")

@@ -1,5 +1,7 @@
 """The power that a UAV draws, in watts."""
 
+from typing import TypeVar
+
 from torch import Tensor
 
 from vecmarl.envs.urban.vectors import dot
@@ -13,6 +15,8 @@ HOVER_DOWNWASH = 4.03
 # Half of drag ratio x air density x rotor solidity x disc area.
 DRAG = 0.5 * 0.6 * 1.225 * 0.05 * 0.503
 WEIGHT = 2.0 * 9.81
+KILOWATT = 1000.0  # what costs a task's `w_energy` a step
+Power = TypeVar("Power", Tensor, float)
 
 
 def propulsion_power(velocity: Tensor) -> Tensor:
@@ -27,7 +31,7 @@ def propulsion_power(velocity: Tensor) -> Tensor:
 
 
 def computing_power(
-    utilization: Tensor, core_frequency: float, cores: int, capacitance: float = 1e-28
-) -> Tensor:
+    utilization: Power, core_frequency: float, cores: int, capacitance: float = 1e-28
+) -> Power:
     """A busy core draws `capacitance` times the cube of its frequency in Hz."""
     return utilization * (capacitance * core_frequency**3 * cores)

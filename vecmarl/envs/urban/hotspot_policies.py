@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from vecmarl.core.engine import Info, State
+from vecmarl.core.fields import Tensors
 from vecmarl.core.policies import check_own_terms
-from vecmarl.envs.urban.kernels.admission import MOST_OFFERED, OFFERED
+from vecmarl.core.trees import Info
+from vecmarl.envs.urban.tasks.hotspot_offloading import MOST_OFFERED, OFFERED
 from vecmarl.envs.urban.vectors import angle_of, dot, from_angle, length
 
 _SPEED, _SPEED_GAIN, _CLIMB_SPEED = 20.0, 300.0, 12.0  # m/s; the gain is for a side of the volume
@@ -16,7 +17,7 @@ _TOO_NEAR = 0.55  # of the lidar's range
 _BEST_LOAD = 0.75
 
 
-def share_hotspots(obs: State, info: Info | None = None) -> Tensor:
+def share_hotspots(obs: Tensors, info: Info | None = None) -> Tensor:
     """Pairs UAVs with hotspots, the nearest pair first, and flies to its own."""
     check_own_terms(obs, info)
     spots = obs["hotspots"][..., :2]
@@ -34,13 +35,13 @@ def share_hotspots(obs: State, info: Info | None = None) -> Tensor:
     return _fly_to(obs, spots.take_along_dim(chosen, -2)[..., 0, :])
 
 
-def nearest_hotspot(obs: State, info: Info | None = None) -> Tensor:
+def nearest_hotspot(obs: Tensors, info: Info | None = None) -> Tensor:
     """`share_hotspots` as if each UAV were alone."""
     check_own_terms(obs, info)
     return _fly_to(obs, obs["hotspots"][..., 0, :2])
 
 
-def _fly_to(obs: State, offset: Tensor) -> Tensor:
+def _fly_to(obs: Tensors, offset: Tensor) -> Tensor:
     """It climbs over what stands in its way, and never comes down, since lidar shows no roofs."""
     own, lidar, heading = obs["self"], obs["lidar"], angle_of(*offset.unbind(-1))
     rank, beams = (torch.arange(n, dtype=own.dtype, device=own.device) for n in lidar.shape[-2:])

@@ -7,8 +7,8 @@ from matplotlib import colors, pyplot
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 
+from vecmarl.envs.urban import picture as style
 from vecmarl.envs.urban import radio
-from vecmarl.envs.urban import scene as style
 from vecmarl.envs.urban.checks import check_rows
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.cities.footprints import Footprints
@@ -58,7 +58,7 @@ def plot_3d(env: Any, index: int = 0, ax: Any = None) -> Figure:
     """
     if not isinstance(env := getattr(env, "unwrapped", env), UrbanUAV):
         raise TypeError(f"env must be an UrbanUAV, got {type(env).__name__}")
-    city, scene = env.city(index), env.scene(index)
+    city, scene = env.city(index), style.Scene.of(env.inspect_row(index)[1])
     if ax is None:
         ax = pyplot.figure(figsize=(8, 6), layout="constrained").add_subplot(projection="3d")
     ax.computed_zorder = False

@@ -10,10 +10,11 @@ import math
 import torch
 from torch import Tensor
 
-from vecmarl.core.engine import Info, State
 from vecmarl.core.errors import check_choice
+from vecmarl.core.fields import Tensors
 from vecmarl.core.policies import Policy, check_own_terms
-from vecmarl.envs.urban import scenarios
+from vecmarl.core.trees import Info
+from vecmarl.envs.urban import tasks
 from vecmarl.envs.urban.hotspot_policies import nearest_hotspot, share_hotspots
 from vecmarl.envs.urban.vectors import angle_of, at_height, dot, from_angle, length
 
@@ -33,27 +34,27 @@ _LEVEL_SPACING = 3.0  # metres, more than the distance of contact
 _CRUISE_SPEED, _CLIMB_SPEED = 30.0, 12.0
 
 
-def hover(obs: State, info: Info) -> Tensor:
+def hover(obs: Tensors, info: Info) -> Tensor:
     """Stays in place."""
     return _upward(info, 0.0)
 
 
-def climb(obs: State, info: Info) -> Tensor:
+def climb(obs: Tensors, info: Info) -> Tensor:
     """Rises straight to the ceiling, whatever it sees."""
     return _upward(info, _CLIMB_SPEED)
 
 
-def overlook(obs: State, info: Info) -> Tensor:
+def overlook(obs: Tensors, info: Info) -> Tensor:
     """Gathers high over the middle of the users, where one UAV sees most."""
     return _circle_users(obs, info, radius=0.04)
 
 
-def spread(obs: State, info: Info) -> Tensor:
+def spread(obs: Tensors, info: Info) -> Tensor:
     """Takes even places on a wide ring about the users, to cover them and share their load."""
     return _circle_users(obs, info, radius=0.25)
 
 
-def seek_goal(obs: State, info: Info) -> Tensor:
+def seek_goal(obs: Tensors, info: Info) -> Tensor:
     """Flies over the roofs, and comes straight down on the goal."""
     check_own_terms(obs, info)
     offset = info["goal"] - info["position"]
@@ -64,7 +65,7 @@ def seek_goal(obs: State, info: Info) -> Tensor:
 
 def for_scenario(name: str) -> Policy:
     """The baseline of a built-in scenario."""
-    return for_task(scenarios.BUILT_IN[check_choice("built-in scenario", name, scenarios.BUILT_IN)])
+    return for_task(tasks.BUILT_IN[check_choice("built-in scenario", name, tasks.BUILT_IN)])
 
 
 def discrete(policy: Policy, moves: Tensor) -> Policy:
@@ -72,12 +73,12 @@ def discrete(policy: Policy, moves: Tensor) -> Policy:
     return functools.partial(_nearest_move, policy, moves)
 
 
-def for_task(task: type[scenarios.Scenario]) -> Policy:
-    if issubclass(task, scenarios.HotspotCoverage):
+def for_task(task: type) -> Policy:
+    if issubclass(task, tasks.HotspotCoverage):
         return share_hotspots
-    if not task.has_users:
-        return seek_goal if issubclass(task, scenarios.LidarNavigation) else hover
-    return overlook if issubclass(task, (scenarios.Navigation, scenarios.MobileUsers)) else spread
+    if not getattr(task, "has_users", True):
+        return seek_goal if issubclass(task, tasks.LidarNavigation) else hover
+    return overlook if issubclass(task, (tasks.Navigation, tasks.MobileUsers)) else spread
 
 
 def _upward(info: Info, speed: float) -> Tensor:
@@ -87,7 +88,7 @@ def _upward(info: Info, speed: float) -> Tensor:
     return position.new_tensor(action).repeat(*position.shape[:-1], 1)
 
 
-def _nearest_move(policy: Policy, moves: Tensor, obs: State, info: Info) -> Tensor:
+def _nearest_move(policy: Policy, moves: Tensor, obs: Tensors, info: Info) -> Tensor:
     def effect(action: Tensor) -> Tensor:
         velocity = at_height(from_angle(action[..., 1]) * action[..., :1], action[..., 2])
         return torch.cat([velocity, action[..., 3:]], -1)
@@ -96,7 +97,7 @@ def _nearest_move(policy: Policy, moves: Tensor, obs: State, info: Info) -> Tens
     return dot(misses, misses).argmin(-1)
 
 
-def _circle_users(obs: State, info: Info, radius: float) -> Tensor:
+def _circle_users(obs: Tensors, info: Info, radius: float) -> Tensor:
     """`radius` is a share of the volume's sides."""
     check_own_terms(obs, info)
     position = info["position"]
@@ -107,7 +108,7 @@ def _circle_users(obs: State, info: Info, radius: float) -> Tensor:
     return _fly_over(obs, info, offset * info["volume_size"][..., None, :2])
 
 
-def _fly_over(obs: State, info: Info, offset: Tensor) -> Tensor:
+def _fly_over(obs: Tensors, info: Info, offset: Tensor) -> Tensor:
     height, ceiling = info["position"][..., 2], info["volume_size"][..., 2:]
     rank = torch.arange(height.shape[-1], dtype=torch.float32, device=height.device)
     climb = (ceiling - _LEVEL_SPACING * rank).maximum(ceiling / 2) - height

@@ -25,7 +25,7 @@ __all__ = [
     "uplink_rate",
 ]
 
-_LIGHT_SPEED = 299_792_458.0
+LIGHT_SPEED = 299_792_458.0
 _THERMAL_NOISE = 1.380649e-23 * 290  # W/Hz
 PEAK_DB, BEAMWIDTH_DEG = 15.0, 65.0
 
@@ -38,7 +38,7 @@ def noise_power(bandwidth: Any = 1e7, noise_figure_db: float = 7.0) -> Any:
 def path_loss(distance: Tensor, los: Tensor, frequency_ghz: float = 29.0) -> Tensor:
     """Power sent over power received: exponent 2 with line of sight, 3.5 without, from 1 m on."""
     distance = distance.clamp(min=1)
-    free_space = (distance * (4 * math.pi * frequency_ghz * 1e9 / _LIGHT_SPEED)).square()
+    free_space = (distance * (4 * math.pi * frequency_ghz * 1e9 / LIGHT_SPEED)).square()
     return torch.where(los, free_space, free_space * distance * distance.sqrt())
 
 

@@ -44,7 +44,7 @@ def unity(
     relaunch_on_reset: bool = False,
     **pool: Any,
 ) -> Pool:
-    """One Unity player for each environment. `docs/unity.md` explains the options."""
+    """One Unity player for each environment. `docs/games.md` explains the options."""
     given = dict(locals())
     own = {name: given[name] for name in inspect.getfullargspec(unity).kwonlyargs}
     check_keywords(pool, [*POOL_OPTIONS, *own])

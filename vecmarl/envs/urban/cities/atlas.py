@@ -1,109 +1,67 @@
 """Several cities packed into flat tensors, which all rows share."""
 
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from vecmarl.core.masks import on_host
-from vecmarl.envs.urban.cities.grid import past_the_borders
-from vecmarl.envs.urban.cities.skyline import SLACK, Skyline, in_turns
+from vecmarl.envs.urban.cities.footprints import Footprints
+from vecmarl.envs.urban.cities.grid import Grid, past_the_borders
 from vecmarl.envs.urban.cities.walls import WallTable
 
-if TYPE_CHECKING:
-    from vecmarl.envs.urban.cities.city import City
-
-_MANY_EDGES = 100  # from which a CPU is faster by walls
+CLEARANCE = 0.1  # metres that a drawn point keeps from the walls
+PICKS = 2**31  # the numbers among which a city's streets are shared by area
 
 
 class Atlas:
     """`layout` is `[city, (first x edge, first y edge, x strips, y strips, first roof)]`."""
 
-    def __init__(self, cities: Sequence["City"], device: torch.device) -> None:
-        grids = [city.grid for city in cities]
+    def __init__(
+        self,
+        grids: Sequence[Grid],
+        walls: Sequence[Footprints | None],
+        size: tuple[float, ...],
+        has_polygons: bool,
+    ) -> None:
         axes = [past_the_borders(edges, 2 * edges[-1]) for grid in grids for edges in grid[:2]]
-        walls = [city.walls_for_rays() for city in cities]
-        self.table = WallTable(walls, cities[0].size, device)
-        self.all_have_walls = None not in walls
-        self.has_polygons = any(city.footprints is not None for city in cities)
+        self.table, self.has_polygons = WallTable(walls, size), has_polygons
         counts = np.array([len(edges) for edges in axes])
         cells = np.array([grid.heights.size for grid in grids])
         first_edges = (counts.cumsum() - counts).reshape(-1, 2)
         layout = np.column_stack([first_edges, counts.reshape(-1, 2) - 1, cells.cumsum() - cells])
         roofs = [grid.heights.reshape(-1) for grid in grids]
-        edges = torch.from_numpy(np.concatenate(axes))
-        tables = torch.from_numpy(np.repeat(np.arange(len(axes)), counts))
-        self.layout = torch.from_numpy(layout.astype(np.int64)).to(device)
-        self.edges = edges.to(device)
-        self.edge_keys = _search_keys(edges, tables).to(device)
-        self.roofs = torch.from_numpy(np.concatenate(roofs) if roofs[1:] else roofs[0]).to(device)
+        self.layout = torch.from_numpy(layout.astype(np.int64))
+        self.edges = torch.from_numpy(np.concatenate(axes))
+        self.roofs = torch.from_numpy(np.concatenate(roofs) if roofs[1:] else roofs[0])
         self.tallest = max(self.table.tallest, *(float(roof.max()) for roof in roofs))
-        self.side = max(float(edges[-1] - edges[0]) for edges in axes)
-        self.most_edges = [int(counts[axis::2].max()) for axis in (0, 1)]
-        self.narrowest = max(1e-9, min(float(np.diff(edges).min()) for edges in axes))
 
 
-class AtlasSkyline(Skyline):
-    """Along each axis the ground is cut into strips, and a pair of strips has one roof height.
+def city_tables(
+    size: tuple[float, ...], atlas: Atlas | None, streets: Sequence[np.ndarray] = ()
+) -> dict[str, Any]:
+    """What rays and draws read of `config`. Without an atlas they use each row's lattice.
 
-    Polygons lie on no such grid. Boxes keep to it where their walls would cost a host sync.
+    `streets` has each city's `street_patches`. They become rows `[x, y, side_x, side_y]`, of which
+    row `k` is picked by the numbers from `street_ends[k - 1]` up to its own end.
     """
-
-    def __init__(self, atlas: Atlas, city: Tensor) -> None:
-        self.side = atlas.side
-        self._atlas = atlas
-        self._city = city[:, None, None]
-        layout = atlas.layout[self._city].unbind(-1)
-        self._first_edge, self._count, self._first_roof = layout[:2], layout[2:4], layout[4]
-
-    def first_hit(self, start: Tensor, delta: Tensor, reach: float = math.inf) -> Tensor:
-        atlas, city = self._atlas, self._city[:, 0, 0]
-        if atlas.all_have_walls and max(atlas.most_edges) > _MANY_EDGES and on_host(start):
-            return atlas.table.first_hit(city, start, delta)
-        x, y, z = start.split(1, -1)
-        first = (z >= self.roof(self.strip(0, x), self.strip(1, y)))[..., 0].to(start.dtype)
-        for axis in (0, 1):
-            for skip in in_turns(self.most_walls(axis, reach), first):
-                first = first.minimum(self._wall_hits(axis, start, delta, skip).amin(-1))
-        if atlas.has_polygons:
-            first = first.minimum(atlas.table.first_hit(city, start, delta))
-        return first
-
-    def _wall_hits(self, axis: int, start: Tensor, delta: Tensor, skip: Tensor) -> Tensor:
-        origin, step = start.split(1, -1), delta.split(1, -1)
-        other = 1 - axis
-        entered, wall = self.walls(axis, origin[axis], step[axis] > 0, skip)
-        share = ((wall - origin[axis]).abs() / step[axis].abs()).nan_to_num(1.0).clamp(max=1)
-        nudged = origin[other] + SLACK * self.side * step[other].sign()
-        beside = self.strip(other, nudged + share * step[other])
-        roof = self.roof(beside, entered) if axis else self.roof(entered, beside)
-        return torch.where(origin[2] + share * step[2] < roof, share, 1.0)
-
-    def strip(self, axis: int, coordinate: Tensor) -> Tensor:
-        keys = _search_keys(coordinate, 2 * self._city + axis).contiguous()
-        after = torch.searchsorted(self._atlas.edge_keys, keys, right=True)
-        return after - (self._first_edge[axis] + 1)
-
-    def walls(
-        self, axis: int, origin: Tensor, forward: Tensor, skip: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        entered = self.strip(axis, origin) + torch.where(forward, skip + 1, -skip - 1)
-        edge = (entered + ~forward).clamp(min=0).minimum(self._count[axis])
-        return entered, self._atlas.edges[self._first_edge[axis] + edge]
-
-    def roof(self, strip_x: Tensor, strip_y: Tensor) -> Tensor:
-        count_x, count_y = self._count
-        exists = (strip_x >= 0) & (strip_x < count_x) & (strip_y >= 0) & (strip_y < count_y)
-        cell = (self._first_roof + strip_x * count_y + strip_y) * exists
-        return self._atlas.roofs[cell] * exists
-
-    def most_walls(self, axis: int, reach: float) -> int:
-        return math.floor(min(self._atlas.most_edges[axis], reach / self._atlas.narrowest + 2))
-
-
-def _search_keys(coordinate: Tensor, table: Tensor) -> Tensor:
-    """Integers that order by table and then by coordinate, so one search serves every city."""
-    return (coordinate.clamp(-(2.0**20), 2.0**20) * 2.0**16).long() + table * 2**38
+    rectangles, ends = [np.zeros((0, 4), np.float32)], [np.zeros(0, np.int64)]
+    for index, patches in enumerate(streets):
+        if len(patches) == 0:
+            raise ValueError(f"city {index} has no street to start on: buildings cover it all")
+        patches[:, 2:] -= patches[:, :2]
+        area = np.cumsum(patches[:, 2] * patches[:, 3], dtype=np.float64)
+        rectangles.append(patches)
+        ends.append((area / area[-1] * PICKS).astype(np.int64) + index * PICKS)
+    none = torch.zeros(0, dtype=torch.float32, device="cpu")
+    empty = {"layout": none.long()[:, None], "edges": none, "roofs": none, "tallest": 0.0}
+    table = WallTable([None], size) if atlas is None else atlas.table
+    return {
+        **{name: getattr(atlas, name, value) for name, value in empty.items()},
+        **{name: getattr(table, name) for name in ("bins", "wall_starts", "tops", "walls")},
+        "streets": torch.from_numpy(np.concatenate(rectangles)),
+        "street_ends": torch.from_numpy(np.concatenate(ends)),
+        "are_drawn": atlas is None,
+        "side_x": size[0],
+        "side_y": size[1],
+    }

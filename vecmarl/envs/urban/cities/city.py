@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,17 @@ from torch import Tensor
 
 from vecmarl.core.errors import check_integer, check_number
 from vecmarl.core.kernels.kernel import Kernel, Target
-from vecmarl.core.kernels.table import Column, Owner
+from vecmarl.core.kernels.table import Column
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.simulator import choose_engine
 from vecmarl.core.streams import RandomStreams
 from vecmarl.envs.urban import checks
 from vecmarl.envs.urban.cities import itu
-from vecmarl.envs.urban.cities.atlas import Atlas, AtlasSkyline
+from vecmarl.envs.urban.cities.atlas import Atlas, city_tables
 from vecmarl.envs.urban.cities.footprints import Footprints
 from vecmarl.envs.urban.cities.grid import Grid, check_cells
 from vecmarl.envs.urban.cities.walls import are_worth_binning
-from vecmarl.envs.urban.kernels import rays
+from vecmarl.envs.urban.rules import sight
 
 _MAX_BOXES = 1_000_000
 _FARTHEST = 1e12  # float64 still resolves a millimetre there
@@ -69,7 +70,9 @@ class City:
         count_x, count_y = lattice[2:].tolist()
         check_integer("the number of buildings", count_x * count_y, 0, _MAX_BOXES)
         heights = itu.draw_heights(RandomStreams(seed), numbers[2:], (count_x, count_y))[0]
-        return cls.from_boxes(itu.lattice_boxes(lattice, heights, side_x, side_y), size)
+        return cls.from_boxes(
+            itu.lattice_boxes(lattice.numpy(), heights.numpy(), side_x, side_y), size
+        )
 
     @classmethod
     def from_boxes(cls, boxes: Any, size: Any) -> "City":
@@ -197,41 +200,47 @@ class City:
         An end inside a building is blocked. The ground and the borders block nothing.
         """
         start, end = _check_segments(start, end)
-        shape, device = start.shape[:-1], start.device
-        atlas = self._atlas if device.type == "cpu" else Atlas([self], device)
-        half_x, half_y = self.size[0] / 2, self.size[1] / 2
-        low, high = start.new_tensor([[-half_x, -half_y, 0], [half_x, half_y, atlas.tallest]])
+        shape, device, (x, y, _) = start.shape[:-1], start.device, self.size
+        low, high = start.new_tensor([[-x / 2, -y / 2, 0], [x / 2, y / 2, self._atlas.tallest]])
         start, end, meets = _clip(start.reshape(1, -1, 3), end.reshape(1, -1, 3), low, high)
         city = torch.zeros(1, dtype=torch.int64, device=device)
         if (engine := choose_engine(engine, device)) == "torch":
-            clear = AtlasSkyline(atlas, city).line_of_sight(start, end)
-        elif device != _CPU:
-            raise ValueError(f"a City's own rays need engine='torch' on {device}")
-        else:
-            own, none = rays.segments(1, start, end), start.new_zeros(1, 0, 0)
-            row = {name: Column(tensor, Owner.PLACE) for name, tensor in own.items()}
-            row.update(city=Column(city), lattice=Column(city[:, None]), heights=Column(none))
-            row.update(max_height=Column(none.flatten()))
-            config, clear = rays.buildings(self.size, atlas), own["clear"]
-            target = Target("cpu" if engine == "fused" else "python")
-            Kernel(rays.trace, config, row, target, is_fixed=True).run(city.numpy())
-        return (clear | ~meets).reshape(shape)
+            from vecmarl.envs.urban.tensor.atlas import AtlasSkyline, DeviceAtlas
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Tables are built anew, since an earlier release may have pickled others."""
-        self.grid, self._size, self._boxes = state["grid"], state["_size"], state["_boxes"]
-        self.footprints = state.get("footprints")
+            skyline = AtlasSkyline(DeviceAtlas(self._atlas, self.size, device), city)
+            return (skyline.line_of_sight(start, end) | ~meets).reshape(shape)
+        if device != _CPU:
+            raise ValueError(f"a City's own rays need engine='torch' on {device}")
+        clear, none = torch.empty_like(meets), start.new_zeros(1, 0, 0)
+        row = {"start": start.contiguous(), "end": end.contiguous(), "clear": clear, "city": city}
+        row.update(lattice=city[:, None], heights=none, max_height=none.flatten())
+        columns = {name: Column(tensor) for name, tensor in row.items()}
+        config, target = (
+            city_tables(self.size, self._atlas),
+            Target("cpu" if engine == "fused" else "python"),
+        )
+        Kernel(_trace, config, columns, target, is_fixed=True).run(city.numpy())
+        return (clear | ~meets).reshape(shape)
 
     def __repr__(self) -> str:
         return f"City(size={self.size}, built_share={self.built_share:.3f})"
 
     @functools.cached_property
     def _atlas(self) -> Atlas:
-        return Atlas([self], _CPU)
+        return atlas_of([self])
 
     @functools.cached_property
     def _cells(self) -> Grid:
         return self.grid if self.footprints is None else self.footprints.squares(self.size)
+
+
+def atlas_of(cities: Sequence[City]) -> Atlas:
+    grids, walls = [city.grid for city in cities], [city.walls_for_rays() for city in cities]
+    return Atlas(grids, walls, cities[0].size, any(city.footprints for city in cities))
+
+
+def _trace(config: Any, row: Any, random: object) -> None:
+    sight.mark_clear(config, row, row.start, row.end, row.clear)
 
 
 def _check_segments(start: Any, end: Any) -> tuple[Tensor, Tensor]:

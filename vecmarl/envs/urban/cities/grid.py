@@ -6,6 +6,9 @@ import numpy as np
 
 MAX_CELLS = 1 << 28
 _BORDER = 1e-3
+# Float32 can put a ray through a corner just outside both walls. Looking this share of the city's
+# side further along the ray closes that gap.
+SLACK = 5e-7
 
 
 class Grid(NamedTuple):

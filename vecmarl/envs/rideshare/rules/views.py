@@ -1,0 +1,84 @@
+"""Observations. Only what has changed is written again."""
+
+from typing import Any
+
+import numpy as np
+
+from vecmarl import lanes
+from vecmarl.envs.rideshare import columns as c
+from vecmarl.envs.rideshare.rules.arrivals import queued
+from vecmarl.toolkit import Random, copy_values, fill_values
+
+
+def _scale(target: np.ndarray, at: int, values: np.ndarray, scales: np.ndarray, size: int) -> None:
+    for first in range(0, size, lanes.WIDTH):
+        count = min(lanes.WIDTH, size - first)
+        scaled = lanes.load(values, first, 1, count) * lanes.load(scales, first, 1, count)
+        lanes.store(target, at + first, count, (lanes.where(scaled > -1, scaled, -1),))
+
+
+def observe(config: Any, row: Any, random: Random) -> None:
+    _show_drivers(config, row)
+    if row.whole[_place_in_state(row, 0) + c.Y] == -1:  # the tables are blank
+        row.n_unchanged = 0
+    _show_tasks(row)
+    _show_passengers(config, row)
+    for rider in range(row.n_moved if row.n_unchanged else 0):
+        place, slot = row.moved[rider, 0], row.moved[rider, 1]
+        task = row.passengers[slot]
+        copy_values(row.tasks[task[c.RIDING_BY], place], task, c.TASK_SIZE)
+        _show_passenger(config, row, slot)
+    row.n_unchanged, row.n_moved = row.count, 0
+
+
+def _show_drivers(config: Any, row: Any) -> None:
+    n_drivers, own, state = len(row.drivers), row.own, row.whole
+    waiting, time = row.count, row.clock
+    for driver in range(n_drivers):
+        held = row.loads[driver]
+        waiting -= held[c.HOLDS]
+        own[driver, c.Y], own[driver, c.X] = row.drivers[driver, c.Y], row.drivers[driver, c.X]
+        own[driver, c.N_ACCEPTED], own[driver, c.N_RIDING] = (
+            held[c.HOLDS] - held[c.CARRIES],
+            held[c.CARRIES],
+        )
+        row.time[driver, 0] = time
+    row.waiting, row.queued = waiting, queued(config, row, time)
+    state[0] = np.float32(time) * config.scales[0]
+    for driver in range(n_drivers):
+        _scale(state, 1 + driver * c.DRIVER_SIZE, own[driver], config.scales[1:], c.DRIVER_SIZE)
+        for place in range(n_drivers - 1):
+            copy_values(row.others[driver, place], own[place + (place >= driver)], c.DRIVER_SIZE)
+
+
+def _show_tasks(row: Any) -> None:
+    for driver in range(len(row.drivers)):
+        tasks, slots, load = row.tasks[driver], row.slots[driver], row.loads[driver]
+        shown = load[c.SHOWN]
+        for place in range(load[c.WRITTEN] if row.n_unchanged else 0, shown):
+            copy_values(
+                tasks[np.uint32(place)], row.passengers[np.uint32(slots[place])], c.TASK_SIZE
+            )
+        for place in range(shown, load[c.WRITTEN]):
+            fill_values(tasks[place], c.PAD)
+        load[c.WRITTEN] = shown
+
+
+def _show_passengers(config: Any, row: Any) -> None:
+    for slot in range(row.n_unchanged, row.count):
+        _show_passenger(config, row, slot)
+    for place in range(_place_in_state(row, row.count), _place_in_state(row, row.n_written)):
+        row.whole[place] = -1
+    row.n_written = row.count
+
+
+def _show_passenger(config: Any, row: Any, slot: int) -> None:
+    at, scales = _place_in_state(row, slot), config.scales[1 + c.DRIVER_SIZE :]
+    _scale(row.whole, at, row.passengers[np.uint32(slot)], scales, c.TASK_SIZE)
+    row.whole[np.uint32(at + c.ENTERED)] = (
+        np.float32(row.since[np.uint32(slot)]) * scales[c.ENTERED]
+    )
+
+
+def _place_in_state(row: Any, slot: int) -> int:
+    return 1 + len(row.drivers) * c.DRIVER_SIZE + slot * c.TASK_SIZE

@@ -1,0 +1,1 @@
+"""The torch engine of rideshare. It is imported only for `engine="torch"`."""

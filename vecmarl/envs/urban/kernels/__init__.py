@@ -1,1 +1,0 @@
-"""Urban as rules of one environment. `rules.py` is their twin in tensor code."""

@@ -1,0 +1,76 @@
+"""What the UAVs observe, and the global state."""
+
+from typing import Any
+
+from numpy import float32 as f32
+
+from vecmarl import lanes
+from vecmarl.envs.urban.rules.rays import broadcast_point, load_points
+from vecmarl.envs.urban.rules.sight import share_seen
+from vecmarl.envs.urban.rules.vectors import clamp
+from vecmarl.toolkit import copy_values, fill_values, unchecked
+
+CITY_WIDTH = 2  # the entries of the global state that come before the UAVs'
+
+
+@unchecked
+def clear_features(row: Any) -> None:
+    fill_values(row.features, 0)
+    fill_values(row.global_features, 0)
+
+
+@unchecked
+def observe(config: Any, row: Any) -> None:
+    _show_fleet(config, row)
+    _show_users(config, row)
+    _show_whole(config, row)
+    copy_values(row.seen_lidar, row.lidar, row.lidar.size)
+    copy_values(row.user_position, row.users, row.users.size)
+    for axis in range(3):
+        row.volume_size[axis] = config.volume_size[axis]
+
+
+def _show_fleet(config: Any, row: Any) -> None:
+    position, n_features = row.position, row.features.shape[1]
+    for uav in range(len(position)):
+        own = row.own[uav]
+        for axis in range(3):
+            own[axis] = position[uav, axis] * config.position_scale[axis]
+            own[3 + axis] = clamp(row.velocity[uav, axis] * config.velocity_scale[axis], -1, 1)
+            for slot in range(len(position) - 1):
+                offset = position[slot + (slot >= uav), axis] - position[uav, axis]
+                row.others[uav, slot, axis] = offset * config.offset_scale[axis]
+        own[6] = clamp(row.battery[uav] / f32(config.battery_capacity), 0, 1)
+        if len(row.users):
+            own[7] = share_seen(row, uav)
+        for feature in range(n_features):
+            own[len(own) - n_features + feature] = clamp(row.features[uav, feature], -1, 1)
+
+
+def _show_users(config: Any, row: Any) -> None:
+    scale_x, scale_y, scale_z = broadcast_point(config.offset_scale)
+    for first in range(0, len(row.users), lanes.WIDTH):
+        count = min(lanes.WIDTH, len(row.users) - first)
+        x, y, z = load_points(row.users, first, count)
+        for uav in range(len(row.position)):
+            here, seen = row.position[uav], lanes.load(row.los[uav], first, 1, count)
+            east, north, up = (
+                (x - here[0]) * scale_x,
+                (y - here[1]) * scale_y,
+                (z - here[2]) * scale_z,
+            )
+            lanes.store(row.seen_users[uav], 4 * first, count, (east, north, up, seen))
+
+
+def _show_whole(config: Any, row: Any) -> None:
+    row.whole[0] = row.built_share
+    row.whole[1] = min(row.mean_height * config.offset_scale[2], f32(1))
+    copy_values(row.whole[CITY_WIDTH:], row.own, row.own.size)
+    crowd, users = row.whole[CITY_WIDTH + row.own.size :], row.users
+    scale_x, scale_y, scale_z = config.position_scale
+    for user in range(len(users)):
+        crowd[3 * user], crowd[3 * user + 1] = users[user, 0] * scale_x, users[user, 1] * scale_y
+        crowd[3 * user + 2] = users[user, 2] * scale_z
+    rest, features = crowd[users.size :], row.global_features
+    for place in range(len(features)):
+        rest[place] = clamp(features[place], -1, 1)
