@@ -3,8 +3,8 @@
     python examples/epymarl_runner.py EPYMARL --config=qmix --env-config=sc2 \
         with env_args.map_name=3m batch_size_run=32
 
-What follows the checkout's path is EPyMARL's own command line, and docs/pymarl.md says what becomes
-of `env_args`. Written against commit cbc38c0 of https://github.com/uoe-agents/epymarl.
+What follows the checkout's path is EPyMARL's own command line, and docs/adapters.md says what
+becomes of `env_args`. Written against commit cbc38c0 of https://github.com/uoe-agents/epymarl.
 """
 
 import runpy
