@@ -13,8 +13,8 @@ from tests.helpers import ROOT
 from vecmarl import registry
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Their examples need a game.
-NOT_RUN = ("unity.md", "smac.md")
+# Its examples need a game.
+NOT_RUN = ("games.md",)
 # One shows a fresh start, and the other starts Ray. For the rest, importing would take longest.
 RUN_ALONE = ("README.md", "scaling.md")
 
