@@ -3,6 +3,8 @@
     python benchmarks/cities.py [--map FILE LONGITUDE LATITUDE]...
 
 Each `--map` adds the km² of a real city about that centre.
+
+The time to build a city includes reading its file and `make`.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """EPyMARL collecting with QMIX's controller: its parallel runner on SMAClite, and ours on a battle.
 
 python benchmarks/epymarl.py CHECKOUT    # under an interpreter that runs EPyMARL
+
+The parallel runner has a process for each SMAClite, up to 32, with SMAClite's default pure-Python
+collisions. Both runners fill EPyMARL's own buffers.
 """
 
 import sys

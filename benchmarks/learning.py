@@ -3,6 +3,9 @@
 python benchmarks/learning.py [TASK ...]
 
 The learner is `examples/mappo.py` with its defaults. Each run has one thread, and each core a run.
+
+A blind policy reads no observation, and the best of a family is reported. A UAV holds one height,
+one speed and one admitted share. Any other agent takes the first legal action of a fixed order.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """Default settings beside the fast path, on a busy machine, and from a fresh process.
 
 python benchmarks/machine.py
+
+It runs 1,024 environments with two threads allowed. A ratio is the median of seven pairs of runs.
+`copy=True` costs rideshare most: it must write every observation in full, since the caller may
+have changed a tensor that it was given, while `copy=False` rewrites only what has changed.
 """
 
 import subprocess

@@ -1,6 +1,9 @@
 """Rideshare's speed and memory on the standard workload, beside free-range-zoo.
 
 python benchmarks/rideshare.py [--peer PYTHON]
+
+The standard workload is rideshare's default options. PYTHON has free-range-zoo 0.1.25. An empty
+stand-in serves for its Rust package of action spaces, which its step does not call.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """SMAClite through the pool, beside one plain loop.
 
 python benchmarks/smac_speed.py --python PATH
+
+SMAClite's steps differ in cost, and each call of the pool waits for its slowest worker.
 """
 
 import argparse
