@@ -1,6 +1,7 @@
 """Imports point one way, and what must stay light does."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from tests.helpers import ROOT
 
 MAY_IMPORT = {
     "core": set(),
-    "envs": {"core", "", *vecmarl.__all__} - {"Pool", "evaluate", "make", "register"},
+    "envs": {"core", "", "lanes", "toolkit", *vecmarl.__all__}
+    - {"Pool", "evaluate", "make", "register"},
     "wrappers": {"core"},
     "rollouts": {"core"},
     "backends": {"core"},
@@ -117,6 +119,29 @@ def test_maps_need_the_geo_extra_and_polygons_do_not():
     assert run.stdout.startswith("City") and "vecmarl[geo]" in run.stderr.splitlines()[-1]
 
 
-def test_the_battle_is_written_on_public_names_alone():
-    for path in (PACKAGE / "envs" / "battle").rglob("*.py"):
+def test_simulators_rules_and_our_tasks_are_written_on_public_names_alone():
+    patterns = "battle/**/*.py", "*/rules/*.py", "*/env.py", "*/config.py", "urban/tasks/[!_]*.py"
+    paths = [path for pattern in patterns for path in (PACKAGE / "envs").glob(pattern)]
+    assert len(paths) > 40
+    for path in paths:
         assert not any(name.startswith("vecmarl.core") for name in imported(path)), path
+
+
+def test_there_is_no_circle_of_imports():
+    """Those inside functions and for type checkers count too."""
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+
+    def home(name):
+        if name.removeprefix("vecmarl.") in vecmarl.__all__:
+            return getattr(vecmarl, name.removeprefix("vecmarl.")).__module__
+        return name if name in modules else name.rpartition(".")[0]
+
+    graph = {
+        name: set(map(home, imported(path))) & modules.keys() for name, path in modules.items()
+    }
+    del graph["vecmarl"]  # which imports nothing until it is asked
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("vecmarl.core.engine") < order.index("vecmarl.core.environment")

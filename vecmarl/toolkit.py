@@ -8,6 +8,7 @@ from vecmarl.core.kernels.random import Random, any_legal, derive, to_integer, t
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import Policy
 from vecmarl.core.settings import checked_options
+from vecmarl.core.settings import defaults as defaults_of
 from vecmarl.core.snapshots import Stamps
 from vecmarl.core.tensor_engine import Hooks
 
@@ -27,6 +28,7 @@ __all__ = [
     "checked_options",
     "copy_values",
     "count_up_to",
+    "defaults_of",
     "derive",
     "fill_values",
     "to_integer",

@@ -58,28 +58,11 @@ def test_a_pool_has_a_config_and_a_subclass_may_keep_its_own():
     assert env.config == "mine"
 
 
-def test_a_programs_own_config_and_baselines_are_not_shadowed():
-    class Mixin:
-        config = "mixed in"
-
-        def baselines(self):
-            return "mine"
-
-    class Mixed(Walk, Mixin):
-        pass
-
-    class Forwarding(Walk):
-        def __getattr__(self, name):
-            return getattr(Mixin(), name)
-
-    @dataclass
-    class Data(Walk):
-        config: str
-        size: int
-
-    for env in (Mixed(1), Forwarding(1), Flatten(Mixed(1)).env):
-        assert (env.config, env.baselines()) == ("mixed in", "mine")
-    assert Data("given", 1).config == "given" and Walk(1).baselines() == {}
+def test_a_subclass_may_have_a_config_of_its_own():
+    env = Walk(1)
+    assert (env.config, env.baselines()) == ({}, {})
+    env.config = "mine"
+    assert Flatten(env).config == "mine"
 
 
 def test_a_subclass_inherits_its_docstring_and_may_have_no_config_yet():

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -10,23 +9,11 @@ import torch
 
 import vecmarl
 from tests import simulators
+from tests.envs.urban.survey import Survey
 from tests.helpers import assert_same
 from vecmarl.core.trees import map_leaves
-from vecmarl.envs.urban.tasks import MobileUsers
 
 COLUMN = np.arange(12.0).reshape(4, 3)[:, 0]
-
-
-@dataclass(frozen=True)
-class EveryHook(MobileUsers):
-    def reset(self, world, random):
-        return super().reset(world, random)
-
-    def step(self, world, random):
-        return super().step(world, random)
-
-    def is_over(self, world):
-        return world["position"][:, 0, 2] > 120
 
 
 def everything(config, row, random):
@@ -79,7 +66,7 @@ class ThreeActions(vecmarl.Simulator):
 
 
 CASES = {case.label: case.make for case in simulators.CASES}
-CASES["hooks"] = functools.partial(vecmarl.make, "urban_uav", seed=0, scenario=EveryHook)
+CASES["survey"] = functools.partial(vecmarl.make, "urban_uav", seed=0, scenario=Survey)
 CASES["three_actions"] = functools.partial(ThreeActions, seed=0)
 CASES["everything"] = functools.partial(Everything, seed=0)
 

@@ -14,8 +14,9 @@ import torch
 from cuda.bindings import driver
 from cuda.pathfinder import find_nvidia_binary_utility
 
-import vecmarl
+from vecmarl.core import simulator
 from vecmarl.core.kernels import cuda, ptx
+from vecmarl.core.kernels.kernel import Target
 
 MAX_THREADS, PARAMETER_BYTES = 1024, 4096  # the limits of every card
 running = SimpleNamespace(block=0, thread=0)
@@ -122,7 +123,7 @@ class Driver:
         """`make`, whose rules go to this card although their tensors are the CPU's."""
 
         def made(*arguments, **options):
-            with mock.patch.object(vecmarl.Simulator, "_target", lambda _: "cuda"):
+            with mock.patch.object(simulator, "Target", lambda _, *rest: Target("cuda", *rest)):
                 return make(*arguments, **options)
 
         return made

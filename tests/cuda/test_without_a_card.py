@@ -41,7 +41,7 @@ class NoOperations(TorchDispatchMode):
         return operation(*arguments, **keywords or {})
 
 
-@each(label for label in CASES if label != "hooks")
+@each(CASES)
 def test_each_call_is_one_launch_and_nothing_else(card, label):
     env = card.hosting(CASES[label])(3, seed=None, copy=False, validate=False)
     mask = torch.tensor([True, False, True])

@@ -176,7 +176,7 @@ CASES = {
     "rideshare-schedules": taxis(
         "greedy", {"schedule": [1, -1, 0]}, schedules=[MONDAY, TUESDAY], n_drivers=1, **PAIR
     ),
-    "rideshare-zoo-drawn": taxis(n_passengers=14, use_pooling_rewards=True, **COSTS, **ZOO),
+    "rideshare-zoo-drawn": taxis(n_passengers=14, **COSTS, **ZOO),
     "rideshare-zoo-schedule": taxis(
         "fifo", schedule=MONDAY, use_fast_travel=True, use_waiting_costs=False, **ZOO, **PAIR
     ),

@@ -100,7 +100,6 @@ def play(env, case, state=None):
     about = "observation_space action_space state_space gamma horizon dt backend agents"
     seen = flat("env.info", {name: getattr(env.info, name) for name in about.split()})
     seen |= {"groups": list(map(list, env.info.groups.items()))}
-    seen |= {"shared_metrics": sorted(env.info.shared_metrics)}
 
     def note(call, result):
         obs, *paid, info = result

@@ -9,10 +9,21 @@ import torch
 import vecmarl
 from tests.release import record
 from tests.release.cases import CASES
+from vecmarl.core.settings import COMMON
 from vecmarl.wrappers import EpisodeStatistics, Flatten, Recorder
 
 NAMES = json.loads((record.DATA / "names.json").read_text())
 OPTIONS = json.loads((record.DATA / "options.json").read_text())
+del OPTIONS["rideshare"]["use_pooling_rewards"]
+# What has changed on purpose. CHANGELOG.md has each upgrade step.
+BROKEN = {
+    "vecmarl:MDPInfo": ["(): shared_metrics is gone"],
+    "vecmarl.envs.urban:UrbanUAV": [
+        f"(): {name} is gone" for name in ("device", "engine", "copy", "validate", "first_env")
+    ],
+    # `Pool.call` takes `name=` out of its keywords, which a signature cannot show.
+    "vecmarl:Pool": ["call: name has become POSITIONAL_ONLY"],
+}
 SIMULATORS = {
     "rideshare": "vecmarl.envs.rideshare:Rideshare",
     "urban_uav": "vecmarl.envs.urban:UrbanUAV",
@@ -53,7 +64,9 @@ def breaches(old, new, options=()):
 def test_calls_bind_as_they_did(owner):
     if extra := EXTRAS.get(owner.partition(":")[0]):
         pytest.importorskip(extra)
-    options = {(maker, "()"): OPTIONS[name] for name, maker in SIMULATORS.items()}
+    options = {
+        (maker, "()"): [*OPTIONS[name], *COMMON, "scenario"] for name, maker in SIMULATORS.items()
+    }
     found = [
         f"{member}: {breach}"
         for member, old in NAMES[owner].items()
@@ -61,8 +74,7 @@ def test_calls_bind_as_they_did(owner):
             old, record.parameters(owner, member), options.get((owner, member), ())
         )
     ]
-    # `Pool.call` takes `name=` out of its keywords, which a signature cannot show.
-    assert found == (["call: name has become POSITIONAL_ONLY"] if owner == "vecmarl:Pool" else [])
+    assert found == BROKEN.get(owner, [])
 
 
 @pytest.mark.parametrize(

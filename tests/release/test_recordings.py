@@ -15,13 +15,14 @@ from tests.release import record, wrapped
 from tests.release.cases import CASES, STORED
 
 ENGINES = ["fused", "torch"]
+POOLING = "rideshare-zoo-drawn", "snapshot/configuration"  # it had use_pooling_rewards=True
 recorded = functools.cache(record.load)
 
 
 def on_engines(names):
-    """A user's own environment has no engine to choose."""
-    native = [name for name in names if isinstance(CASES[name].maker, str)]
-    pairs = [(name, engine) for name in names for engine in (ENGINES if name in native else [None])]
+    """A user's own environment or scenario has no engine to choose."""
+    ours = [n for n in names if isinstance(CASES[n].options.get("scenario", CASES[n].maker), str)]
+    pairs = [(name, engine) for name in names for engine in (ENGINES if name in ours else ["auto"])]
     return pytest.mark.parametrize(("name", "engine"), pairs)
 
 
@@ -29,6 +30,8 @@ def assert_as_recorded(name, seen, expected):
     # Sines and logarithms come from the platform, and so differ in their last bits.
     exact = CASES[name].maker == "rideshare" or name.startswith("walk")
     for path, theirs in expected.items():
+        if path == "shared_metrics" or (name, path) == POOLING:  # see CHANGELOG.md
+            continue
         assert path in seen, f"{path} is missing"
         ours = seen[path]
         if not isinstance(theirs, np.ndarray):
@@ -55,6 +58,14 @@ def test_a_seeded_run_is_that_of_the_release(name, engine):
 @on_engines(STORED)
 def test_a_stored_snapshot_plays_on_as_it_did(name, engine):
     assert_as_recorded(name, record.resume(name, engine), recorded("after_snapshots")[name])
+
+
+def test_a_snapshot_that_was_made_with_use_pooling_rewards_still_opens():
+    env = CASES[POOLING[0]].make("fused")
+    expected, saved = env.reset_all(), env.snapshot()
+    stamp = torch.from_numpy(recorded("trajectories")[POOLING[0]][POOLING[1]])
+    assert (stamp != saved["configuration"]).all()
+    assert_close(env.reset_all(state={**saved, "configuration": stamp}), expected)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

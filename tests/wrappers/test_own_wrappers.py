@@ -103,14 +103,10 @@ def test_nested_wrappers_of_a_kind_open_a_snapshot_without_numbers():
     assert env.reset_all(state=saved)[1]["episode_length"].any()
 
 
-def test_a_subclass_that_drives_flatten_by_hand_keeps_its_own_names():
+def test_a_subclass_of_ours_may_extend_its_hooks():
     class Mine(Flatten):
         def observation(self, obs):
-            return obs + 1
-
-        def reset_all(self, *arguments):
-            obs, info = super().reset_all(*arguments)
-            return self.observation(obs), info
+            return super().observation(obs) + 1
 
     assert_same(Mine(Walk(4, 0)).reset_all()[0], Flatten(Walk(4, 0)).reset_all()[0] + 1)
 

@@ -20,9 +20,9 @@ from vecmarl.core.masks import EnvMask, Seeds, select
 from vecmarl.core.policies import Policy
 from vecmarl.core.reports import check_not_ours
 from vecmarl.core.results import FixedResults
+from vecmarl.core.row_state import RowState
 from vecmarl.core.streams import streams_of
 from vecmarl.core.trees import Info, Tree, leaves
-from vecmarl.wrappers.row_state import RowState
 
 Step = tuple[Tree, Tensor, Tensor, Info]
 

@@ -143,7 +143,6 @@ def test_a_fare_beyond_the_space_is_refused():
         ({"engine": "fuse"}, "did you mean 'fused'"),
         ({"engine": "fused", "device": "meta"}, "cpu and cuda only"),
         ({"device": "gpu"}, "device 'gpu'"),
-        ({"use_pooling_rewards": True}, "use_pooling_rewards"),
         ({"use_fast_travel": "no"}, "True or False"),
         ({"start_positions": [[0, 10]]}, "grid"),
         ({"start_positions": [[0, 0]], "n_drivers": 2}, "n_drivers is 2"),

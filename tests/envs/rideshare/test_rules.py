@@ -34,7 +34,8 @@ EPISODES = [
 def test_recorded_episodes_replay_exactly(path, engine):
     trace = json.loads(path.read_text())
     options = {"rules": "free_range_zoo", "action_format": "pair", "schedule": trace["schedule"]}
-    env = vecmarl.make("rideshare", trace["n_envs"], engine=engine, **options, **trace["config"])
+    options |= {k: v for k, v in trace["config"].items() if k != "use_pooling_rewards"}
+    env = vecmarl.make("rideshare", trace["n_envs"], engine=engine, **options)
 
     def unpadded(obs):
         return [

@@ -6,7 +6,8 @@ import torch
 
 import vecmarl
 from tests.helpers import assert_same, play
-from vecmarl.envs.rideshare import policies, schedule
+from vecmarl.envs.rideshare import policies
+from vecmarl.envs.rideshare.demand import schedules as schedule
 
 ROWS = [[0, -1, 1, 2, 3, 4, 5], [2, -1, 9, 0, 0, 9, -12], [0, -1, 5, 5, 5, 5, 1000]]
 HEADER = "time,env,y,x,dest_y,dest_x,fare\n"

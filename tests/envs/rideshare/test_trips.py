@@ -10,7 +10,8 @@ import pytest
 import shapely
 
 import vecmarl
-from vecmarl.envs.rideshare import from_trips, policies, trip_table
+from vecmarl.envs.rideshare import from_trips, policies
+from vecmarl.envs.rideshare.demand import trip_table
 
 BOUNDS = (-74.02, 40.70, -73.92, 40.80)
 

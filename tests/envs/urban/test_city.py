@@ -159,5 +159,5 @@ class TestEpisodes:
         raster = np.random.default_rng(0).random((300, 300)) * (np.arange(300) % 9 > 0)
         city = City.from_heights(raster)
         env = make(4, engine=engine, city=city, n_users=1)
-        assert np.shares_memory(env._rules.cities.atlas.roofs.numpy(), city.grid.heights)
+        assert np.shares_memory(env.inspect_row()[0].roofs.numpy(), city.grid.heights)
         assert sum(part[0].nbytes for part in env.snapshot().values()) < 2000

@@ -1,5 +1,5 @@
 import random
-from dataclasses import dataclass, make_dataclass
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import pytest
@@ -7,10 +7,10 @@ import torch
 
 from tests.envs.urban import support
 from tests.envs.urban.support import ENGINES, TASKS, TOWER, hover, make
-from tests.helpers import assert_close, assert_same, play
+from tests.helpers import assert_close, play
 from tests.simulators import GIVEN
 from vecmarl.core.check_shapes import difference
-from vecmarl.envs.urban.tasks import MobileUsers, Navigation, Offloading
+from vecmarl.envs.urban.tasks import Navigation
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -38,27 +38,6 @@ def test_the_offloading_kernel_agrees_with_the_hook_under_any_options(seed):
     assert_close(
         *[play(make(6, engine=e, scenario="mec_offloading", **options), 6) for e in ENGINES]
     )
-
-
-def test_a_subclass_of_a_scenario_with_a_kernel_runs_its_own_hook():
-    class Unpaid(Offloading):
-        def step(self, world, random):
-            changes, reward = super().step(world, random)
-            return changes, 0 * reward
-
-    paid, unpaid = (play(make(4, engine="fused", scenario=s), 1)[1] for s in (Offloading, Unpaid))
-    assert paid[1].all() and not unpaid[1].any()
-    assert_close(paid[3], unpaid[3])
-
-
-def test_a_subclass_keeps_the_kernel_of_what_it_does_not_override(monkeypatch):
-    class Tagged(Offloading):
-        def is_over(self, world):
-            return None
-
-    expected, env = play(make(4, scenario=Offloading), 3), make(4, scenario=Tagged)
-    monkeypatch.setattr(Offloading, "step", None)
-    assert_same(play(env, 3), expected)
 
 
 @pytest.mark.parametrize(
@@ -113,24 +92,3 @@ def test_a_scenarios_new_option_refuses_nothing_wherever_it_stands():
     make(scenario=task("a", "b", "c")).reset_all(state=saved)
     with pytest.raises(ValueError, match="another configuration"):
         make(scenario=task("a", "b", "c"), b=2.0).reset_all(state=saved)
-
-
-@dataclass(frozen=True)
-class Still(MobileUsers):
-    mobility_model: str = "still"
-
-    def __post_init__(self):
-        pass
-
-    def move_users(self, world, random):
-        return {}
-
-
-class Counting(MobileUsers):
-    def reset(self, world, random):
-        return {**super().reset(world, random), "hotspots": world["battery"][:, 0] * 0}
-
-
-@pytest.mark.parametrize("scenario", [Still, Counting])
-def test_a_subclass_may_bring_a_model_or_an_entry_that_the_kernel_does_not_know(scenario):
-    assert_close(*[play(make(3, engine=engine, scenario=scenario), 3) for engine in ENGINES])

@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -7,8 +8,11 @@ import torch
 
 from tests.envs.urban import support
 from tests.envs.urban.support import ENGINES, SIZE, TOWER, act, make, placed
-from vecmarl.envs.urban import City, Scenario
-from vecmarl.envs.urban.tensor import skyline, walls
+from vecmarl import Metric
+from vecmarl.envs.urban import City, Scenario, Task
+from vecmarl.envs.urban.cities import walls
+from vecmarl.envs.urban.rules import sight
+from vecmarl.envs.urban.tensor import skyline
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 
@@ -64,9 +68,28 @@ class Probe(Scenario):
         return {"clear": world.line_of_sight(*ends)}
 
 
+@dataclass(frozen=True)
+class CompiledProbe(Task):
+    start: np.ndarray
+    end: np.ndarray
+
+    def fields(self, config):
+        return {"clear": Metric(len(self.start), bool)}
+
+    @staticmethod
+    def reset(config, row, random):
+        sight.mark_clear(config, row, config.start, config.end, row.clear)
+
+    step = reset
+
+
+def probe(engine, ends):
+    return (Probe if engine == "torch" else CompiledProbe)(*np.array(ends, np.float32))
+
+
 def test_awkward_rays_in_drawn_cities_equal_brute_force(engine):
     ends = np.clip(awkward_segments(2, 1000, 0.5), [-120, -90, 0.02], [120, 90, 120])
-    env = make(8, engine=engine, volume_size=SIZE, scenario=Probe(*ends))
+    env = make(8, engine=engine, volume_size=SIZE, scenario=probe(engine, ends))
     _, info = env.reset_all()
     counts = [support.assert_sight(env.city(e).boxes, *ends, info["clear"][e]) for e in range(8)]
     assert np.sum(counts, 0).min() > 1000
@@ -84,7 +107,7 @@ def test_a_ray_through_a_buildings_very_corner_does_not_slip_between_its_walls(e
         start.append(corner - back * inward)
         end.append(corner + 5 * inward)
     assert not twin.city().line_of_sight(start, end, engine=engine).any()
-    env = make(**shape, volume_size=SIZE, engine=engine, scenario=Probe(*np.array([start, end])))
+    env = make(**shape, volume_size=SIZE, engine=engine, scenario=probe(engine, [start, end]))
     assert not env.reset_all()[1]["clear"].any()
 
 
@@ -126,8 +149,8 @@ def test_two_centimetres_decide_at_the_far_side_of_the_largest_drawn_city(engine
     depth = np.tile([-0.02, 0.02], (len(rows), 1))
     start = np.stack([np.full_like(depth, -4990), rows - 15 + 0 * depth, 0 * depth + 0.1], -1)
     end = np.stack([np.full_like(depth, last_x + 19), rows + depth, 0 * depth + 0.1], -1)
-    probe = Probe(start.reshape(-1, 3), end.reshape(-1, 3))
-    clear = make(**world, engine=engine, n_users=1, scenario=probe).reset_all()[1]["clear"]
+    task = probe(engine, [start.reshape(-1, 3), end.reshape(-1, 3)])
+    clear = make(**world, engine=engine, n_users=1, scenario=task).reset_all()[1]["clear"]
     assert clear.view(-1, 2).tolist() == [[True, False]] * len(rows)
 
 

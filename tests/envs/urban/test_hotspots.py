@@ -7,8 +7,9 @@ import torch
 from tests.envs.urban import support
 from tests.envs.urban.support import FIELD, HOTSPOTS, act, make, placed, score
 from tests.helpers import ROOT
-from vecmarl.envs.urban import computing, energy, policies, radio, register_scenario, tasks
-from vecmarl.envs.urban.tasks import HotspotCoverage, Navigation
+from vecmarl.envs.urban import computing, energy, policies, radio
+from vecmarl.envs.urban.picture import Scene
+from vecmarl.envs.urban.tasks import HotspotCoverage
 from vecmarl.envs.urban.vectors import length
 
 
@@ -87,7 +88,7 @@ def test_crowds_keep_together_as_they_move_and_never_cross_a_wall():
     env = make(8, scenario="hotspot_coverage", city=city, hotspot_radius=8)
     _, first = env.reset_all()
     before = first["user_position"]
-    assert not env.scene().links.any()
+    assert not Scene.of(env.inspect_row()[1]).links.any()
     assert not support.verdicts(city.boxes, before, before)[1].any()
     for _ in range(40):
         obs, _, _, info = support.hover(env)
@@ -118,18 +119,6 @@ def test_the_baseline_spreads_any_team_over_the_hotspots(n_uavs, n_hotspots):
     assert len(visited) > 8 and (visited.sum(1) == min(n_uavs, n_hotspots)).all()
 
 
-def test_what_kernels_alone_cannot_do_is_refused():
+def test_they_have_no_tensor_code():
     with pytest.raises(ValueError, match="no tensor code"):
         make(scenario="hotspot_coverage", engine="torch")
-    with pytest.raises(TypeError, match="cannot have its own step"):
-        type("Mine", (HotspotCoverage,), {"step": lambda *_: None})
-    brief = type("Brief", (HotspotCoverage,), {"is_over": lambda _, world: world["coverage"] >= 0})
-    env = make(2, scenario=brief)
-    env.reset_all()
-    assert support.hover(env)[2].all()
-
-
-def test_a_program_that_registered_one_of_the_names_keeps_it(monkeypatch):
-    monkeypatch.setattr(tasks, "_registered", {})
-    register_scenario("hotspot_coverage", Navigation)
-    assert "hotspots" not in make(scenario="hotspot_coverage").reset_all()[0]

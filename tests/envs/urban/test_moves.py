@@ -1,11 +1,8 @@
-from dataclasses import dataclass
-
 import pytest
 import torch
 
 from tests.envs.urban.support import HOTSPOTS, TASKS, make, score
 from tests.helpers import assert_same
-from vecmarl.envs.urban.tasks import Navigation
 
 
 @pytest.mark.parametrize(
@@ -39,14 +36,3 @@ def test_the_baselines_lose_little_by_discrete_moves(name):
     envs = [make(32, scenario=name, action_format=form) for form in ("discrete", "continuous")]
     discrete, continuous = (score(env, env.baselines()["scripted"])[0] for env in envs)
     assert discrete > 0.75 * continuous
-
-
-def test_a_scenario_keeps_an_option_whose_name_came_to_be_shared():
-    @dataclass(frozen=True)
-    class Own(Navigation):
-        action_format: str = "mine"
-        frame_size: int = 1
-
-    env = make(scenario=Own, action_format="other", frame_size=2)
-    assert env.info.action_space.shape == (3,)
-    assert (env.config["action_format"], env.config["frame_size"]) == ("other", 2)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import vecmarl
-from tests.envs.urban.support import ENGINES, FIELD, TOWER, hover, make
+from tests.envs.urban.support import FIELD, TOWER, hover, make
 from vecmarl.envs.urban import City, Scenario, register_scenario, scenario_names, tasks
 
 
@@ -27,7 +27,7 @@ def test_the_defaults_and_spaces():
         ({"continuous_actions": False}, TypeError, "unknown option"),
         ({"w_los": 2}, TypeError, "unknown option 'w_los'"),
         ({"scenario": "coverag"}, ValueError, "did you mean 'coverage'"),
-        ({"scenario": 3}, TypeError, "a name or a Scenario"),
+        ({"scenario": 3}, TypeError, "a name, a Task or a Scenario"),
         ({"scenario": "uav_mobile_ue", "mobility_model": "rpw"}, ValueError, "mobility_model"),
         ({"scenario": "uav_mobile_ue", "ue_speed_min": 9}, ValueError, "ue_speed_max"),
         ({"scenario": "mec_offloading", "uav_num_cores": 0}, ValueError, "uav_num_cores"),
@@ -89,16 +89,15 @@ class Beacon(Scenario):
         return world["before"]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
 class TestOwnScenario:
     @pytest.fixture(autouse=True)
     def registered(self, monkeypatch):
         monkeypatch.setattr(tasks, "_registered", {})
         register_scenario("beacon", Beacon)
 
-    def test_its_hooks_and_options_take_effect(self, engine):
+    def test_its_hooks_and_options_take_effect(self):
         assert scenario_names()[-1] == "beacon"
-        env = make(2, scenario="beacon", watts=31.51, city=FIELD, engine=engine)
+        env = make(2, scenario="beacon", watts=31.51, city=FIELD)
         _, first = env.reset_all()
         assert first["user_position"][0, 0].tolist() == [120, 90, 120]
         obs, reward, absorbing, info = hover(env)
@@ -109,8 +108,8 @@ class TestOwnScenario:
         assert torch.equal(info["global_state"][:, -3:], first["now"].clamp(-1, 1))
         assert [absorbing.any(), hover(env)[2].any(), hover(env)[2].all()] == [False, False, True]
 
-    def test_it_keeps_the_rules_as_an_instance_too(self, engine):
-        world = {"scenario": Beacon(5.0), "city": TOWER, "n_users": 2, "engine": engine}
+    def test_it_keeps_the_rules_as_an_instance_too(self):
+        world = {"scenario": Beacon(5.0), "city": TOWER, "n_users": 2}
         vecmarl.check_env(lambda n_envs, seed: make(n_envs, seed, **world))
 
     @pytest.mark.parametrize(
@@ -121,22 +120,22 @@ class TestOwnScenario:
             (lambda world: ({"now": world["position"]}, world["power"]), "'now'.* must have shape"),
         ],
     )
-    def test_a_faulty_step_is_named(self, engine, result, message):
+    def test_a_faulty_step_is_named(self, result, message):
         faulty = type("Faulty", (Beacon,), {"step": lambda self, world, random: result(world)})
-        env = make(2, scenario=faulty, city=FIELD, engine=engine)
+        env = make(2, scenario=faulty, city=FIELD)
         env.reset_all()
         with pytest.raises(ValueError, match=message):
             hover(env)
 
     @pytest.mark.parametrize("name", ["users", "mine"])
-    def test_a_reset_that_forgets_the_rows_is_refused_at_once(self, engine, name):
+    def test_a_reset_that_forgets_the_rows_is_refused_at_once(self, name):
         faulty = type("Faulty", (Scenario,), {"reset": lambda *_: {name: torch.zeros(50, 3)}})
         with pytest.raises(ValueError, match=f"Faulty.reset must return '{name}' with shape"):
-            make(2, scenario=faulty, engine=engine)
+            make(2, scenario=faulty)
 
 
 def test_registration_guards_built_in_names_and_types():
     with pytest.raises(ValueError, match="built in"):
         register_scenario("coverage", Beacon)
-    with pytest.raises(TypeError, match="subclass of Scenario"):
+    with pytest.raises(TypeError, match="subclass of Task or Scenario"):
         register_scenario("mine", Beacon())

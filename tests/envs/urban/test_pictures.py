@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from PIL import ImageColor
 
 from tests.envs.urban.support import ENGINES, FIELD, SIZE, TASKS, TOWER, act, hover, make, placed
-from vecmarl.envs.urban import City, plots, radio, scene
+from vecmarl.envs.urban import City, picture, plots, radio
 
 
 def colour_at(frame, x, y):
@@ -19,16 +19,16 @@ def test_the_top_view_puts_everything_in_its_place(engine):
     env = placed([[-80, -40, 30]], [[-40, 60, 1.5], [70, 80, 1.5]], city=city, engine=engine)
     act(env, (40, 0, 0))
     hover(env, 14)
-    frame, blue = env.render(record=True), ImageColor.getrgb(scene.uav_colour(0))
+    frame, blue = env.render(record=True), ImageColor.getrgb(picture.uav_colour(0))
     assert (frame.shape, frame.dtype) == ((416, 512, 3), np.uint8)
-    assert colour_at(frame, 40, 50) == scene.HIGH_ROOF
-    assert colour_at(frame, 40, -50) == scene.STREET
+    assert colour_at(frame, 40, 50) == picture.HIGH_ROOF
+    assert colour_at(frame, 40, -50) == picture.STREET
     assert colour_at(frame, -40, -40) == colour_at(frame, -60, -40) == blue
-    assert colour_at(frame, -40, 60) == ImageColor.getrgb(scene.SEEN)
-    assert colour_at(frame, 70, 80) == ImageColor.getrgb(scene.UNSEEN)
-    assert any(colour_at(frame, x, 10) != scene.STREET for x in (-40.5, -40))
+    assert colour_at(frame, -40, 60) == ImageColor.getrgb(picture.SEEN)
+    assert colour_at(frame, 70, 80) == ImageColor.getrgb(picture.UNSEEN)
+    assert any(colour_at(frame, x, 10) != picture.STREET for x in (-40.5, -40))
     hover(env)
-    assert colour_at(env.render(record=True), -60, -40) == scene.STREET
+    assert colour_at(env.render(record=True), -60, -40) == picture.STREET
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -65,11 +65,11 @@ def test_the_maps_show_their_values_with_x_across():
 
 def test_the_scale_bar_is_as_long_as_it_says_and_the_legend_has_each_mark():
     frame = placed([[0, 60, 30]], city=FIELD).render(record=True)
-    is_ink = np.abs(frame[32 + 384 - 9] - np.array(ImageColor.getrgb(scene.INK))).sum(1) < 100
+    is_ink = np.abs(frame[32 + 384 - 9] - np.array(ImageColor.getrgb(picture.INK))).sum(1) < 100
     assert is_ink.sum() == pytest.approx(50 / 240 * 512, abs=1.5)
     legend = {tuple(pixel) for pixel in frame[16:32].reshape(-1, 3).tolist()}
-    marks = (scene.uav_colour(0), scene.SEEN, scene.UNSEEN, scene.CRASH)
-    assert {*map(ImageColor.getrgb, marks), scene.HIGH_ROOF} <= legend
+    marks = (picture.uav_colour(0), picture.SEEN, picture.UNSEEN, picture.CRASH)
+    assert {*map(ImageColor.getrgb, marks), picture.HIGH_ROOF} <= legend
 
 
 def test_pictures_show_a_polygon_and_its_courtyard_as_they_are():
@@ -77,8 +77,8 @@ def test_pictures_show_a_polygon_and_its_courtyard_as_they_are():
     city = City.from_polygons([[diamond, diamond / 3], diamond / 9 + 70], [120, 30], SIZE)
     env = placed([[-100, 70, 30]], city=city)
     frame = env.render(record=True)
-    assert colour_at(frame, 29, -29) == colour_at(frame, -11, -11) == scene.HIGH_ROOF
-    assert colour_at(frame, 31, -31) == colour_at(frame, -9, -9) == scene.STREET
+    assert colour_at(frame, 29, -29) == colour_at(frame, -11, -11) == picture.HIGH_ROOF
+    assert colour_at(frame, 31, -31) == colour_at(frame, -9, -9) == picture.STREET
     roofs = city.footprints.roofs()
     tiles = shapely.polygons(roofs[roofs[:, 0, 2] == 120, :, :2])
     assert shapely.union_all(tiles).equals(shapely.Polygon(diamond, [diamond / 3]))

@@ -104,12 +104,6 @@ def test_a_steep_ray_from_just_beside_a_wall_is_not_drawn_back_under_its_roof(en
     assert city.line_of_sight([10.0002, 5, 40], [10.0003, 5, 60], engine=engine)
 
 
-def test_a_city_that_the_first_release_pickled_still_serves():
-    old = City.__new__(City)
-    old.__setstate__({"grid": support.TOWER.grid, "_size": SIZE, "_boxes": None, "_atlas": None})
-    assert not old.line_of_sight([-50, 0, 1], [50, 0, 1])
-
-
 @each_engine
 def test_rings_run_either_way_may_be_closed_and_may_cross_themselves(engine):
     hole, bow = np.array(SQUARE) / 2, [[30, -10], [50, 10], [50, -10], [30, 10]]

@@ -140,14 +140,13 @@ class Rideshare(Simulator):
         return picture.draw(picture.Scene.of(config, row), config.frame_size)
 
     def stamps(self, config: RideshareConfig) -> Stamps:
-        chosen, table = {**vars(config), "start_positions": config.starts}, config.table
-        changed = {name: chosen[name] for name, first in _FIRST.items() if chosen[name] != first}
-        packed = [table.count, table.trips[:-1], table.lists[:-1], table.ranks[:-1]]
-        rest = config.n_tasks, packed if table.count else config.most
-        # Version 1 had one more option, which changed nothing.
-        older = ["rideshare", {**changed, "use_pooling_rewards": True}, *rest]
+        name, changed, *rest = _first_fingerprint(config)
+        older = [name, {**changed, "use_pooling_rewards": True}, *rest]  # which changed nothing
         covered = (*_FIRST, "n_passengers", "schedule", "schedules", "max_tasks")
-        return Stamps(["rideshare", changed, *rest], config, covered, [older])
+        return Stamps(self._configuration(), config, covered, [older])
+
+    def _configuration(self) -> object:
+        return _first_fingerprint(self._config)
 
     def conditions(self, config: RideshareConfig, state: Tensors, clock: Tensor) -> Tensors:
         tasks, grid = state["passengers"], [config.grid_height, config.grid_width]
@@ -160,3 +159,11 @@ class Rideshare(Simulator):
             "since": state["since"] <= clock[:, None],
             "cursor": state["cursor"] <= state["end"],
         }
+
+
+def _first_fingerprint(config: RideshareConfig) -> list[Any]:
+    table = config.table
+    chosen = {**vars(config), "start_positions": config.starts}
+    changed = {name: chosen[name] for name, first in _FIRST.items() if chosen[name] != first}
+    packed = [table.count, table.trips[:-1], table.lists[:-1], table.ranks[:-1]]
+    return ["rideshare", changed, config.n_tasks, packed if table.count else config.most]

@@ -16,7 +16,7 @@ from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.config import OPTIONS, UrbanConfig, with_implied
 from vecmarl.envs.urban.rules.turn import RulesOfTask
 from vecmarl.envs.urban.task import Task
-from vecmarl.toolkit import Field, Policy, Stamps, Tensors
+from vecmarl.toolkit import Field, Policy, Stamps, Tensors, defaults_of
 
 # The fingerprint of version 1 holds these options. Later ones have stamps of their own.
 _FIRST = OPTIONS[OPTIONS.index("n_uavs") : OPTIONS.index("user_positions") + 1]
@@ -91,13 +91,13 @@ docs/urban.md explains the options.
         return picture.draw(picture.city_of(config, row), picture.Scene.of(row), config.frame_size)
 
     def stamps(self, config: UrbanConfig) -> Stamps:
-        name, first = type(config.scenario).__name__, {n: getattr(config, n) for n in _FIRST}
-        drawn = {parameter: getattr(config, parameter) or -1.0 for parameter in itu.RANGES}
-        cities = [list(city.footprints or city.grid) for city in config.given_cities] or drawn
-        ours, *older = (
-            ["urban_uav", [name, own], first, cities] for own in _options(config.scenario)
-        )
-        return Stamps(ours, config, (*_FIRST, "scenario", "city", "cities", *drawn), older)
+        kind, (name, _), *rest = _first_fingerprint(config)
+        older = [[kind, [name, own], *rest] for own in _earlier_options(config.scenario)]
+        covered = (*_FIRST, "scenario", "city", "cities", *itu.RANGES)
+        return Stamps(self._configuration(), config, covered, older)
+
+    def _configuration(self) -> object:
+        return _first_fingerprint(self._config)
 
     def conditions(self, config: UrbanConfig, state: Tensors, clock: Tensor) -> Tensors:
         if config.given_cities:
@@ -112,11 +112,18 @@ docs/urban.md explains the options.
         }
 
 
-def _options(task: object) -> Iterator[dict[str, Any]]:
-    """A task's options; then those from before it gained a run of others, at their defaults."""
-    yield (own := vars(task))
-    declared = dataclasses.fields(task) if dataclasses.is_dataclass(task) else ()
-    unset = {f.name for f in declared if np.array_equal(f.default, own.get(f.name, ()))}  # type: ignore[arg-type]
+def _earlier_options(task: Any) -> Iterator[dict[str, Any]]:
+    """A task's options from before it gained a run of others, which have their defaults."""
+    own, usual = vars(task), defaults_of(task) if dataclasses.is_dataclass(task) else {}
+    unset = {name for name in own.keys() & usual if np.array_equal(own[name], usual[name])}
     for first, stop in itertools.combinations(range(len(own) + 1), 2):
         if unset.issuperset(gained := list(own)[first:stop]):
             yield {name: value for name, value in own.items() if name not in gained}
+
+
+def _first_fingerprint(config: UrbanConfig) -> list[Any]:
+    task = config.scenario
+    drawn = {parameter: getattr(config, parameter) or -1.0 for parameter in itu.RANGES}
+    cities = [list(city.footprints or city.grid) for city in config.given_cities] or drawn
+    first = {name: getattr(config, name) for name in _FIRST}
+    return ["urban_uav", [type(task).__name__, vars(task)], first, cities]

@@ -63,13 +63,14 @@ def make_task(scenario: object, options: dict[str, Any]) -> tuple[Any, dict[str,
         raise TypeError(f"{kind.__name__} must define step(config, row, random)")
     own = [*inspect.signature(kind).parameters] if kind is scenario else []
     check_keywords(options, [*OPTIONS, *settings.COMMON, *own])
+    shared = {*OPTIONS, *settings.COMMON} - {"discount"}  # which a task may mean otherwise
     task = (
         kind(**{name: options[name] for name in own if name in options})
         if kind is scenario
         else scenario
     )
     return task, {
-        name: value for name, value in options.items() if name in OPTIONS or name not in own
+        name: value for name, value in options.items() if name in shared or name not in own
     }
 
 
