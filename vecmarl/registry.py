@@ -71,7 +71,7 @@ def find_factory(name: str) -> Factory:
         from vecmarl.envs.urban import scenario_names
 
         if name not in scenario_names():
-            check_choice("environment", name, names())
+            check_choice("environment", name, {*names(), *scenario_names()})
         return functools.partial(_of_scenario, name)
     return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
 

@@ -1,23 +1,26 @@
 """What our own simulators use beside the names in `vecmarl`, and what yours may use too."""
 
+from vecmarl.core.driver import returns_nothing
 from vecmarl.core.errors import BatchWarning, check_choice, check_integer, check_number
 from vecmarl.core.fields import Field, Tensors
+from vecmarl.core.kernels.kernel import Config, Row
 from vecmarl.core.kernels.lanes import copy_values, count_up_to, fill_values
-from vecmarl.core.kernels.linker import unchecked
+from vecmarl.core.kernels.linker import names_in, unchecked
 from vecmarl.core.kernels.random import Random, any_legal, derive, to_integer, to_normal, to_uniform
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import Policy
-from vecmarl.core.settings import checked_options
-from vecmarl.core.settings import defaults as defaults_of
+from vecmarl.core.settings import checked_options, cosmetic_of, defaults_of
 from vecmarl.core.snapshots import Stamps
 from vecmarl.core.tensor_engine import Hooks
 
 __all__ = [
     "BatchWarning",
+    "Config",
     "Field",
     "Hooks",
     "Policy",
     "Random",
+    "Row",
     "Stamps",
     "Tensors",
     "any_legal",
@@ -27,10 +30,13 @@ __all__ = [
     "check_number",
     "checked_options",
     "copy_values",
+    "cosmetic_of",
     "count_up_to",
     "defaults_of",
     "derive",
     "fill_values",
+    "names_in",
+    "returns_nothing",
     "to_integer",
     "to_normal",
     "to_uniform",

@@ -1,7 +1,6 @@
 """Checking, taming and sampling batched actions."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +35,7 @@ class ActionLeaf:
         if isinstance(leaf.space, (spaces.Discrete, spaces.MultiDiscrete)):
             self.branches = (high - low + 1).reshape(-1).tolist()
 
-    def convert(self, value: Any) -> Tensor:
+    def convert(self, value: object) -> Tensor:
         tensor = as_tensor(self.name, value)
         if tensor.shape != self.shape:
             raise ValueError(
@@ -133,7 +132,7 @@ def sample_legal(bits: Tensor, legal: Tensor) -> Tensor:
     return (seen <= to_integer(bits, seen[..., -1])[..., None]).sum(-1)
 
 
-def _checked(node: Tree, value: Any, path: Path, judged: Tensor | None) -> Tree:
+def _checked(node: Tree, value: object, path: Path, judged: Tensor | None) -> Tree:
     if isinstance(node, ActionLeaf):
         tensor = node.convert(value)
         if judged is not None:
@@ -161,7 +160,7 @@ class Actions:
         self.leaves: list[ActionLeaf] = [leaf for _, leaf in leaves(self.tree)]
         self._team = (n_envs, len(info.agents))
 
-    def check(self, action: Any, active: Tensor, validate: bool) -> Tree:
+    def check(self, action: Tree, active: Tensor, validate: bool) -> Tree:
         """Tensors of the right shape, type and device. Only active rows' values are judged."""
         return _checked(self.tree, action, (), active if validate else None)
 

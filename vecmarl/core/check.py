@@ -112,12 +112,12 @@ def _same(env: Env, first: Tree, second: Tree, fault: str) -> None:
     require(not where, f"{fault} ({where})")
 
 
-def _reset(env: Env, mask: Any = None, **choices: Any) -> dict[str, Tree]:
+def _reset(env: Env, mask: Tensor | None = None, **choices: Any) -> dict[str, Tree]:
     obs, info = _copy(env.reset_all(mask, **choices))
     return {"obs": obs, "info": {k: v for k, v in info.items() if k not in EVENTS}}
 
 
-def _step(env: Env, mask: Any, action: Tree) -> dict[str, Tree]:
+def _step(env: Env, mask: Tensor | None, action: Tree) -> dict[str, Tree]:
     obs, reward, absorbing, info = _copy(env.step_all(mask, action))
     info = {k: v for k, v in info.items() if k not in EVENTS}
     return {"obs": obs, "reward": reward, "absorbing": absorbing, "info": info}
@@ -226,11 +226,9 @@ def _finished_rows_rest(env: Env, max_steps: int) -> None:
     while steps < max_steps:
         done = _done(last)
         require(done.all() or steps < env.info.horizon, "an episode went on past the horizon")
-        obs, reward, absorbing, info = env.step_all(None, env.sample_actions())
-        check_result(env, obs, info, reward, absorbing)
-        info = {k: v for k, v in info.items() if k not in EVENTS}
-        result = _copy({"obs": obs, "reward": reward, "absorbing": absorbing, "info": info})
-        last["reward"] = torch.zeros_like(reward)
+        result = _step(env, None, env.sample_actions())
+        check_result(env, **result)
+        last["reward"] = torch.zeros_like(result["reward"])
         _same(env, _rows(last, done), _rows(result, done), "a finished row changed or was paid")
         if done.all():
             break

@@ -11,7 +11,7 @@ from vecmarl.core.spaces import bounds, layout, torch_dtype
 from vecmarl.core.trees import Info, Tree, at, label, leaves
 
 
-def require(condition: Any, fault: str) -> None:
+def require(condition: object, fault: str) -> None:
     if not condition:
         raise AssertionError(fault)
 

@@ -138,7 +138,7 @@ class Declaration:
     def allocate(
         self, n_envs: int, device: torch.device, unkept: Container[str]
     ) -> dict[str, Tensor]:
-        """All but the options, which are the episodes's. Rows of the `unkept` share one memory."""
+        """All but the options, which `episodes` has. The rows of an `unkept` share one memory."""
         tensors = {}
         for name, field in self.fields.items():
             if name not in self.of(Choice):

@@ -9,9 +9,9 @@ import numpy as np
 from vecmarl.core import episodes
 from vecmarl.core.declaration import Declaration
 from vecmarl.core.fields import Action, Field
-from vecmarl.core.kernels.kernel import Rule
+from vecmarl.core.kernels.kernel import Config, Row, Rule
 from vecmarl.core.kernels.lanes import copy_values, fill_values
-from vecmarl.core.kernels.linker import survey, written
+from vecmarl.core.kernels.linker import names_in, written
 from vecmarl.core.kernels.random import GIVEN, KEY, Random, open_stream
 
 # What a launch does to its rows, before it observes them. PLACEHOLDER is a reset that opens no
@@ -19,7 +19,7 @@ from vecmarl.core.kernels.random import GIVEN, KEY, Random, open_stream
 NOTHING, PLACEHOLDER, RESET, STEP, RESTORE, REDRAW = range(6)
 
 
-def nothing(config: Any, row: Any, random: Random) -> None:
+def nothing(config: Config, row: Row, random: Random) -> None:
     pass
 
 
@@ -48,7 +48,7 @@ class Rules:
 
 def check_unkept(rules: Rules, declaration: Declaration) -> None:
     for name in ("reset", "step", "restore", "redraw", "sample") if declaration.unkept else ():
-        if used := declaration.unkept.keys() & survey(getattr(rules, name)).attributes:
+        if used := declaration.unkept.keys() & names_in(getattr(rules, name)):
             raise ValueError(
                 f"{min(used)!r} has kept=False, so observe may use that name, but not {name}, "
                 "whether on row or on config"
@@ -57,15 +57,16 @@ def check_unkept(rules: Rules, declaration: Declaration) -> None:
 
 def driver(rules: Rules, declaration: Declaration) -> Rule:
     reset, step, observe, restore, redraw, _ = rules.functions()
-    clear = _filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
-    blank = _filling(declaration.unkept)
-    tame = written(
+    # These three have a line for each field, which `written` turns into a function.
+    fill_state = _filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
+    fill_unkept = _filling(declaration.unkept)
+    take_actions = written(
         (copy_values, fill_values, _clip, _police),
         "fill_values(row.invalid_action, False)" if declaration.masks else "pass",
-        *[_taming(name, field) for name, field in declaration.of(Action).items()],
+        *[_taking(name, field) for name, field in declaration.of(Action).items()],
     )
 
-    def drive(config: Any, row: Any, random: Random) -> None:
+    def drive(config: Config, row: Row, random: Random) -> None:
         call = config._call
         if call == STEP:
             fill_values(row.reward, 0)
@@ -75,8 +76,8 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
             row._is_whole = False  # until its rules have run without raising
         if call == STEP:
             open_stream(row, episodes.STEP)
-            tame(config, row, random)
-            _no_result(step(config, row, random))
+            take_actions(config, row, random)
+            returns_nothing(step(config, row, random))
             row._clock += 1
             row._truncated = row._clock >= config._horizon and not row.absorbing
             row._running = not (row.absorbing or row._truncated)
@@ -85,27 +86,27 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
                 row._episode += 1
                 row._clock, row._running, row.absorbing, row._truncated = 0, True, False, False
             open_stream(row, episodes.RESET)
-            clear(config, row, random)
-            _no_result(reset(config, row, random))
+            fill_state(config, row, random)
+            returns_nothing(reset(config, row, random))
         elif call != NOTHING:
             if call == REDRAW:
                 open_stream(row, episodes.RESET)
                 redraw(config, row, random)
             restore(config, row, random)
         if config._has_unkept:
-            blank(config, row, random)
+            fill_unkept(config, row, random)
         if call != NOTHING or (config._has_unkept and row._is_whole):
             # A row that stands still shows the same again, even if it has been given a new seed.
             open_stream(row, episodes.OBSERVE if call != NOTHING else GIVEN)
             row._stream[KEY] = row._observed_key if config._has_unkept else 0
-            _no_result(observe(config, row, random))
+            returns_nothing(observe(config, row, random))
             if config._has_unkept:
                 row._is_whole, row._observed_key = True, row._stream[KEY]
 
     return drive
 
 
-def _no_result(result: object) -> None:
+def returns_nothing(result: object) -> None:
     if result is not None:
         raise TypeError("a rule returns nothing: it writes into row, as in row.reward[0] = 1")
 
@@ -118,7 +119,8 @@ def _filling(fields: Mapping[str, Field]) -> Rule:
     return written((fill_values,), *lines)
 
 
-def _taming(name: str, field: Action) -> str:
+def _taking(name: str, field: Action) -> str:
+    """Copies the caller's action into `row`, inside its space and legal."""
     action, bounds = f"row._parts_{name}", f"config._low_{name}, config._high_{name}"
     calls = [f"copy_values(row.{name}, row._given_{name}, row.{name}.size)"]
     if field.clip:
@@ -160,7 +162,7 @@ def inspector(declaration: Declaration) -> Rule:
 
 
 def _inspect(
-    row: Any, action: np.ndarray, low: np.ndarray, high: np.ndarray, is_real: bool
+    row: Row, action: np.ndarray, low: np.ndarray, high: np.ndarray, is_real: bool
 ) -> None:
     is_bad = not (row._running or row.absorbing or row._truncated)
     for place in range(action.size if row._running else 0):

@@ -92,7 +92,7 @@ def check_keywords(given: Iterable[str], known: Iterable[str]) -> None:
             raise TypeError(unknown_name("option", name, known))
 
 
-def check_choice(name: str, value: Any, known: Iterable[str]) -> str:
+def check_choice(name: str, value: object, known: Iterable[str]) -> str:
     known = list(known)
     if not isinstance(value, str) or value not in known:
         raise ValueError(unknown_name(name, value, known))
@@ -120,7 +120,7 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
     return float(value)
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     if isinstance(value, str) or getattr(value, "shape", ()) != () or value not in (True, False):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)

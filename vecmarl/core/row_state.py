@@ -11,6 +11,7 @@ from vecmarl.core import snapshots
 from vecmarl.core.errors import check_choice
 from vecmarl.core.fields import Field, Tensors, check_state
 from vecmarl.core.masks import assign, restoring
+from vecmarl.core.trees import Tree
 
 
 class RowState:
@@ -50,7 +51,7 @@ class RowState:
     def write(self) -> Tensors:
         return {f"{self._label}.{name}": tensor.clone() for name, tensor in self._all.items()}
 
-    def read(self, snapshot: Any, mask: Tensor) -> Tensors:
+    def read(self, snapshot: Tree, mask: Tensor) -> Tensors:
         """Checked, or empty if the snapshot has nothing of ours."""
         labels = self._label, self._label.partition("#")[0]  # the first release had no numbers
         for label in labels if isinstance(snapshot, Mapping) else ():

@@ -1,13 +1,12 @@
 """`sample_actions` as a rule, number for number as `Actions.sample` draws them."""
 
 from collections.abc import Container, Mapping
-from typing import Any
 
 import numpy as np
 
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.episodes import SAMPLES
-from vecmarl.core.kernels.kernel import Rule
+from vecmarl.core.kernels.kernel import Config, Row, Rule
 from vecmarl.core.kernels.linker import written
 from vecmarl.core.kernels.random import (
     GIVEN,
@@ -24,7 +23,7 @@ from vecmarl.core.kernels.random import (
 def seeded(rule: Rule) -> Rule:
     """Runs it on the row's stream for samples."""
 
-    def sample(config: Any, row: Any, random: Random) -> None:
+    def sample(config: Config, row: Row, random: Random) -> None:
         open_stream(row, GIVEN)
         row._stream[KEY] = derive(derive(row._key, SAMPLES), row._samples)
         row._samples += 1

@@ -35,7 +35,7 @@ def setting(
     return dataclasses.field(default=default, metadata={"range": (low, high), "cosmetic": cosmetic})
 
 
-def cosmetic(config: Any) -> tuple[str, ...]:
+def cosmetic_of(config: Any) -> tuple[str, ...]:
     return tuple(f.name for f in dataclasses.fields(config) if f.metadata.get("cosmetic"))
 
 
@@ -60,10 +60,22 @@ def checked_options(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def check_overrides(kind: type) -> None:
+    """A dataclass passes over a subclass's new default unless that is declared in full."""
+    for field in dataclasses.fields(kind):
+        name, value = field.name, getattr(kind, field.name, field.default)
+        if value is not field.default and not inspect.isdatadescriptor(value):  # such as a slot
+            raise TypeError(
+                f"{kind.__name__}.{name} would keep its old default: give it a type, as in "
+                f"`{name}: float = ...`, in a class that has @dataclass"
+            )
+
+
 def configure(kind: type, given: Mapping[str, Any]) -> Any:
     """The dataclass of these options."""
     check_keywords(given, [*COMMON, *(field.name for field in dataclasses.fields(kind))])
-    usual = defaults(kind)
+    check_overrides(kind)
+    usual = defaults_of(kind)
     reals = {
         f.name: usual[f.name]
         for f in dataclasses.fields(kind)
@@ -74,7 +86,7 @@ def configure(kind: type, given: Mapping[str, Any]) -> Any:
     return kind(**{**reals, **given, **kept, **checked_options(kind, given)})
 
 
-def defaults(config: Any) -> dict[str, Any]:
+def defaults_of(config: Any) -> dict[str, Any]:
     """`dataclasses.MISSING` for a field that has none. A `float` of 1 is 1.0, as when given."""
     found: dict[str, Any] = {}
     for field in dataclasses.fields(config):
@@ -100,4 +112,4 @@ def listing(title: str, kind: type) -> str:
 
 
 def values(config: Any) -> dict[str, Any]:
-    return {name: getattr(config, name) for name in defaults(config)}
+    return {name: getattr(config, name) for name in defaults_of(config)}

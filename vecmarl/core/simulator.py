@@ -19,8 +19,8 @@ from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.episodes import Episode
 from vecmarl.core.errors import check_choice, check_integer, stated
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Tensors
-from vecmarl.core.kernels.kernel import Target
-from vecmarl.core.kernels.linker import survey
+from vecmarl.core.kernels.kernel import Row, Target
+from vecmarl.core.kernels.linker import names_in
 from vecmarl.core.kernels.table import can_share
 from vecmarl.core.mdp_info import MDPInfo, check_device, check_discount
 from vecmarl.core.memory import check_fits
@@ -93,7 +93,7 @@ class Simulator(VectorizedEnvironment):
         **options: Any,
     ) -> None:
         device, n_envs = check_device(device), check_integer("n_envs", n_envs, 1, 2**62)
-        given, has_own = dict(options), "discount" in settings.defaults(self.Config)
+        given, has_own = dict(options), "discount" in settings.defaults_of(self.Config)
         discount = None if has_own else options.pop("discount", None)
         gamma = check_discount(discount)
         self._engine_name = choose_engine(engine, device, bool(self.tensor_code))
@@ -124,7 +124,7 @@ class Simulator(VectorizedEnvironment):
         """Keywords of `MDPInfo`, such as `horizon`, `gamma`, `dt`, `agents` and `groups`."""
         return {}
 
-    def picture(self, config: Any, row: Any) -> np.ndarray:
+    def picture(self, config: Any, row: Row) -> np.ndarray:
         """uint8 `[H, W, 3]`, from copies of one row's saved fields, options and `clock`."""
         raise NotImplementedError(f"{type(self).__name__} has no picture: define picture")
 
@@ -160,7 +160,7 @@ class Simulator(VectorizedEnvironment):
     def _seen_by_rules(self) -> dict[str, Any]:
         """The numbers and arrays among `config`'s fields, and the attributes that rules name."""
         config = self._config
-        named = survey(*self.rules.functions()).attributes.intersection(dir(config))
+        named = names_in(*self.rules.functions()).intersection(dir(config))
         values = {**settings.values(config), **{name: getattr(config, name) for name in named}}
         return {name: value for name, value in values.items() if can_share(value)}
 

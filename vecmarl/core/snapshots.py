@@ -54,8 +54,10 @@ class Stamps:
         covered: Container[str] = (),
         older: Sequence[object] = (),
     ) -> None:
-        usual = {} if config is None else settings.defaults(config)
-        own = [name for name in usual if not (name in covered or name in settings.cosmetic(config))]
+        usual = {} if config is None else settings.defaults_of(config)
+        own = [
+            name for name in usual if not (name in covered or name in settings.cosmetic_of(config))
+        ]
         self._older, self._own = older, {name: fingerprint(getattr(config, name)) for name in own}
         self._defaults = {n: usual[n] is not MISSING and fingerprint(usual[n]) for n in own}
         self.written = {"configuration": fingerprint(configuration)}

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ _log = logging.getLogger("vecmarl")
 class Account:
     """What became of the rows of a source, for one line of the log."""
 
-    def __init__(self, source: Any, argument: str) -> None:
+    def __init__(self, source: object, argument: str) -> None:
         self.name = os.fspath(source) if isinstance(source, (str, os.PathLike)) else argument
         self._dropped: list[str] = []
         self._assumed: list[str] = []
@@ -42,7 +42,7 @@ class Account:
         _log.log(level, "%s: %s", self.name, ". ".join([outcome, *told]))
 
 
-def plain(name: Any) -> str:
+def plain(name: object) -> str:
     """A column's name, without what files differ in: case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", str(name)).lower()
 
@@ -55,7 +55,7 @@ def find_column(columns: Iterable[Any], *names: str) -> Any:
     return next((column for column in found if column is not None), None)
 
 
-def listed(columns: Iterable[Any]) -> str:
+def listed(columns: Iterable[object]) -> str:
     return f"{', '.join(map(str, columns))!s:.600}"
 
 
@@ -71,7 +71,7 @@ def as_text(values: Any) -> Any:
     return values.astype("string").fillna("").astype(str).str.strip()
 
 
-def local_path(source: Any, most_bytes: int) -> Path:
+def local_path(source: object, most_bytes: int) -> Path:
     """Never an address, which the libraries would download."""
     if not isinstance(source, (str, os.PathLike)):
         raise TypeError(f"expected a path or a GeoDataFrame or data frame, got {source!r:.80}")
@@ -85,7 +85,7 @@ def is_parquet(path: Path) -> bool:
     return path.suffix.lower() in (".parquet", ".geoparquet", ".pq") or any(path.rglob("*.parquet"))
 
 
-def files_in(path: Path, *suffixes: str) -> list[Any]:
+def files_in(path: Path, *suffixes: str) -> Sequence[Path | zipfile.Path]:
     """A zip's files, or else the path. GDAL and pandas both balk at the copies that a Mac adds."""
     if path.suffix.lower() != ".zip":
         return [path]
@@ -105,7 +105,7 @@ def lines_of(file: Path | zipfile.Path) -> Iterator[str]:
         yield from iter(opened.handle.readline, "")
 
 
-def check_place(name: str, longitude: Any, latitude: Any) -> tuple[float, float]:
+def check_place(name: str, longitude: object, latitude: object) -> tuple[float, float]:
     return (
         check_number(f"the longitude of {name}", longitude, -180, 180),
         check_number(f"the latitude of {name}", latitude, -90, 90),

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas
+from pandas import DataFrame
 
 from vecmarl.core.errors import import_extra
 from vecmarl.envs import datafiles
@@ -21,7 +22,7 @@ _IS_A_PART = "other_tags LIKE '%building:part%'"
 _GEOJSON_KEYS = re.compile(r'"(type(?="\s*:\s*"Feature")|geometry|coordinates)"\s*:\s*["{[]')
 
 
-def read_shapes(source: Any, account: Account) -> Any:
+def read_shapes(source: Any, account: Account) -> DataFrame:
     """A GeoDataFrame that has a coordinate system, and a shape in every row."""
     if isinstance(source, geopandas.GeoSeries):
         source = geopandas.GeoDataFrame(geometry=source)
@@ -48,7 +49,7 @@ def read_shapes(source: Any, account: Account) -> Any:
     return source
 
 
-def _read(path: Path, account: Account) -> Any:
+def _read(path: Path, account: Account) -> DataFrame:
     try:
         if datafiles.is_parquet(path):
             return geopandas.read_parquet(path)
@@ -76,7 +77,7 @@ def _name_for_gdal(file: Path | zipfile.Path) -> str:
     return source if isinstance(file, Path) else f"/vsizip/{source}"
 
 
-def _read_layer(sources: list[str], account: Account) -> Any:
+def _read_layer(sources: list[str], account: Account) -> DataFrame:
     layers = pandas.concat(geopandas.list_layers(each).assign(source=each) for each in sources)
     areas = layers[as_text(layers["geometry_type"]).str.contains("Polygon|Unknown")]
     named = areas[areas["name"].str.contains("building", case=False)]

@@ -9,7 +9,7 @@ from vecmarl.core.policies import Policy
 from vecmarl.core.trees import Info, Tree
 
 
-def check_policy(policy: Any) -> None:
+def check_policy(policy: object) -> None:
     if policy is not None and not callable(policy):
         raise TypeError(f"policy must be a function of (obs, info), or None: got {policy!r:.80}")
 

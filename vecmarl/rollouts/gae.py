@@ -1,7 +1,5 @@
 """Generalised advantage estimation (Schulman et al., 2016) over a `Rollout`."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -52,7 +50,7 @@ def advantages(
     return torch.where(rollout.valid, targets - values, 0), targets
 
 
-def _by_agent(name: str, given: Any, shape: tuple[int, ...]) -> Tensor:
+def _by_agent(name: str, given: object, shape: tuple[int, ...]) -> Tensor:
     values = as_tensor(name, given)
     if values.shape not in (shape, (*shape[:-1], 1)):
         raise ValueError(

@@ -115,7 +115,7 @@ class Wrapper(VectorizedEnvironment):
     def reset_all(
         self,
         env_mask: EnvMask = None,
-        state: Any = None,
+        state: Tree = None,
         *,
         seeds: Seeds | None = None,
         options: Mapping[str, Any] | None = None,
@@ -138,7 +138,7 @@ class Wrapper(VectorizedEnvironment):
         given = stated(seeds=seeds, options=options)
         return self._finished(lambda: self.env.reset_all(mask, state, **given), finish, mask)
 
-    def step_all(self, env_mask: EnvMask, action: Any) -> Step:
+    def step_all(self, env_mask: EnvMask, action: Tree) -> Step:
         mask, actions = self._ready(env_mask), self._batch.actions
         moved = mask
         if self._counts:
@@ -186,7 +186,7 @@ class Wrapper(VectorizedEnvironment):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _episodes=state["_wrapped"].episodes)  # which `env` has copied
 
-    def _make_episodes(self, *_: Any) -> EpisodeTable:
+    def _make_episodes(self, *_: object) -> EpisodeTable:
         return self._wrapped.episodes
 
     def _how_to_set(self, name: str) -> str:
@@ -231,7 +231,7 @@ class Wrapper(VectorizedEnvironment):
             self._is_blank = False
         return self._batch.mask(env_mask)
 
-    def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
+    def _stepped(self, moved: Tensor, action: Tree, *result: Tree) -> Step:
         obs, given, absorbing, info = result
         reward, own = self._rewarded(moved, obs, given, info), self._wrapped.unscaled(given)
         if not self._only_scales_rewards:

@@ -97,7 +97,7 @@ class Normalize(Wrapper):
         return {**super().snapshot(), **own}
 
     def reset_all(
-        self, env_mask: EnvMask = None, state: Any = None, **choices: Any
+        self, env_mask: EnvMask = None, state: Tree = None, **choices: Any
     ) -> tuple[Tree, Info]:
         """A snapshot brings its statistics, if it has seen more samples."""
         mask = self._ready(env_mask)
@@ -115,7 +115,7 @@ class Normalize(Wrapper):
         self._owes_statistics = bool(saved) and not theirs
         return result
 
-    def step_all(self, env_mask: EnvMask, action: Any) -> Step:
+    def step_all(self, env_mask: EnvMask, action: Tree) -> Step:
         self._check_statistics(self.frozen or self._owes_statistics)
         return super().step_all(env_mask, action)
 
@@ -168,7 +168,7 @@ class Normalize(Wrapper):
             finally:
                 self._is_scoring = before
 
-    def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
+    def _stepped(self, moved: Tensor, action: Tree, *result: Tree) -> Step:
         _, reward, _, info = result
         if "return" in self._moments and not (self.frozen or self._is_scoring):
             returns = self._discounted(reward)[moved & ~self._wrapped.failures(info)]

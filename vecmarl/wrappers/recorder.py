@@ -111,7 +111,7 @@ class Recorder(Wrapper):
         _write(self._files, "flush", result)
         return result
 
-    def _stepped(self, moved: Tensor, action: Any, *result: Any) -> Step:
+    def _stepped(self, moved: Tensor, action: Tree, *result: Tree) -> Step:
         step = super()._stepped(moved, action, *result)
         if self._log:
             logged = moved if self._chosen is None else moved & self._chosen
@@ -139,7 +139,7 @@ class Recorder(Wrapper):
             self._film.add(tile(np.stack(list(self._pictures.values()))))
 
 
-def _write(files: list[Any], verb: str, result: Any = None) -> None:
+def _write(files: list[Any], verb: str, result: Tree = None) -> None:
     faults = []
     for file in files:
         try:

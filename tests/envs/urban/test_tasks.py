@@ -44,7 +44,7 @@ class Beacon(Task):
 
     @staticmethod
     def reset(config, row, random):
-        row.place[0], row.place[1] = streets.street_point(config, row, random.bits())
+        row.place[0], row.place[1] = streets.random_point(config, row, random)
         row.users[1] = 1e6
 
     @staticmethod
@@ -146,6 +146,14 @@ def test_a_wrong_index_in_a_task_is_an_error_with_its_line():
     [
         ({"step": lambda self, world, random: None}, TypeError, "must be a @staticmethod"),
         ({"is_over": lambda self, world: None}, TypeError, "is_over belongs to a Scenario"),
+        ({"step": classmethod(lambda *_: None)}, TypeError, "must be a @staticmethod"),
+        ({"move_user": lambda *_: None}, TypeError, "did you mean move_users"),
+        ({"__annotations__": {"w": float}, "w": 1.0}, TypeError, "needs @dataclass"),
+        ({"w_separation": 9.0}, TypeError, "w_separation would keep its old default"),
+        ({"step": lambda config, row, random: row.features}, TypeError, "only observe can write"),
+        ({"observe": lambda config, row, random: row.action}, TypeError, "observe has no action"),
+        ({"start_heights": (20, 50)}, ValueError, "shares of the ceiling"),
+        ({"seed": 1}, ValueError, "config.seed"),
         ({"step": Task.step}, TypeError, "must define step"),
         ({"dt": 2.0}, ValueError, "would hide the simulation's config.dt"),
         ({"fields": lambda *_: {"battery": Metric()}}, ValueError, "has a field 'battery'"),
@@ -155,7 +163,54 @@ def test_a_wrong_index_in_a_task_is_an_error_with_its_line():
 )
 def test_a_faulty_task_is_refused_by_name(members, error, message):
     with pytest.raises(error, match=message):
-        make(scenario=type("Faulty", (tasks.Navigation,), members))
+        make(scenario=type("Faulty", (tasks.Coverage,), members))
+
+
+def flat_end(config, row, random):
+    sight.is_clear(config, row, row.position[0], row.position[0, :2])
+
+
+@pytest.mark.parametrize(
+    ("step", "error", "message"),
+    [(flat_end, ValueError, "two points"), (lambda *_: 1.0, TypeError, "returns nothing")],
+)
+def test_a_step_that_would_go_wrong_in_silence_raises(step, error, message):
+    env = make(scenario=type("Faulty", (Task,), {"step": step}), engine="python")
+    env.reset_all()
+    with pytest.raises(error, match=message):
+        hover(env)
+
+
+@dataclass(frozen=True)
+class Hidden(tasks.Navigation):
+    odds: float = vecmarl.setting(0.5, 0, 1)
+    colour: int = vecmarl.setting(0, cosmetic=True)
+
+    n_shares = 2
+
+    def __post_init__(self):
+        pass
+
+    def fields(self, config):
+        return {"secret": Metric()}
+
+    def baselines(self):
+        return {"mine": print}
+
+    @staticmethod
+    def redraw(config, row, random):
+        row.secret = random.uniform()
+
+
+def test_its_options_snapshots_and_baselines_work_as_a_simulators_do():
+    with pytest.raises(ValueError, match="odds must be in 0..1"):
+        make(scenario=Hidden, odds=2)
+    env, other = (make(2, scenario=Hidden, engine="python", colour=c) for c in (0, 1))
+    obs, info = other.reset_all(state=env.snapshot(), seeds=[1, 2])
+    assert len({0, *info["secret"].tolist()}) == 3
+    assert list(other.baselines()) == ["hover", "climb", "scripted", "mine"]
+    assert other.baselines()["climb"](obs, info)[0, 0].tolist() == [0, 0, 12, 1, 1]
+    assert "scripted" not in make(scenario=Survey).baselines()
 
 
 def test_a_scenario_runs_on_the_torch_engine_alone():

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from llvmlite.ir import IRBuilder
 from numba import types
 from numba.core import (
     callconv,
@@ -20,6 +21,7 @@ from numba.core import (
     lowering,
     typed_passes,
 )
+from numba.core.base import BaseContext
 from numba.core.errors import TypingError
 from numba.extending import overload_method
 
@@ -124,7 +126,12 @@ class _LocatedErrors(callconv.CPUCallConv):
     lower: Any
 
     def return_user_exc(
-        self, builder: Any, exc: Any, exc_args: Any = None, loc: Any = None, func_name: Any = None
+        self,
+        builder: IRBuilder,
+        exc: Any,
+        exc_args: Any = None,
+        loc: Any = None,
+        func_name: Any = None,
     ) -> None:
         if builder.function is self.lower.function and len(exc_args or ()) < 2:
             loc = loc or self.lower.loc
@@ -132,7 +139,7 @@ class _LocatedErrors(callconv.CPUCallConv):
             exc_args = ("\n".join([*map(str, exc_args or ()), where]),)
         super().return_user_exc(builder, exc, exc_args, loc, func_name)
 
-    def return_status_propagate(self, builder: Any, status: Any) -> None:
+    def return_status_propagate(self, builder: IRBuilder, status: Any) -> None:
         if builder.function is self.lower.function and self.lower.is_storing:
             self.return_user_exc(builder, ValueError, ("the sizes do not fit",))
         else:
@@ -181,7 +188,7 @@ class _Typing(typed_passes.NopythonTypeInference):
             state.targetctx, state.typingctx = contexts
 
 
-def _resolve(context: Any, function: Any, arguments: Any, keywords: Any) -> Any:
+def _resolve(context: BaseContext, function: Any, arguments: Any, keywords: Any) -> Any:
     symbol = getattr(function, "typing_key", function)
     if symbol is operator.invert and isinstance(arguments[0], types.Boolean):
         raise TypingError("~ of a flag is -1 or -2 in Python: use `not`")

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 from torch import Tensor
 
@@ -23,7 +26,9 @@ _UNSEEN = next(map(sys.getrefcount, [np.empty(0)]))
 
 @intrinsic
 def _word(_: Any, address: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> Any:
         words = builder.inttoptr(values[0], values[0].type.as_pointer())
         return builder.load(builder.gep(words, values[1:]))
 
@@ -32,7 +37,9 @@ def _word(_: Any, address: Any, index: Any) -> Any:
 
 @intrinsic
 def _move(_: Any, target: Any, source: Any, size: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> None:
         target, source = (builder.inttoptr(value, cgutils.voidptr_t) for value in values[:2])
         cgutils.raw_memcpy(builder, target, source, values[2], 1)
 

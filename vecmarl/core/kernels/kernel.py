@@ -13,8 +13,10 @@ from vecmarl.core.kernels import linker, python
 from vecmarl.core.kernels.random import METHODS, Random
 from vecmarl.core.kernels.table import Column, Table
 
-# What `config` and `row` hold is made at run time, so they have no static type.
-Rule = Callable[[Any, Any, Random], None]
+# What a rule gets. Their attributes are made at run time, so they have no static type.
+Config = Any
+Row = Any
+Rule = Callable[[Config, Row, Random], None]
 # Which rows to run: their int64 numbers, or for CUDA a mask, since counting them would be a sync.
 Chosen = np.ndarray | Tensor
 _first_survey = functools.cache(linker.survey)

@@ -69,6 +69,11 @@ def survey(*functions: Callable[..., Any]) -> Survey:
     return Survey(digest.hexdigest(), attributes, reads)
 
 
+def names_in(*rules: Any) -> set[str]:
+    """The attributes and globals that these functions name, or any that they call."""
+    return survey(*rules).attributes
+
+
 def link(
     root: Callable[..., Any],
     prepare: Callable[[FunctionType, bool], Any],

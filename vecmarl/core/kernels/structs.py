@@ -5,9 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import from_dtype, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.errors import TypingError
+from numba.core.typing import Signature
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
     intrinsic,
@@ -43,7 +46,9 @@ class Struct(types.Type):
     def opener(self) -> Any:
         """`open(words, addresses)` for compiled code."""
 
-        def generate(context: Any, builder: Any, _: Any, pointers: Any) -> Any:
+        def generate(
+            context: BaseContext, builder: IRBuilder, _: Any, pointers: Sequence[Value]
+        ) -> Any:
             return cgutils.make_anonymous_struct(builder, pointers)
 
         return intrinsic(lambda _, words, addresses: (self(words, addresses), generate))
@@ -56,7 +61,7 @@ class RandomStruct(Struct):
 @register_model(Struct)
 @register_model(RandomStruct)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
+    def __init__(self, manager: Any, kind: types.Type) -> None:
         super().__init__(manager, kind, _VALUE)
 
 
@@ -71,7 +76,7 @@ class _Attributes(AttributeTemplate):
 def locator(slots: Sequence[Slot]) -> Any:
     """`locate(words, rows, start, place)` for compiled code: the two arguments of an opener."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def generate(context: BaseContext, builder: IRBuilder, _: Any, values: Sequence[Value]) -> Any:
         words, rows = (builder.inttoptr(value, _ADDRESS) for value in values[:2])
         start, place = values[2:]
         indices = {
@@ -92,7 +97,9 @@ def locator(slots: Sequence[Slot]) -> Any:
     return intrinsic(lambda _, words, rows, start, place: (signature, generate))
 
 
-def _load(builder: Any, words: Any, index: Any, kind: Any = _WORD, is_fixed: bool = True) -> Any:
+def _load(
+    builder: IRBuilder, words: Value, index: Value, kind: Any = _WORD, is_fixed: bool = True
+) -> Any:
     word = builder.gep(builder.bitcast(words, _WORD.as_pointer()), [index])
     value = builder.load(builder.bitcast(word, kind.as_pointer()))
     if is_fixed:  # so that no store to a field makes the compiler read it again
@@ -100,11 +107,13 @@ def _load(builder: Any, words: Any, index: Any, kind: Any = _WORD, is_fixed: boo
     return value
 
 
-def _pointer_type(context: Any, slot: Slot) -> Any:
+def _pointer_type(context: BaseContext, slot: Slot) -> Any:
     return context.get_data_type(from_dtype(dtype(slot.dtype))).as_pointer()
 
 
-def _locate(context: Any, builder: Any, struct: Struct, name: str, value: Any) -> tuple[Any, Any]:
+def _locate(
+    context: BaseContext, builder: IRBuilder, struct: Struct, name: str, value: Value
+) -> tuple[Any, Any]:
     """A pointer to the row's first element, and the shape."""
     slot, (words, addresses) = struct.slots[name], cgutils.unpack_tuple(builder, value, 2)
     offsets = range(slot.offset + 2, slot.offset + 2 + slot.ndim)
@@ -113,7 +122,7 @@ def _locate(context: Any, builder: Any, struct: Struct, name: str, value: Any) -
 
 
 @lower_getattr_generic(Struct)
-def _read(context: Any, builder: Any, struct: Struct, value: Any, name: str) -> Any:
+def _read(context: BaseContext, builder: IRBuilder, struct: Struct, value: Value, name: str) -> Any:
     slot, kind = struct.slots[name], struct.kind_of(name)
     if slot.owner == Owner.NUMBER:
         words, model = builder.extract_value(value, 0), context.data_model_manager[kind]
@@ -131,7 +140,9 @@ def _read(context: Any, builder: Any, struct: Struct, value: Any, name: str) -> 
 
 
 @lower_setattr_generic(Struct)
-def _write(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+def _write(
+    context: BaseContext, builder: IRBuilder, signature: Signature, values: Any, name: str
+) -> None:
     struct, given = signature.args
     slot, kind = struct.slots[name], struct.kind_of(name)
     if not slot.is_writable or (slot.ndim and given not in (kind, kind.copy(readonly=True))):
@@ -149,7 +160,9 @@ def _write(context: Any, builder: Any, signature: Any, values: Any, name: str) -
 
 @intrinsic
 def upcoming(_: Any, row: Any, distance: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> Any:
         words, addresses = cgutils.unpack_tuple(builder, values[0], 2)
         slots = list(row.slots.values())
         later = cgutils.alloca_once(builder, _ADDRESS, slots[-1].offset + 1)

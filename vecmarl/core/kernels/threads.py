@@ -9,14 +9,18 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numba
 import numpy as np
 import torch
+from llvmlite.ir import IRBuilder, Value
 from numba import prange, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from vecmarl.core import forks
@@ -29,7 +33,7 @@ _THREAD_CLOCK = getattr(time, "CLOCK_THREAD_CPUTIME_ID", None)  # Windows has no
 _IS_MAC = sys.platform == "darwin"
 
 
-def compiled(function: Any, signature: Any, **options: Any) -> Any:
+def compiled(function: Any, signature: Signature, **options: Any) -> Any:
     """A function of this folder."""
     compile_it = numba.njit(signature, nogil=True, no_cfunc_wrapper=True, **options)
     key = OWN_SOURCE, function.__name__, np.__version__
@@ -46,7 +50,9 @@ class Loop:
 def _attempt(_: Any, address: Any, words: Any, rows: Any, start: Any, stop: Any) -> Any:
     """Calls a loop, and gives the address of what it raised, or 0."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> Any:
         kind = context.call_conv.get_function_type(LOOP.return_type, LOOP.args).as_pointer()
         loop, word = builder.inttoptr(values[0], kind), values[0].type
         status, _ = context.call_conv.call_function(
@@ -61,7 +67,9 @@ def _attempt(_: Any, address: Any, words: Any, rows: Any, start: Any, stop: Any)
 
 @intrinsic
 def _raise(_: Any, raised: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> None:
         with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, values[0])):
             slot = builder.function.args[1]  # where numba's functions leave their exception
             builder.store(builder.inttoptr(values[0], slot.type.pointee), slot)
@@ -72,7 +80,9 @@ def _raise(_: Any, raised: Any) -> Any:
 
 @intrinsic
 def _thread_nanoseconds(_: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> Any:
         word = context.get_value_type(types.int64)
         if _THREAD_CLOCK is None:
             return word(0)

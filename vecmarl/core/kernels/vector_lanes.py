@@ -1,12 +1,15 @@
 """`lanes` in compiled code: LLVM's portable vectors, which become AVX, SSE, NEON or registers."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -29,14 +32,14 @@ class _FlagsType(types.Type):
 @register_model(_LanesType)
 @register_model(_FlagsType)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
+    def __init__(self, manager: Any, kind: types.Type) -> None:
         super().__init__(manager, kind, kind.machine_type)
 
 
 _LANES, _FLAGS = _LanesType("vecmarl.lanes"), _FlagsType("vecmarl.flags")
 
 
-def _spread(builder: Any, value: Any, width: int) -> Any:
+def _spread(builder: IRBuilder, value: Value, width: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, width)([0] * width))
 
@@ -44,8 +47,10 @@ def _spread(builder: Any, value: Any, width: int) -> Any:
 def _lowered(emit: Emit) -> Emit:
     """`emit(builder, *vectors)` in numba's form, with plain numbers spread over the lanes."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def vector(value: Any, kind: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> Any:
+        def vector(value: Value, kind: types.Type) -> Any:
             if kind in (_LANES, _FLAGS):
                 return value
             return _spread(builder, context.cast(builder, value, kind, types.float32), _WIDTH)
@@ -55,7 +60,7 @@ def _lowered(emit: Emit) -> Emit:
     return lower
 
 
-def _operator(symbol: Any, operand: Any, result: Any, emit: Emit) -> None:
+def _operator(symbol: Any, operand: types.Type, result: types.Type, emit: Emit) -> None:
     type_callable(symbol)(lambda _: lambda a, b: result if operand in (a, b) else None)
     kind = type(operand)
     for pair in ((kind, kind), (kind, types.Number), (types.Number, kind)):
@@ -77,7 +82,7 @@ _operator(operator.and_, _FLAGS, _FLAGS, ir.IRBuilder.and_)
 _operator(operator.or_, _FLAGS, _FLAGS, ir.IRBuilder.or_)
 
 
-def call_outside(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call_outside(builder: IRBuilder, name: str, result: types.Type, *values: Value) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
@@ -86,13 +91,15 @@ def _builtin(name: str) -> Emit:
     return lambda builder, value: call_outside(builder, f"llvm.{name}.v{_WIDTH}f32", _FLOATS, value)
 
 
-def _function(result: Any, lower: Emit, *words: int) -> Any:
+def _function(result: types.Type, lower: Emit, *words: int) -> Any:
     """A function for compiled code, whose arguments at the places `words` become int64."""
 
     def typer(_: Any, *kinds: Any) -> Any:
         given = [types.int64 if i in words else types.unliteral(k) for i, k in enumerate(kinds)]
 
-        def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+        def generate(
+            context: BaseContext, builder: IRBuilder, _: Any, packed: Sequence[Value]
+        ) -> Any:
             return lower(context, builder, result(*given), cgutils.unpack_tuple(builder, packed[0]))
 
         return result(types.StarArgTuple.from_types(given)), generate
@@ -100,11 +107,13 @@ def _function(result: Any, lower: Emit, *words: int) -> Any:
     return intrinsic(typer)
 
 
-def _on_array(result: Any, emit: Emit, *words: int) -> Any:
+def _on_array(result: types.Type, emit: Emit, *words: int) -> Any:
     """`emit(builder, dtype, data, *rest)`, where every array has become a pointer to its data."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def plain(kind: Any, value: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> Any:
+        def plain(kind: types.Type, value: Value) -> Any:
             is_array = isinstance(kind, types.Array)
             return context.make_array(kind)(context, builder, value).data if is_array else value
 
@@ -113,7 +122,9 @@ def _on_array(result: Any, emit: Emit, *words: int) -> Any:
     return _function(result, lower, *words)
 
 
-def _gather(builder: Any, dtype: Any, data: Any, start: Any, offsets: Any) -> Any:
+def _gather(
+    builder: IRBuilder, dtype: types.Type, data: Value, start: Value, offsets: Value
+) -> Any:
     """Lane by lane, since a processor's own gather is slower on many."""
     first, indices = builder.gep(data, [start]), builder.fptosi(offsets, _INDICES)
     result = ir.VectorType(data.type.pointee, _WIDTH)(ir.Undefined)
@@ -125,7 +136,9 @@ def _gather(builder: Any, dtype: Any, data: Any, start: Any, offsets: Any) -> An
     return (builder.sitofp if getattr(dtype, "signed", False) else builder.uitofp)(result, _FLOATS)
 
 
-def _store(builder: Any, dtype: Any, data: Any, start: Any, count: Any, columns: Any) -> None:
+def _store(
+    builder: IRBuilder, dtype: types.Type, data: Value, start: Value, count: Value, columns: Value
+) -> None:
     target, parts = builder.gep(data, [start]), cgutils.unpack_tuple(builder, columns)
     rows = _interleaved(builder, parts)
     if dtype == types.boolean:
@@ -143,7 +156,7 @@ def _store(builder: Any, dtype: Any, data: Any, start: Any, count: Any, columns:
             call_outside(builder, name, ir.VoidType(), rows, target, _INDEX(_bytes(dtype)), used)
 
 
-def _interleaved(builder: Any, columns: list[Any]) -> Any:
+def _interleaved(builder: IRBuilder, columns: list[Any]) -> Any:
     if len(columns) == 1:
         return columns[0]
     even, odd = _interleaved(builder, columns[0::2]), _interleaved(builder, columns[1::2])
@@ -152,15 +165,17 @@ def _interleaved(builder: Any, columns: list[Any]) -> Any:
     return builder.shuffle_vector(even, odd, ir.VectorType(_INDEX, 2 * size)(order))
 
 
-def _bytes(dtype: Any) -> int:
+def _bytes(dtype: types.Type) -> int:
     return 1 if dtype == types.boolean else dtype.bitwidth // 8
 
 
-def _copy(builder: Any, dtype: Any, target: Any, source: Any, count: Any) -> None:
+def _copy(
+    builder: IRBuilder, dtype: types.Type, target: Value, source: Value, count: Value
+) -> None:
     cgutils.raw_memmove(builder, target, source, count, _bytes(dtype))
 
 
-def _prefetch(builder: Any, dtype: Any, data: Any, index: Any) -> None:
+def _prefetch(builder: IRBuilder, dtype: types.Type, data: Value, index: Value) -> None:
     address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
     for_writing, keep_close, as_data = _INDEX(1), _INDEX(3), _INDEX(1)
     call_outside(
@@ -168,7 +183,7 @@ def _prefetch(builder: Any, dtype: Any, data: Any, index: Any) -> None:
     )
 
 
-def _bits(builder: Any, flags: Any) -> Any:
+def _bits(builder: IRBuilder, flags: Value) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(_WIDTH)), _WORD)
 
 

@@ -13,7 +13,7 @@ from vecmarl.envs.battle.terrain import clearance
 
 
 @dataclass
-class Config:
+class BattleConfig:
     """`allies`, `enemies`, `field`, `goal` and `episode_limit` each replace the map's own."""
 
     map_name: Literal[tuple(MAPS)] = "2s3z"  # type: ignore[valid-type]

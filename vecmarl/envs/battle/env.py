@@ -8,10 +8,11 @@ from numpy import float64, int16, int64, uint8
 import vecmarl
 from vecmarl import Action, GlobalState, Metric, Observation, Scratch, State
 from vecmarl.envs.battle import policies, units
-from vecmarl.envs.battle.config import Config
+from vecmarl.envs.battle.config import BattleConfig
 from vecmarl.envs.battle.picture import draw
 from vecmarl.envs.battle.rules import start, turn, views
 from vecmarl.envs.battle.units import NOBODY
+from vecmarl.toolkit import Row
 
 
 class Battle(vecmarl.Simulator):
@@ -20,11 +21,11 @@ class Battle(vecmarl.Simulator):
     Win rates here are not StarCraft results. docs/battle.md has the rules and the options.
     """
 
-    Config = Config
+    Config = BattleConfig
     rules = vecmarl.Rules(start.reset, turn.step, views.observe)
     checks_bounds = False
 
-    def fields(self, config: Any) -> dict[str, Any]:
+    def fields(self, config: BattleConfig) -> dict[str, Any]:
         team, count, (width, height) = config.n_allies, len(config.kinds), config.walkable.shape
         kinds = (0, len(units.NAMES) - 1) if config.is_drawn else (config.kinds, config.kinds)
         most: Any = slice(None) if config.is_drawn else config.kinds
@@ -70,7 +71,7 @@ class Battle(vecmarl.Simulator):
             "shares": Scratch((count, 2), np.float32),  # of health and shield
         }
 
-    def mdp(self, config: Any) -> dict[str, Any]:
+    def mdp(self, config: BattleConfig) -> dict[str, Any]:
         agents = [f"agent_{number}" for number in range(config.n_allies)]
         return {"horizon": config.limit, "groups": {"agent": agents}}
 
@@ -79,5 +80,5 @@ class Battle(vecmarl.Simulator):
         found = {name: getattr(policies, name)(self) for name in names}
         return {**found, "scripted": found[policies.best_on(self.config["map_name"])]}
 
-    def picture(self, config: Any, row: Any) -> np.ndarray:
+    def picture(self, config: BattleConfig, row: Row) -> np.ndarray:
         return draw(config, row)

@@ -76,7 +76,7 @@ def check_starts(config: Any) -> None:
     count = len(config.kinds)
     reals = {name: np.zeros(count) for name in ("x", "y", "health", "shield", "energy")}
     row = SimpleNamespace(**reals, **{n: np.zeros(count, int) for n in ("kind", "group", "living")})
-    reset(config, row, None)
+    reset(config, row, None)  # type: ignore[arg-type]  # a fixed map draws nothing
     stuck = ~config.walkable[row.x.astype(int), row.y.astype(int)] & (row.kind != MEDIVAC)
     if stuck.any():
         group = row.group[stuck][0]

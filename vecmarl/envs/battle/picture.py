@@ -1,11 +1,11 @@
 """A battle from above."""
 
-from typing import Any
-
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vecmarl.envs.battle import units
+from vecmarl.envs.battle.config import BattleConfig
+from vecmarl.toolkit import Row
 
 _FINER = 2  # it is drawn finer and shrunk, for smooth edges
 _WALL, _GROUND, _EMPTY = (58, 60, 68), (233, 228, 214), (90, 90, 90)
@@ -14,7 +14,7 @@ _HEALTH, _SHIELD, _HEALING = (46, 170, 80), (90, 200, 245), (20, 190, 110)
 _LETTERS = "bchrmvpszg"  # by kind
 
 
-def draw(config: Any, row: Any) -> np.ndarray:
+def draw(config: BattleConfig, row: Row) -> np.ndarray:
     width, height = config.walkable.shape
     cell = max(2, config.frame_size // max(width, height)) * _FINER
     ground = np.where(config.walkable.T[::-1, :, None], _GROUND, _WALL).astype(np.uint8)

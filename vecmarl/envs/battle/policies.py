@@ -13,7 +13,7 @@ from torch import Tensor
 
 import vecmarl
 from vecmarl.envs.battle import units
-from vecmarl.envs.battle.config import Config
+from vecmarl.envs.battle.config import BattleConfig
 from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, NOOP, STOP
 
 __all__ = ["focus_fire", "nearest", "random", "weakest"]
@@ -52,7 +52,7 @@ def _by_points(rows: Tensor, *_: Any) -> Tensor:
     return rows[..., _HEALTH] + rows[..., _SHIELD]
 
 
-def _as_a_team(rows: Tensor, kinds: Tensor, config: Config) -> Tensor:
+def _as_a_team(rows: Tensor, kinds: Tensor, config: BattleConfig) -> Tensor:
     seen = (rows[..., _HEALTH] > 0) & (fights := kinds != units.MEDIVAC)
     watchers = seen.sum(-2, keepdim=True).clamp(min=1)
     points = (_by_points(rows) * seen).sum(-2, keepdim=True) / watchers
@@ -87,7 +87,7 @@ class _Team:
         if "continuing_episode" not in options or "allies" not in options:
             raise TypeError(f"a battle's policy is made from that battle, got {env!r:.80}")
         self.config, self.rank = (
-            Config(**{n: v for n, v in options.items() if n != "discount"}),
+            BattleConfig(**{n: v for n, v in options.items() if n != "discount"}),
             rank,
         )
 

@@ -74,7 +74,7 @@ class RideshareConfig:
         sources = {} if self.schedule is None else {"schedule": self.schedule}
         if (given := self.schedules) is not None:
             if (
-                isinstance(given, str)
+                isinstance(given, (str, dict))
                 or getattr(given, "ndim", 1) == 0
                 or not hasattr(given, "__iter__")
             ):

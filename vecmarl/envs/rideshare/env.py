@@ -23,7 +23,7 @@ from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare import picture, policies
 from vecmarl.envs.rideshare.config import RideshareConfig
 from vecmarl.envs.rideshare.rules import turn, views
-from vecmarl.toolkit import BatchWarning, Field, Policy, Stamps, Tensors
+from vecmarl.toolkit import BatchWarning, Field, Policy, Row, Stamps, Tensors
 
 # The fingerprint of version 1 holds what differs from these, whatever the defaults become.
 _FIRST = dict[str, Any](rules="standard", action_format="index", grid_height=10, grid_width=10)
@@ -136,7 +136,7 @@ class Rideshare(Simulator):
         found = {name: getattr(policies, name) for name in ("noop", "fifo", "greedy", "pooling")}
         return {**found, "scripted": policies.pooling}
 
-    def picture(self, config: RideshareConfig, row: Any) -> np.ndarray:
+    def picture(self, config: RideshareConfig, row: Row) -> np.ndarray:
         return picture.draw(picture.Scene.of(config, row), config.frame_size)
 
     def stamps(self, config: RideshareConfig) -> Stamps:

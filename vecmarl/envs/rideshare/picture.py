@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from vecmarl.envs.rideshare.columns import ACCEPTED_BY, DEST_X, DEST_Y, PAD, RIDING_BY, X, Y
 from vecmarl.envs.rideshare.config import RideshareConfig
+from vecmarl.toolkit import Row
 
 INK, LINES, WAITING = "#22262e", "#dfe2e8", "#9aa1ad"
 Point = tuple[float, float]  # (x, y), in cells
@@ -36,7 +37,7 @@ class Scene(NamedTuple):
     counts: str
 
     @classmethod
-    def of(cls, config: RideshareConfig, row: Any) -> "Scene":
+    def of(cls, config: RideshareConfig, row: Row) -> "Scene":
         cars, listed = (
             _spread(row.drivers.tolist(), _CAR_SPOTS),
             row.passengers[: row.count].tolist(),

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from vecmarl import VectorizedEnvironment
 from vecmarl.envs.rideshare.columns import PAD
 from vecmarl.envs.rideshare.env import Rideshare
 from vecmarl.envs.rideshare.picture import INK, LINES, WAITING, Scene
@@ -18,7 +19,7 @@ __all__ = ["plot_state"]
 _CARS_ACROSS = 24  # that fit side by side along the grid's longer side
 
 
-def plot_state(env: Any, index: int = 0, ax: Any = None) -> Figure:
+def plot_state(env: VectorizedEnvironment, index: int = 0, ax: Any = None) -> Figure:
     """One environment as it is now, on `ax` or on a new figure.
 
     Each driver has a number and, up to 20, a colour. Cars that would hide each other stand apart,

@@ -1,4 +1,4 @@
-"""Reading rows of `tasks`, for the rules and the policies alike."""
+"""Reading rows of `tasks`, for the tensor code and the policies alike."""
 
 import torch
 from torch import Tensor

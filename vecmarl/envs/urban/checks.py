@@ -1,7 +1,5 @@
 """Checks on the arrays and sizes that users bring."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -12,13 +10,13 @@ MAX_SIDE = 100_000.0
 Size = tuple[float, float, float]
 
 
-def check_positive(name: str, value: Any, high: float = 1e15) -> float:
+def check_positive(name: str, value: float, high: float = 1e15) -> float:
     if check_number(name, value, 0, high) == 0:
         raise ValueError(f"{name} must be above 0")
     return float(value)
 
 
-def check_size(name: str, size: Any) -> Size:
+def check_size(name: str, size: object) -> Size:
     sides = real_tensor(name, size)
     if sides.shape != (3,):
         raise ValueError(f"{name} must be (x, y, z) in metres, got {size!r:.80}")
@@ -31,7 +29,7 @@ def ceiling_over(tallest: float) -> float:
     return max(200.0, tallest + 20)
 
 
-def real_tensor(name: str, value: Any) -> Tensor:
+def real_tensor(name: str, value: object) -> Tensor:
     """Finite real numbers, in the type that they came in."""
     tensor = as_tensor(name, value)
     if tensor.is_complex() or tensor.dtype == torch.bool:
@@ -44,7 +42,7 @@ def real_tensor(name: str, value: Any) -> Tensor:
     return tensor
 
 
-def check_rows(name: str, value: Any, columns: str) -> Tensor:
+def check_rows(name: str, value: object, columns: str) -> Tensor:
     """float32 rows on the CPU. `columns` names them, between commas."""
     rows, width = real_tensor(name, value), len(columns.split(","))
     if rows.shape == (0,):

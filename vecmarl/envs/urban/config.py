@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
+from torch import Tensor
 
 from vecmarl import setting
 from vecmarl.envs.urban import checks
@@ -80,7 +81,7 @@ class UrbanConfig:
         profiles = [[city.built_share, city.mean_height] for city in cities]
         self.profiles = np.array(profiles, np.float32).reshape(-1, 2)
 
-    def _check_starts(self, name: str, starts: Any, count: str) -> None:
+    def _check_starts(self, name: str, starts: Tensor, count: str) -> None:
         if getattr(self, count) != len(starts):
             raise ValueError(
                 f"{count} is {getattr(self, count)}, and {name} has {len(starts)} rows"
@@ -124,7 +125,7 @@ class UrbanConfig:
         """Its options, properties and constants."""
         for name in sorted(set(dir(task)) - set(dir(Task))):
             if name[0] != "_" and not callable(value := getattr(task, name)):
-                if name in vars(self):
+                if name in vars(self) or name in ("seed", "n_envs"):
                     raise ValueError(
                         f"{type(task).__name__}.{name} would hide the simulation's config.{name}: "
                         "call it something else"
@@ -153,7 +154,7 @@ def with_implied(options: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _listed(city: Any, cities: Any) -> tuple[City, ...]:
+def _listed(city: City | None, cities: object) -> tuple[City, ...]:
     if city is not None and cities is not None:
         raise ValueError("give city or cities, not both")
     if cities is not None and not (isinstance(cities, (list, tuple)) and cities):

@@ -16,7 +16,7 @@ from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.config import OPTIONS, UrbanConfig, with_implied
 from vecmarl.envs.urban.rules.turn import RulesOfTask
 from vecmarl.envs.urban.task import Task
-from vecmarl.toolkit import Field, Policy, Stamps, Tensors, defaults_of
+from vecmarl.toolkit import Field, Policy, Row, Stamps, Tensors, cosmetic_of, defaults_of
 
 # The fingerprint of version 1 holds these options. Later ones have stamps of their own.
 _FIRST = OPTIONS[OPTIONS.index("n_uavs") : OPTIONS.index("user_positions") + 1]
@@ -81,13 +81,15 @@ docs/urban.md explains the options.
         }
 
     def baselines(self) -> dict[str, Policy]:
-        scripted = policies.for_task(type(self._config.scenario))
-        found = {"hover": policies.hover, "climb": policies.climb, "scripted": scripted}
+        task = self._config.scenario
+        found = {"hover": policies.hover, "climb": policies.climb, **policies.for_task(type(task))}
+        if width := self._config.n_shares:
+            found = {name: policies.with_shares(policy, width) for name, policy in found.items()}
         if self._config.is_discrete:
-            return {name: policies.discrete(policy, self.moves) for name, policy in found.items()}
-        return found
+            found = {name: policies.discrete(policy, self.moves) for name, policy in found.items()}
+        return {**found, **(task.baselines() if isinstance(task, Task) else {})}
 
-    def picture(self, config: UrbanConfig, row: Any) -> np.ndarray:
+    def picture(self, config: UrbanConfig, row: Row) -> np.ndarray:
         return picture.draw(picture.city_of(config, row), picture.Scene.of(row), config.frame_size)
 
     def stamps(self, config: UrbanConfig) -> Stamps:
@@ -126,4 +128,6 @@ def _first_fingerprint(config: UrbanConfig) -> list[Any]:
     drawn = {parameter: getattr(config, parameter) or -1.0 for parameter in itu.RANGES}
     cities = [list(city.footprints or city.grid) for city in config.given_cities] or drawn
     first = {name: getattr(config, name) for name in _FIRST}
-    return ["urban_uav", [type(task).__name__, vars(task)], first, cities]
+    unseen = cosmetic_of(task) if isinstance(task, Task) else ()
+    own = {name: value for name, value in vars(task).items() if name not in unseen}
+    return ["urban_uav", [type(task).__name__, own], first, cities]

@@ -5,11 +5,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from vecmarl.envs.urban.cities.city import City
 from vecmarl.envs.urban.cities.itu import lattice_boxes
 from vecmarl.envs.urban.config import TRAIL, UrbanConfig
+from vecmarl.toolkit import Row
 
 # Marks are measured in points, of which the map's longer side has `_SIDE`.
 _SIDE, _BAR, _LEGEND = 512, 32, 480
@@ -35,7 +37,7 @@ class Scene(NamedTuple):
     hotspots: np.ndarray  # [K, 2]
 
     @classmethod
-    def of(cls, row: Any) -> "Scene":
+    def of(cls, row: Row) -> "Scene":
         server, goals, spots = (getattr(row, name, np.zeros(0)) for name in DRAWN_ENTRIES)
         links, clock, has_spots = row.los, int(row.clock), spots.shape[1:] == (2,)
         # Before the first step nobody is served, and sight stands in where it is all that counts.
@@ -47,7 +49,7 @@ class Scene(NamedTuple):
         return cls(trails, row.users, links, goals, row.collided, clock, row.battery.min(), spots)
 
 
-def city_of(config: UrbanConfig, row: Any) -> City:
+def city_of(config: UrbanConfig, row: Row) -> City:
     if config.given_cities:
         return config.given_cities[row.city]
     boxes = lattice_boxes(row.lattice, row.heights, *config.volume_size[:2])
@@ -88,7 +90,7 @@ class _Sheet:
         self.image, self._pen = image, ImageDraw.Draw(image, "RGBA")
         self._zoom = _FINE * side / _SIDE
 
-    def line(self, points: Any, colour: Any, width: float) -> None:
+    def line(self, points: ArrayLike, colour: Any, width: float) -> None:
         self._pen.line((np.ravel(points) * self._zoom).tolist(), colour, self._pixels(width))
 
     def disc(

@@ -6,7 +6,9 @@ import numpy as np
 from matplotlib import colors, pyplot
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
+from numpy.typing import ArrayLike
 
+from vecmarl import VectorizedEnvironment
 from vecmarl.envs.urban import picture as style
 from vecmarl.envs.urban import radio
 from vecmarl.envs.urban.checks import check_rows
@@ -39,7 +41,7 @@ def plot_city(city: City, ax: Any = None) -> Figure:
     return ax.figure
 
 
-def plot_radio_map(city: City, uavs: Any, ax: Any = None, **link: Any) -> Figure:
+def plot_radio_map(city: City, uavs: ArrayLike, ax: Any = None, **link: Any) -> Figure:
     """`radio.sinr_map(city, uavs, **link)`, with the share of the open ground at 0 dB or more."""
     uavs = check_rows("uavs", uavs, "x, y, z").numpy()
     sinr = radio.sinr_map(city, uavs, **link).numpy()
@@ -51,7 +53,7 @@ def plot_radio_map(city: City, uavs: Any, ax: Any = None, **link: Any) -> Figure
     return ax.figure
 
 
-def plot_3d(env: Any, index: int = 0, ax: Any = None) -> Figure:
+def plot_3d(env: VectorizedEnvironment, index: int = 0, ax: Any = None) -> Figure:
     """One environment as it is now: buildings, UAVs, trails, users, links and goals.
 
     `ax` must have `projection="3d"`. UAVs and links are drawn over the buildings.

@@ -16,6 +16,7 @@ from vecmarl.core.policies import Policy, check_own_terms
 from vecmarl.core.trees import Info
 from vecmarl.envs.urban import tasks
 from vecmarl.envs.urban.hotspot_policies import nearest_hotspot, share_hotspots
+from vecmarl.envs.urban.task import Task
 from vecmarl.envs.urban.vectors import angle_of, at_height, dot, from_angle, length
 
 __all__ = [
@@ -65,7 +66,9 @@ def seek_goal(obs: Tensors, info: Info) -> Tensor:
 
 def for_scenario(name: str) -> Policy:
     """The baseline of a built-in scenario."""
-    return for_task(tasks.BUILT_IN[check_choice("built-in scenario", name, tasks.BUILT_IN)])
+    return for_task(tasks.BUILT_IN[check_choice("built-in scenario", name, tasks.BUILT_IN)])[
+        "scripted"
+    ]
 
 
 def discrete(policy: Policy, moves: Tensor) -> Policy:
@@ -73,12 +76,30 @@ def discrete(policy: Policy, moves: Tensor) -> Policy:
     return functools.partial(_nearest_move, policy, moves)
 
 
-def for_task(task: type) -> Policy:
-    if issubclass(task, tasks.HotspotCoverage):
-        return share_hotspots
-    if not getattr(task, "has_users", True):
-        return seek_goal if issubclass(task, tasks.LidarNavigation) else hover
-    return overlook if issubclass(task, (tasks.Navigation, tasks.MobileUsers)) else spread
+def with_shares(policy: Policy, n_shares: int) -> Policy:
+    """Takes 1 for each further part of the action that `policy` leaves out."""
+    return functools.partial(_with_shares, policy, n_shares)
+
+
+def for_task(task: type) -> dict[str, Policy]:
+    """Its "scripted" baseline, if it is one of ours or a `Scenario`."""
+    kinds = {
+        tasks.HotspotCoverage: share_hotspots,
+        tasks.LidarNavigation: seek_goal,
+        (tasks.Navigation, tasks.MobileUsers): overlook,
+        (tasks.Coverage, tasks.Offloading, tasks.AdvancedPhysics): spread,
+    }
+    for bases, policy in kinds.items():
+        if issubclass(task, bases):  # type: ignore[arg-type]
+            return {"scripted": policy}
+    if issubclass(task, Task):
+        return {}
+    return {"scripted": spread if getattr(task, "has_users", True) else hover}
+
+
+def _with_shares(policy: Policy, n_shares: int, obs: Tensors, info: Info) -> Tensor:
+    action = policy(obs, info)
+    return torch.nn.functional.pad(action, (0, 3 + n_shares - action.shape[-1]), value=1.0)
 
 
 def _upward(info: Info, speed: float) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from vecmarl.core.errors import check_integer
@@ -127,7 +128,7 @@ def downlink_rate(
 
 def sinr_map(
     city: City,
-    uavs: Any,
+    uavs: ArrayLike,
     power: float = 2.0,
     *,
     resolution: int = 100,

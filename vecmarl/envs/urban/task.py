@@ -1,5 +1,6 @@
 """`Task`: what makes a problem out of UAVs that fly over a city."""
 
+import difflib
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from vecmarl import Option, setting
-from vecmarl.toolkit import Field, Random, checked_options
+from vecmarl.toolkit import (
+    Config,
+    Field,
+    Policy,
+    Random,
+    Row,
+    checked_options,
+    defaults_of,
+    names_in,
+)
 
 # The type and bounds of a field that may hold any number, but neither NaN nor infinity.
 FINITE = np.float32, np.finfo(np.float32).min, np.finfo(np.float32).max
@@ -39,25 +49,16 @@ class Task:
     n_shares: ClassVar[int] = 0
     checks_bounds: ClassVar[bool] = True
 
-    def __init_subclass__(cls) -> None:
-        for name in ("reset", "move_users", "step", "observe"):
-            if "self" in inspect.signature(getattr(cls, name)).parameters:
-                raise TypeError(
-                    f"{cls.__name__}.{name} must be a @staticmethod of (config, row, random), "
-                    "whose config has the task's options. For tensor code, subclass Scenario"
-                )
-        for name in vars(cls).keys() & {"is_over", "features", "global_features", "metrics"}:
-            raise TypeError(
-                f"{cls.__name__}.{name} belongs to a Scenario. A Task declares its metrics and "
-                "features in fields, and sets row.absorbing in step"
-            )
-
     def __post_init__(self) -> None:
         """Checks the options. Reals become floats, so that 1 and 1.0 are one configuration."""
         checked = checked_options(type(self), vars(self))
         vars(self).update({n: value for n, value in checked.items() if not isinstance(value, bool)})
 
-    def fields(self, config: Any) -> Mapping[str, Field | Option]:
+    def baselines(self) -> dict[str, Policy]:
+        """Scripted `policy(obs, info)` by name, with the best under "scripted"."""
+        return {}
+
+    def fields(self, config: Config) -> Mapping[str, Field | Option]:
         """What the task adds to `row`.
 
         A `Scratch` called `features`, `[N, F]`, is appended to `obs["self"]`, and one called
@@ -66,18 +67,56 @@ class Task:
         return {}
 
     @staticmethod
-    def reset(config: Any, row: Any, random: Random) -> None:
+    def reset(config: Config, row: Row, random: Random) -> None:
         """Starts its fields. The city is built and all are placed, but nothing is seen yet."""
 
     @staticmethod
-    def move_users(config: Any, row: Any, random: Random) -> None:
+    def move_users(config: Config, row: Row, random: Random) -> None:
         """Changes `row.users`, after the UAVs have flown and before they look."""
 
     @staticmethod
-    def step(config: Any, row: Any, random: Random) -> None:
+    def step(config: Config, row: Row, random: Random) -> None:
         """Writes `row.reward`, and `row.absorbing` for an ending of its own."""
-        raise NotImplementedError("a Task must define step")
 
     @staticmethod
-    def observe(config: Any, row: Any, random: Random) -> None:
+    def observe(config: Config, row: Row, random: Random) -> None:
         """Writes its features, which start at 0, and any results of its own, from the state."""
+
+    @staticmethod
+    def restore(config: Config, row: Row, random: Random) -> None:
+        """Rebuilds any `Scratch` that is kept, after a snapshot has replaced the state."""
+
+    @staticmethod
+    def redraw(config: Config, row: Row, random: Random) -> None:
+        """Draws anew what it has not revealed, for a snapshot that comes with `seeds`."""
+
+
+def check_task(kind: type[Task]) -> None:
+    """Refuses what would otherwise be passed over in silence."""
+    members, title = [name for name in dir(Task) if name[0] != "_"], kind.__name__
+    for name in set(dir(kind)) - set(members) - defaults_of(kind).keys():
+        if name in ("is_over", "features", "global_features", "metrics"):
+            raise TypeError(
+                f"{title}.{name} belongs to a Scenario. A Task declares its metrics and features "
+                "in fields, and sets row.absorbing in step"
+            )
+        if name[0] != "_" and (meant := difflib.get_close_matches(name, members, 1, 0.9)):
+            raise TypeError(f"{title}.{name} would do nothing: did you mean {meant[0]}?")
+    for name, hint in inspect.get_annotations(kind).items():
+        if "__dataclass_fields__" not in vars(kind) and "ClassVar" not in str(hint):
+            raise TypeError(f"{title} needs @dataclass(frozen=True), or {name} is no option")
+    if kind.step is Task.step:
+        raise TypeError(f"{title} must define step(config, row, random)")
+    for name in ("reset", "move_users", "step", "observe", "restore", "redraw"):
+        rule = getattr(kind, name)
+        if inspect.ismethod(rule) or "self" in inspect.signature(rule).parameters:
+            raise TypeError(
+                f"{title}.{name} must be a @staticmethod of (config, row, random), "
+                "whose config has the task's options. For tensor code, subclass Scenario"
+            )
+        if name != "observe" and names_in(rule) & {"features", "global_features"}:
+            raise TypeError(f"{title}.{name} uses features, which only observe can write")
+        if name not in ("move_users", "step") and "action" in names_in(rule):
+            raise TypeError(f"{title}.{name} has no action: let step copy it into a State")
+    if not 0 <= kind.start_heights[0] <= kind.start_heights[1] <= 1:
+        raise ValueError(f"{title}.start_heights must be two shares of the ceiling, in 0..1")

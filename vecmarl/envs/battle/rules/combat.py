@@ -1,14 +1,16 @@
 """Recovery, shots and healing."""
 
 import math
-from typing import Any
+
+import numpy as np
 
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.rules.roster import allies, enemies, everyone, squared_distance
 from vecmarl.envs.battle.units import MEDIVAC, NOBODY, RADIUS
+from vecmarl.toolkit import Config, Row
 
 
-def prepare(row: Any) -> None:
+def prepare(row: Row) -> None:
     """Lists the shields that can recharge. Within a step, delays count from its start."""
     count = 0
     for unit in everyone(row):
@@ -18,12 +20,12 @@ def prepare(row: Any) -> None:
     row.n_charging = count
 
 
-def finish(row: Any) -> None:
+def finish(row: Row) -> None:
     for unit in range(len(row.shield_delay)):
         row.shield_delay[unit] = max(row.shield_delay[unit] - units.TICKS_A_STEP, 0)
 
 
-def recover(config: Any, row: Any) -> None:
+def recover(config: Config, row: Row) -> None:
     for unit in row.charging[: row.n_charging]:
         if row.shield_delay[unit] <= row.tick + 1:
             row.shield[unit] = min(row.shield[unit] + units.RECHARGE, units.SHIELD[row.kind[unit]])
@@ -35,7 +37,7 @@ def recover(config: Any, row: Any) -> None:
             row.was_healing[unit], row.healed[unit] = row.healed[unit], NOBODY
 
 
-def fire(config: Any, row: Any, shooters: Any, are_ours: bool) -> None:
+def fire(config: Config, row: Row, shooters: np.ndarray, are_ours: bool) -> None:
     """One team's turn."""
     for unit in shooters:
         if (unit < config.n_allies) != are_ours or row.health[unit] <= 0:
@@ -46,7 +48,7 @@ def fire(config: Any, row: Any, shooters: Any, are_ours: bool) -> None:
             _shoot(row, unit, enemies(row) if are_ours else allies(row))
 
 
-def _shoot(row: Any, unit: int, foes: Any) -> None:
+def _shoot(row: Row, unit: int, foes: np.ndarray) -> None:
     kind, target = row.kind[unit], row.target[unit]
     row.cooldown[unit], row.shot[unit] = units.PERIOD[kind], target
     if kind != units.BANELING and kind != units.COLOSSUS:
@@ -63,7 +65,7 @@ def _shoot(row: Any, unit: int, foes: Any) -> None:
         row.health[unit], row.has_deaths = 0, True
 
 
-def _is_in_beam(row: Any, unit: int, target: int, foe: int) -> bool:
+def _is_in_beam(row: Row, unit: int, target: int, foe: int) -> bool:
     if squared_distance(row, target, foe) > units.BEAM_REACH**2:
         return False
     east, north = row.x[target] - row.x[unit], row.y[target] - row.y[unit]
@@ -75,7 +77,7 @@ def _is_in_beam(row: Any, unit: int, target: int, foe: int) -> bool:
     return along * along + across * across <= RADIUS[row.kind[foe]] ** 2
 
 
-def _hit(row: Any, kind: int, victim: int) -> None:
+def _hit(row: Row, kind: int, victim: int) -> None:
     damage = units.DAMAGE[kind] + units.BONUS[kind, row.kind[victim]]
     for _ in range(units.HITS[kind]):
         absorbed = min(row.shield[victim], damage)
@@ -86,7 +88,7 @@ def _hit(row: Any, kind: int, victim: int) -> None:
     row.has_deaths |= row.health[victim] <= 0
 
 
-def _heal(row: Any, unit: int, lets_go: bool) -> None:
+def _heal(row: Row, unit: int, lets_go: bool) -> None:
     patient, energy, before = row.target[unit], row.energy[unit], row.was_healing[unit]
     full, health = units.HEALTH[row.kind[patient]], row.health[patient]
     amount = min(units.HEALING, full - health, units.HEALTH_PER_ENERGY * energy)

@@ -1,8 +1,8 @@
 """Standing, striding, and sliding round each other."""
 
 import math
-from typing import Any
 
+import numpy as np
 from numpy import uint32  # an index that cannot be negative saves compiled code a test
 
 from vecmarl.envs.battle.rules.roster import everyone
@@ -16,12 +16,13 @@ from vecmarl.envs.battle.units import (
     STRIDE,
     TICKS_A_STEP,
 )
+from vecmarl.toolkit import Config, Row
 
 STANDS, READY, MOVES = range(3)
 _TOUCH = 0.001  # an overlap that does not count
 
 
-def prepare(config: Any, row: Any) -> None:
+def prepare(config: Config, row: Row) -> None:
     """Notes what holds for a whole step: paces, who is far from walls, and who could meet."""
     living, count = everyone(row), 0
     for unit in living:
@@ -42,7 +43,7 @@ def prepare(config: Any, row: Any) -> None:
     row.n_near = count
 
 
-def intend(row: Any) -> int:
+def intend(row: Row) -> int:
     """Also runs the cooldowns. Lists those who can fire or heal in this tick, and counts them."""
     count = 0
     for unit in everyone(row):
@@ -67,7 +68,7 @@ def intend(row: Any) -> int:
     return count
 
 
-def _slide(row: Any) -> None:
+def _slide(row: Row) -> None:
     """Pairs come in number order, and so do the others for each unit."""
     count = 0
     for pair in row.near[: row.n_near]:
@@ -94,7 +95,7 @@ def _slide(row: Any) -> None:
                 _give_way(row, other, (-east, -north), overlap)
 
 
-def _give_way(row: Any, unit: int, way: tuple[float, float], overlap: float) -> None:
+def _give_way(row: Row, unit: int, way: tuple[float, float], overlap: float) -> None:
     (east, north), most, x, y = way, row.pace[unit], row.move_x[unit], row.move_y[unit]
     away = min(row.stride_x[unit] * east + row.stride_y[unit] * north + overlap, most)
     if x * east + y * north < away:
@@ -104,12 +105,12 @@ def _give_way(row: Any, unit: int, way: tuple[float, float], overlap: float) -> 
         row.move_y[unit] = away * north + across * east
 
 
-def _can_walk(walkable: Any, x: float, y: float) -> bool:
+def _can_walk(walkable: np.ndarray, x: float, y: float) -> bool:
     width, height = walkable.shape
     return 0 <= x < width and 0 <= y < height and walkable[uint32(x), uint32(y)]
 
 
-def move(config: Any, row: Any) -> None:
+def move(config: Config, row: Row) -> None:
     _slide(row)
     for unit in everyone(row):
         east, north, radius = row.move_x[unit], row.move_y[unit], row.radius[unit]

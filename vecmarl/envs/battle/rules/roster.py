@@ -1,9 +1,11 @@
 """Who takes part, and how far apart they are."""
 
-from typing import Any
+import numpy as np
+
+from vecmarl.toolkit import Config, Row
 
 
-def muster(config: Any, row: Any) -> None:
+def muster(config: Config, row: Row) -> None:
     count = ours = 0
     for unit in range(len(row.health)):
         row.living[count] = unit
@@ -12,24 +14,24 @@ def muster(config: Any, row: Any) -> None:
     row.n_living, row.n_ours, row.has_deaths = count, ours, False
 
 
-def allies(row: Any) -> Any:
+def allies(row: Row) -> np.ndarray:
     return row.living[: row.n_ours]
 
 
-def enemies(row: Any) -> Any:
+def enemies(row: Row) -> np.ndarray:
     return row.living[row.n_ours : row.n_living]
 
 
-def everyone(row: Any) -> Any:
+def everyone(row: Row) -> np.ndarray:
     return row.living[: row.n_living]
 
 
-def squared_distance(row: Any, one: int, other: int) -> float:
+def squared_distance(row: Row, one: int, other: int) -> float:
     east, north = row.x[other] - row.x[one], row.y[other] - row.y[one]
     return east * east + north * north
 
 
-def clear(values: Any) -> None:
+def clear(values: np.ndarray) -> None:
     """As `values[:] = 0`, which compiles to slower code."""
     for place in range(len(values)):
         values[place] = 0

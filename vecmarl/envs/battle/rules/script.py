@@ -1,7 +1,6 @@
 """Whom the enemies choose."""
 
 import math
-from typing import Any
 
 from vecmarl.envs.battle.rules.roster import allies, enemies, squared_distance
 from vecmarl.envs.battle.units import (
@@ -13,13 +12,14 @@ from vecmarl.envs.battle.units import (
     SCAN_SQUARED,
     STRIDE,
 )
+from vecmarl.toolkit import Config, Row
 
 _FARTHER = 1e6  # than any squared distance, which puts a medivac before all others
 _WIDEST_SCAN = SCAN_SQUARED.max(1).clip(0) ** 0.5
 _TICKS_TO_CLOSE = 1 / (2 * STRIDE.max())  # a gap of 1, at the least
 
 
-def choose(config: Any, row: Any) -> None:
+def choose(config: Config, row: Row) -> None:
     has_medivac = False
     for ally in allies(row) if config.may_heal else row.living[:0]:
         has_medivac |= row.kind[ally] == MEDIVAC
@@ -41,7 +41,7 @@ def choose(config: Any, row: Any) -> None:
             _tend(config, row, unit)
 
 
-def _kept_target(row: Any, unit: int) -> int:
+def _kept_target(row: Row, unit: int) -> int:
     target = row.target[unit]
     if target < 0 or row.health[target] <= 0:
         return NOBODY
@@ -49,7 +49,7 @@ def _kept_target(row: Any, unit: int) -> int:
     return NOBODY if is_far & (row.target[target] != unit) else target
 
 
-def _guard(row: Any, unit: int, has_medivac: bool) -> None:
+def _guard(row: Row, unit: int, has_medivac: bool) -> None:
     target, kind = _kept_target(row, unit), row.kind[unit]
     is_looking = target < 0 or (has_medivac and row.kind[target] != MEDIVAC)
     if is_looking and row.tick >= row.wakes[unit]:
@@ -69,7 +69,7 @@ def _guard(row: Any, unit: int, has_medivac: bool) -> None:
     row.target[unit] = target
 
 
-def _nearest(row: Any, unit: int, must_hit: bool) -> int:
+def _nearest(row: Row, unit: int, must_hit: bool) -> int:
     found, least = NOBODY, math.inf
     for ally in allies(row):
         gap = squared_distance(row, unit, ally)
@@ -78,7 +78,7 @@ def _nearest(row: Any, unit: int, must_hit: bool) -> int:
     return found
 
 
-def _tend(config: Any, row: Any, unit: int) -> None:
+def _tend(config: Config, row: Row, unit: int) -> None:
     patient, least = _kept_target(row, unit), math.inf
     for other in enemies(row) if patient == NOBODY else row.living[:0]:
         kind, health = row.kind[other], row.health[other]

@@ -1,17 +1,19 @@
 """Teams and where they start."""
 
 import math
-from typing import Any
+
+import numpy as np
 
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.units import RADIUS
+from vecmarl.toolkit import Config, Random, Row
 
 _GAP = 0.05
 _CHANCES = (0.45, 0.9)  # summed, of the first two types
 _RING = 2  # from the centre along each axis, where the line from a corner ends
 
 
-def reset(config: Any, row: Any, random: Any) -> None:
+def reset(config: Config, row: Row, random: Random) -> None:
     if config.is_drawn:
         _draw_teams(config, row, random)
         if random.uniform() < 0.5:
@@ -31,7 +33,7 @@ def reset(config: Any, row: Any, random: Any) -> None:
         row.energy[unit] = units.FIRST_ENERGY if kind == units.MEDIVAC else 0
 
 
-def _draw_kinds(config: Any, kinds: Any, random: Any) -> None:
+def _draw_kinds(config: Config, kinds: np.ndarray, random: Random) -> None:
     """Until some are neither medivacs nor banelings."""
     can_win = len(kinds) == 0
     while not can_win:
@@ -41,7 +43,7 @@ def _draw_kinds(config: Any, kinds: Any, random: Any) -> None:
             can_win |= kind != units.MEDIVAC and kind != units.BANELING
 
 
-def _draw_teams(config: Any, row: Any, random: Any) -> None:
+def _draw_teams(config: Config, row: Row, random: Random) -> None:
     team = config.n_allies
     _draw_kinds(config, row.kind[:team], random)
     for unit in range(team):
@@ -49,7 +51,7 @@ def _draw_teams(config: Any, row: Any, random: Any) -> None:
     _draw_kinds(config, row.kind[2 * team :], random)
 
 
-def _reflect(config: Any, row: Any, random: Any) -> None:
+def _reflect(config: Config, row: Row, random: Random) -> None:
     team, (width, height) = config.n_allies, config.walkable.shape
     for unit in range(len(row.kind)):
         if team <= unit < 2 * team:
@@ -60,7 +62,7 @@ def _reflect(config: Any, row: Any, random: Any) -> None:
         keep_inside(config, row, unit)
 
 
-def _surround(config: Any, row: Any, random: Any) -> None:
+def _surround(config: Config, row: Row, random: Random) -> None:
     width, height = config.walkable.shape
     n_corners, taken = random.integers(1, 5), 0
     for unit in range(len(row.kind)):
@@ -77,7 +79,7 @@ def _surround(config: Any, row: Any, random: Any) -> None:
         _form(config, row, group, (x, y), -1 if group else 1)
 
 
-def _form(config: Any, row: Any, group: int, point: tuple[float, float], facing: int) -> None:
+def _form(config: Config, row: Row, group: int, point: tuple[float, float], facing: int) -> None:
     """Stands a group in rows about a point, and shifts it into the field."""
     members, count = row.living, 0
     for unit in range(len(row.kind)):
@@ -109,13 +111,13 @@ def _form(config: Any, row: Any, group: int, point: tuple[float, float], facing:
         keep_inside(config, row, unit)
 
 
-def keep_inside(config: Any, row: Any, unit: int) -> None:
+def keep_inside(config: Config, row: Row, unit: int) -> None:
     radius, (width, height) = RADIUS[row.kind[unit]], config.walkable.shape
     row.x[unit] = min(max(row.x[unit], radius), width - radius)
     row.y[unit] = min(max(row.y[unit], radius), height - radius)
 
 
-def _number_allies(config: Any, row: Any) -> None:
+def _number_allies(config: Config, row: Row) -> None:
     kind, x, y = row.kind, row.x, row.y
     for last in range(1, config.n_allies):
         for unit in range(last, 0, -1):

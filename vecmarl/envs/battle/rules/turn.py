@@ -1,17 +1,18 @@
 """A step: orders, eight ticks, and the verdict."""
 
-from typing import Any
+import numpy as np
 
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.rules import combat, motion, script
 from vecmarl.envs.battle.rules.roster import allies, enemies, muster
 from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY
+from vecmarl.toolkit import Config, Random, Row
 
 _MOVE_LENGTH = 2
 _KILL, _WIN, _BEST_RETURN = 10, 200, 20
 
 
-def step(config: Any, row: Any, random: Any) -> None:
+def step(config: Config, row: Row, random: Random) -> None:
     muster(config, row)
     before, coins = _worth(row), random.integers(2**units.TICKS_A_STEP)
     _give_orders(config, row)
@@ -31,7 +32,7 @@ def step(config: Any, row: Any, random: Any) -> None:
     _judge(config, row, before - _worth(row))
 
 
-def _give_orders(config: Any, row: Any) -> None:
+def _give_orders(config: Config, row: Row) -> None:
     for unit in range(len(row.shot)):
         row.shot[unit], row.is_named[unit] = NOBODY, False
     for unit in range(config.n_allies):
@@ -50,7 +51,7 @@ def _give_orders(config: Any, row: Any) -> None:
         row.wakes[unit] = 0
 
 
-def _worth(row: Any) -> float:
+def _worth(row: Row) -> float:
     """What there is still to earn from the enemies."""
     total = 0.0
     for unit in enemies(row):
@@ -58,14 +59,14 @@ def _worth(row: Any) -> float:
     return total
 
 
-def _is_beaten(row: Any, team: Any) -> bool:
+def _is_beaten(row: Row, team: np.ndarray) -> bool:
     for unit in team:  # noqa: SIM110
         if row.kind[unit] != MEDIVAC:
             return False
     return True
 
 
-def _judge(config: Any, row: Any, fall: float) -> None:
+def _judge(config: Config, row: Row, fall: float) -> None:
     has_lost, has_won = _is_beaten(row, allies(row)), _is_beaten(row, enemies(row))
     row.battle_won = has_won and not has_lost
     is_late = row.clock + 1 >= config.limit and not config.continuing_episode

@@ -3,14 +3,16 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy import uint32
 
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.rules.roster import allies, clear, everyone, muster, squared_distance
 from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY, NOOP, STOP
+from vecmarl.toolkit import Config, Random, Row
 
 
-def observe(config: Any, row: Any, random: Any) -> None:
+def observe(config: Config, row: Row, random: Random) -> None:
     muster(config, row)
     row.dead_allies = config.n_allies - row.n_ours
     row.dead_enemies = config.n_enemies - (row.n_living - row.n_ours)
@@ -30,7 +32,7 @@ def observe(config: Any, row: Any, random: Any) -> None:
     _show_state(config, row)
 
 
-def _allow(config: Any, row: Any, agent: int) -> None:
+def _allow(config: Config, row: Row, agent: int) -> None:
     legal, kind, (width, height) = row.legal[agent], row.kind[agent], config.walkable.shape
     for way, (east, north) in enumerate(units.COMPASS):
         # As in SMAC, a point just past the west or south border falls in cell 0.
@@ -44,7 +46,9 @@ def _allow(config: Any, row: Any, agent: int) -> None:
         legal[offset + other] = is_near & ((kind != MEDIVAC) | (row.kind[other] != MEDIVAC))
 
 
-def _show_traits(config: Any, row: Any, unit: int, shown: Any, first: Any, gap: int) -> None:
+def _show_traits(
+    config: Config, row: Row, unit: int, shown: np.ndarray, first: Any, gap: int
+) -> None:
     """The shield at `first`, and then after `gap` places the type."""
     team = int(unit >= config.n_allies)
     if config.has_shields[team]:
@@ -54,7 +58,7 @@ def _show_traits(config: Any, row: Any, unit: int, shown: Any, first: Any, gap: 
         shown[uint32(first + config.has_shields[team] + gap + place)] = 1
 
 
-def _look(config: Any, row: Any, agent: int) -> None:
+def _look(config: Config, row: Row, agent: int) -> None:
     view, team, sight = row.view[agent], config.n_allies, config.sight[row.kind[agent]]
     ally_size, enemy_size, scale = 5 + config.n_traits[0], 5 + config.n_traits[1], 1 / sight
     first_ally, x, y = 4 + config.n_enemies * enemy_size, row.x[agent], row.y[agent]
@@ -79,7 +83,7 @@ def _look(config: Any, row: Any, agent: int) -> None:
         view[own], view[own + 1] = x / width, y / height
 
 
-def _show_state(config: Any, row: Any) -> None:
+def _show_state(config: Config, row: Row) -> None:
     state, team, (width, height) = row.whole, config.n_allies, config.walkable.shape
     ally_size, enemy_size = 4 + config.n_traits[0], 3 + config.n_traits[1]
     clear(state)

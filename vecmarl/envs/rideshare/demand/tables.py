@@ -2,13 +2,15 @@
 
 import csv
 import re
+import zipfile
 from collections.abc import Callable, Iterable
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas
+from pandas import DataFrame, Series
 
 from vecmarl.core.errors import import_extra
 from vecmarl.envs import datafiles
@@ -21,14 +23,14 @@ _WITH_A_POINT = r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?"
 
 def read_table(
     source: Any, name: str, known: Iterable[str], choose: Callable, most_rows: int, most_bytes: int
-) -> Any:
+) -> DataFrame:
     """A column for each role to which `choose(header)` maps a name. `known` names mark a header."""
 
     def check_count(count: int) -> None:
         if count > most_rows:
             raise ValueError(f"{name} has more than the limit of {most_rows:,} rows")
 
-    if isinstance(source, pandas.DataFrame):
+    if isinstance(source, DataFrame):
         check_count(len(source))
         chosen = choose(list(table := datafiles.flat_table(source)))
     elif is_parquet(path := datafiles.local_path(source, most_bytes)):
@@ -42,12 +44,14 @@ def read_table(
             lines = islice(chain(*map(lines_of, files)), _HEADER_WITHIN + most_rows + 1)
             check_count(sum(1 for _ in lines) - _HEADER_WITHIN)
             return pandas.concat(_read_csv(file, name, known, choose) for file in files)
-        except (csv.Error, BadZipFile, EOFError, OSError) as error:
+        except (csv.Error, zipfile.BadZipFile, EOFError, OSError) as error:
             raise ValueError(f"{name} cannot be read as CSV: {error}") from error
     return table[list(chosen.values())].set_axis(list(chosen), axis=1)
 
 
-def _read_csv(file: Any, name: str, known: Iterable[str], choose: Callable) -> Any:
+def _read_csv(
+    file: Path | zipfile.Path, name: str, known: Iterable[str], choose: Callable
+) -> DataFrame:
     """Text, whose index is each row's number in the file."""
     separator, top, header = _find_header([*islice(lines_of(file), _HEADER_WITHIN)], known)
     chosen = choose(header)
@@ -61,7 +65,7 @@ def _read_csv(file: Any, name: str, known: Iterable[str], choose: Callable) -> A
             raise ValueError(f"{name}, row {number}: an open quote swallows the rows below")
         values += [cells[place] if place < len(cells) else "" for place in places]
         numbers.append(number)
-    return pandas.DataFrame(np.array(values, object).reshape(-1, len(places)), numbers, [*chosen])
+    return DataFrame(np.array(values, object).reshape(-1, len(places)), numbers, [*chosen])
 
 
 def _find_header(lines: list[str], known: Iterable[str]) -> tuple[str, int, list[str]]:
@@ -87,12 +91,12 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0][:1] == "#" and sum(bool(re.fullmatch(r"[-\d. ]+", c)) for c in cells) < 3
 
 
-def read_numbers(values: Any, where: str, decimal: str | None = None) -> Any:
+def read_numbers(values: Series, where: str, decimal: str | None = None) -> Series:
     """NaN for what is none. Without `decimal`, the rest of the column tells what 1,200 is."""
     if pandas.api.types.is_numeric_dtype(values):
         return values.astype(float)
     codes, distinct = as_text(values).factorize()
-    text = pandas.Series(distinct, dtype=object).str.replace("\N{MINUS SIGN}", "-")
+    text = Series(distinct, dtype=object).str.replace("\N{MINUS SIGN}", "-")
     text = text.str.replace(r"^\$(\d+),(\d{3})$", r"\1\2", regex=True)
     text = text.str.replace(r"[$€£]\s*|\s+(?=\d{3}|[$€£])", "", regex=True)
     swapped = text.str.translate(str.maketrans(".,", ",."))
@@ -106,9 +110,9 @@ def read_numbers(values: Any, where: str, decimal: str | None = None) -> Any:
             "have a thousands separator. Write it plainly, or give from_trips decimal='.' or ','"
         )
     numbers = comma.fillna(point) if decimal == "," else point.fillna(comma)
-    return pandas.Series(numbers.to_numpy()[codes], values.index)
+    return Series(numbers.to_numpy()[codes], values.index)
 
 
-def _with_a_point(text: Any) -> Any:
+def _with_a_point(text: Series) -> Series:
     digits = text.where(text.str.fullmatch(_WITH_A_POINT), "").str.replace(",", "")
     return pandas.to_numeric(digits, errors="coerce").astype(float)

@@ -2,10 +2,11 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas
+from pandas import DataFrame, Series
 
 from vecmarl.core.errors import check_choice
 from vecmarl.envs.datafiles import Account, as_text, find_column, listed, plain
@@ -44,8 +45,13 @@ _SPELLINGS = {
 
 
 def read_trips(
-    source: Any, columns: Any, has_zones: bool, decimal: Any, date_format: Any, account: Account
-) -> Any:
+    source: Any,
+    columns: Any,
+    has_zones: bool,
+    decimal: str | None,
+    date_format: str | None,
+    account: Account,
+) -> DataFrame:
     """`time`, `COORDINATES` or `ZONES`, and any `fare`. What cannot be read is missing."""
     if not isinstance(columns := columns or {}, Mapping):
         raise TypeError(f"columns must be a dict such as {{'fare': 'price'}}, got {columns!r:.80}")
@@ -66,7 +72,7 @@ def read_trips(
     for role, values in trips.items():
         if values.isna().all():
             raise ValueError(f"{account.name}: no {role} can be read, as {table[role].iloc[0]!r}")
-    return pandas.DataFrame({role: values.array for role, values in trips.items()})
+    return DataFrame({role: values.array for role, values in trips.items()})
 
 
 def _choose(given: Any, has_zones: bool, account: Account, names: list[Any]) -> dict[str, Any]:
@@ -95,19 +101,19 @@ def _choose(given: Any, has_zones: bool, account: Account, names: list[Any]) -> 
     return {role: name for role, name in found.items() if role in (*needed, "date", "fare")}
 
 
-def _degrees(values: Any) -> Any:
+def _degrees(values: Series) -> Series:
     """They have no thousands, so a comma is a decimal one."""
     if not pandas.api.types.is_numeric_dtype(values):
         values = as_text(values).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
     return pandas.to_numeric(values, errors="coerce").astype(float)
 
 
-def _each_distinct(text: Any, read: Any) -> Any:
+def _each_distinct(text: Series, read: Callable[[Series], Series]) -> Series:
     codes, distinct = text.factorize()
-    return read(pandas.Series(distinct, dtype=str)).reindex(codes).set_axis(text.index)
+    return read(Series(distinct, dtype=str)).reindex(codes).set_axis(text.index)
 
 
-def _times(table: Any, date_format: str | None, account: Account) -> Any:
+def _times(table: DataFrame, date_format: str | None, account: Account) -> Series:
     """By the clock on the wall: an offset from UTC is left out."""
     if pandas.api.types.is_datetime64_any_dtype(table["time"]):
         return table["time"].dt.tz_localize(None)
@@ -125,16 +131,16 @@ def _times(table: Any, date_format: str | None, account: Account) -> Any:
     return dates + (hours - hours.dt.normalize())
 
 
-def _parsed(text: Any, form: str = "mixed") -> Any:
+def _parsed(text: Series, form: str = "mixed") -> Series:
     return pandas.to_datetime(text, errors="coerce", format=form)
 
 
-def _dates(text: Any, date_format: str | None, account: Account) -> Any:
+def _dates(text: Series, date_format: str | None, account: Account) -> Series:
     """Those that do not begin with a full year are all read in one format."""
     short = text[text.str.fullmatch(r"\d\d?[./-]\d\d?[./-]\d+")]
     slashed = short.str.replace("[.-]", "/", regex=True)
     forms = [date_format] if date_format else _DATE_FORMATS
-    readings = pandas.DataFrame({form: _parsed(slashed, form) for form in forms}).dropna(how="all")
+    readings = DataFrame({form: _parsed(slashed, form) for form in forms}).dropna(how="all")
     fitting, others = readings.dropna(axis=1), _parsed(text.drop(short.index))
     if readings.empty:
         return others

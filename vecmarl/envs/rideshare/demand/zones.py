@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas
+from pandas import DataFrame
 
 from vecmarl.envs.datafiles import Account, find_column, listed
 from vecmarl.envs.mapfiles import LONGITUDE_LATITUDE, read_shapes
@@ -13,7 +14,7 @@ _IDS = ("LocationID", "zone_id", "area_numbe", "area_number", "zone", "id")
 _PLACES = 64  # in each zone, among which its trips are spread
 
 
-def place_in_zones(trips: Any, zones: Any, account: Account) -> Any:
+def place_in_zones(trips: DataFrame, zones: Any, account: Account) -> DataFrame:
     """`trips` with `COORDINATES`, which do not depend on the order of its rows."""
     (column, names, places), unknown = _places_by_zone(zones), []
     for role in ZONES:
@@ -30,7 +31,7 @@ def place_in_zones(trips: Any, zones: Any, account: Account) -> Any:
     return trips.drop(columns=list(ZONES)).assign(**dict(zip(COORDINATES, ends.T)))
 
 
-def _keys(ids: Any) -> Any:
+def _keys(ids: Any) -> pandas.Index:
     """So that 7, 7.0 and "07" are one zone."""
     text = pandas.Index(ids).astype(str).str.strip().str.lower()
     return text.str.replace(r"^0*(\d+)([.,]0*)?$", r"\1", regex=True)

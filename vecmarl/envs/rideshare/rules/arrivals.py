@@ -1,18 +1,16 @@
 """Drawing trips and letting them in."""
 
-from typing import Any
-
 import numpy as np
 
 from vecmarl.envs.rideshare import columns as c
-from vecmarl.toolkit import Random, count_up_to, derive, to_integer
+from vecmarl.toolkit import Config, Random, Row, count_up_to, derive, to_integer
 
 
-def trips_of(config: Any, row: Any) -> np.ndarray:
+def trips_of(config: Config, row: Row) -> np.ndarray:
     return config.trips if config.n_schedules else row.trips
 
 
-def begin(config: Any, row: Any, random: Random) -> None:
+def begin(config: Config, row: Row, random: Random) -> None:
     key = random.bits()
     if config.n_schedules == 0:
         row.end[0] = row.choice
@@ -27,7 +25,7 @@ def begin(config: Any, row: Any, random: Random) -> None:
         row.end[own] = count_up_to(config.lists, 0, len(config.lists), name)
 
 
-def redraw(config: Any, row: Any, now: int, route_key: int, time_key: int) -> None:
+def redraw(config: Config, row: Row, now: int, route_key: int, time_key: int) -> None:
     trips, first, end = row.trips, row.cursor[0], row.end[0]
     cheapest, dearest = config.fares[0], config.fares[1]
     for slot in range(first, end):
@@ -57,12 +55,12 @@ def _sort(values: np.ndarray) -> None:
         gap //= 3
 
 
-def _is_due(config: Any, row: Any, own: int, time: int) -> bool:
+def _is_due(config: Config, row: Row, own: int, time: int) -> bool:
     cursor = row.cursor[own]
     return cursor < row.end[own] and trips_of(config, row)[cursor, c.TRIP_TIME] <= time
 
 
-def admit(config: Any, row: Any, time: int) -> None:
+def admit(config: Config, row: Row, time: int) -> None:
     while row.count < len(row.passengers):
         shared_due, own_due = _is_due(config, row, 0, time), _is_due(config, row, 1, time)
         if not (shared_due or own_due):
@@ -81,7 +79,7 @@ def admit(config: Any, row: Any, time: int) -> None:
         row.count += 1
 
 
-def queued(config: Any, row: Any, time: int) -> int:
+def queued(config: Config, row: Row, time: int) -> int:
     total = 0
     if row.count == len(row.passengers):
         times = trips_of(config, row)[:, c.TRIP_TIME]

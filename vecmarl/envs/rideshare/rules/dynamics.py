@@ -6,10 +6,10 @@ import numpy as np
 
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.rules.lists import note_due, note_rider, offer, status_of
-from vecmarl.toolkit import copy_values
+from vecmarl.toolkit import Config, Row, copy_values
 
 
-def decode_and_move(config: Any, row: Any) -> int:
+def decode_and_move(config: Config, row: Row) -> int:
     """Returns how many drivers accept."""
     passengers, work, accepts = row.passengers, row.work, 0
     for driver in range(len(row.drivers)):
@@ -41,7 +41,7 @@ def decode_and_move(config: Any, row: Any) -> int:
     return accepts
 
 
-def _move(config: Any, dy: int, dx: int) -> tuple[Any, Any]:
+def _move(config: Config, dy: int, dx: int) -> tuple[Any, Any]:
     if config.use_fast_travel:
         return dy, dx
     step_y, step_x = min(max(dy, -1), 1), min(max(dx, -1), 1)
@@ -51,7 +51,7 @@ def _move(config: Any, dy: int, dx: int) -> tuple[Any, Any]:
     return step_y * vertical, step_x * (1 - vertical)
 
 
-def carry_riders(row: Any) -> None:
+def carry_riders(row: Row) -> None:
     work = row.work
     for driver in range(len(row.drivers)):
         load = row.loads[driver]
@@ -66,7 +66,7 @@ def carry_riders(row: Any) -> None:
             place += 1
 
 
-def settle_accepts(config: Any, work: np.ndarray, n_drivers: int) -> None:
+def settle_accepts(config: Config, work: np.ndarray, n_drivers: int) -> None:
     for driver in range(n_drivers):
         if work[driver, c.VERB] != c.WAITING:
             continue
@@ -88,7 +88,7 @@ def _is_contested(work: np.ndarray, n_drivers: int, driver: int) -> bool:
     return claims > 1
 
 
-def serve(config: Any, row: Any, now: int) -> bool:
+def serve(config: Config, row: Row, now: int) -> bool:
     """Carries out what succeeded. Returns whether rows of the drivers' views have shifted."""
     passengers, since, count = row.passengers, row.since, row.count
     shifted, first_gap = False, count

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from vecmarl.envs.rideshare import columns as c
+from vecmarl.toolkit import Config, Row
 
 
 def driver_of(task: np.ndarray) -> int:
@@ -15,19 +16,19 @@ def status_of(task: np.ndarray) -> Any:
     return np.int64(driver_of(task) != c.PAD) + np.int64(task[c.RIDING_BY] != c.PAD)
 
 
-def note_due(config: Any, row: Any, slot: int) -> None:
+def note_due(config: Config, row: Row, slot: int) -> None:
     status, since = status_of(row.passengers[slot]), row.since[slot]
     row.due[c.OVERDUE, slot] = min(since + config.wait_limit[status], c.NEVER)
     stranded = min(since + config.long_wait_time, c.NEVER)
     row.due[c.STRANDED, slot] = stranded if status == c.WAITING else c.NEVER
 
 
-def note_rider(row: Any, place: int, slot: int) -> None:
+def note_rider(row: Row, place: int, slot: int) -> None:
     row.moved[row.n_moved, 0], row.moved[row.n_moved, 1] = place, slot
     row.n_moved += 1
 
 
-def offer(config: Any, row: Any, driver: int, place: int, slot: int) -> None:
+def offer(config: Config, row: Row, driver: int, place: int, slot: int) -> None:
     """At a place in one driver's `tasks`."""
     task = row.passengers[slot]
     has_room = (not config.standard) | (row.loads[driver, c.HOLDS] < config.pool_limit)
@@ -37,7 +38,7 @@ def offer(config: Any, row: Any, driver: int, place: int, slot: int) -> None:
         row.action_verb[driver, place + 1] = status_of(task)
 
 
-def append_from(config: Any, row: Any, first: int) -> None:
+def append_from(config: Config, row: Row, first: int) -> None:
     """Offers the list, from position `first` on, to the drivers who see it."""
     for slot in range(first, row.count):
         note_due(config, row, slot)
@@ -48,7 +49,7 @@ def append_from(config: Any, row: Any, first: int) -> None:
             row.loads[driver, c.SHOWN] += 1
 
 
-def withdraw_all(config: Any, row: Any) -> None:
+def withdraw_all(config: Config, row: Row) -> None:
     """Also counts the drivers' loads again."""
     row.n_unchanged = 0
     for driver in range(len(row.drivers)):

@@ -1,15 +1,14 @@
 """What a step pays. The order of the float32 operations is part of the rules."""
 
-from typing import Any
-
 import numpy as np
 from numpy import float32 as f32
 
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.rules.lists import status_of
+from vecmarl.toolkit import Config, Row
 
 
-def shared_reward(config: Any, row: Any, now: int) -> f32:
+def shared_reward(config: Config, row: Row, now: int) -> f32:
     passengers, since, count = row.passengers, row.since, row.count
     if config.standard:
         overdue = stranded = 0
@@ -40,7 +39,7 @@ def _charge(total: f32, applies: bool, amount: float | f32) -> f32:
     return total + f32(applies) * f32(amount)  # no branch, and exact: the product is 0 or amount
 
 
-def own_reward(config: Any, mine: np.ndarray, load: np.ndarray) -> f32:
+def own_reward(config: Config, mine: np.ndarray, load: np.ndarray) -> f32:
     verb, done, fare = mine[c.VERB], mine[c.DONE] != 0, f32(mine[c.PAID])
     crowded = mine[c.REFUSED] != 0 if config.standard else load[c.HOLDS] > config.pool_limit
     reward = _charge(f32(0), crowded, config.pool_limit_cost)

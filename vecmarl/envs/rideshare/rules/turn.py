@@ -1,21 +1,21 @@
 """A reset and a step, in their order."""
 
-from typing import Any
-
 import numpy as np
 
 from vecmarl import lanes
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.rules import arrivals, dynamics, lists, rewards
 from vecmarl.toolkit import (
+    Config,
     Random,
+    Row,
     any_legal,
     derive,
     to_integer,
 )
 
 
-def reset(config: Any, row: Any, random: Random) -> None:
+def reset(config: Config, row: Row, random: Random) -> None:
     key, fixed = random.bits(), len(config.starts)
     for driver in range(len(row.drivers)):
         for axis, side in enumerate((config.grid_height, config.grid_width)):
@@ -26,18 +26,18 @@ def reset(config: Any, row: Any, random: Random) -> None:
     restore(config, row, random)
 
 
-def restore(config: Any, row: Any, random: Random) -> None:
+def restore(config: Config, row: Row, random: Random) -> None:
     lists.withdraw_all(config, row)
     lists.append_from(config, row, 0)
 
 
-def redraw(config: Any, row: Any, random: Random) -> None:
+def redraw(config: Config, row: Row, random: Random) -> None:
     if config.n_schedules == 0:
         random.fork()  # or the seed that began the episode would give back its true future
         arrivals.redraw(config, row, row.clock, random.bits(), random.bits())
 
 
-def step(config: Any, row: Any, random: Random) -> None:
+def step(config: Config, row: Row, random: Random) -> None:
     _look_ahead(config, row)
     accepts = dynamics.decode_and_move(config, row)
     dynamics.carry_riders(row)
@@ -57,7 +57,7 @@ def step(config: Any, row: Any, random: Random) -> None:
         row.reward[driver] = own + shared
 
 
-def _look_ahead(config: Any, row: Any) -> None:
+def _look_ahead(config: Config, row: Row) -> None:
     """Rows lie too far apart for the processor to guess. The next is likely to be like this one."""
     later = lanes.upcoming(row, 2)
     lanes.prefetch_range(later.passengers, row.count * c.TASK_SIZE + 1)
@@ -70,7 +70,7 @@ def _look_ahead(config: Any, row: Any) -> None:
     lanes.prefetch(arrivals.trips_of(config, row), row.cursor[0] * c.TRIP_SIZE + c.TRIP_TIME)
 
 
-def sample(config: Any, row: Any, random: Random) -> None:
+def sample(config: Config, row: Row, random: Random) -> None:
     """A legal task for each driver, in either format."""
     key = random.bits()
     for driver in range(len(row.drivers)):

@@ -1,13 +1,11 @@
 """Observations. Only what has changed is written again."""
 
-from typing import Any
-
 import numpy as np
 
 from vecmarl import lanes
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.rules.arrivals import queued
-from vecmarl.toolkit import Random, copy_values, fill_values
+from vecmarl.toolkit import Config, Random, Row, copy_values, fill_values
 
 
 def _scale(target: np.ndarray, at: int, values: np.ndarray, scales: np.ndarray, size: int) -> None:
@@ -17,7 +15,7 @@ def _scale(target: np.ndarray, at: int, values: np.ndarray, scales: np.ndarray, 
         lanes.store(target, at + first, count, (lanes.where(scaled > -1, scaled, -1),))
 
 
-def observe(config: Any, row: Any, random: Random) -> None:
+def observe(config: Config, row: Row, random: Random) -> None:
     _show_drivers(config, row)
     if row.whole[_place_in_state(row, 0) + c.Y] == -1:  # the tables are blank
         row.n_unchanged = 0
@@ -31,7 +29,7 @@ def observe(config: Any, row: Any, random: Random) -> None:
     row.n_unchanged, row.n_moved = row.count, 0
 
 
-def _show_drivers(config: Any, row: Any) -> None:
+def _show_drivers(config: Config, row: Row) -> None:
     n_drivers, own, state = len(row.drivers), row.own, row.whole
     waiting, time = row.count, row.clock
     for driver in range(n_drivers):
@@ -51,7 +49,7 @@ def _show_drivers(config: Any, row: Any) -> None:
             copy_values(row.others[driver, place], own[place + (place >= driver)], c.DRIVER_SIZE)
 
 
-def _show_tasks(row: Any) -> None:
+def _show_tasks(row: Row) -> None:
     for driver in range(len(row.drivers)):
         tasks, slots, load = row.tasks[driver], row.slots[driver], row.loads[driver]
         shown = load[c.SHOWN]
@@ -64,7 +62,7 @@ def _show_tasks(row: Any) -> None:
         load[c.WRITTEN] = shown
 
 
-def _show_passengers(config: Any, row: Any) -> None:
+def _show_passengers(config: Config, row: Row) -> None:
     for slot in range(row.n_unchanged, row.count):
         _show_passenger(config, row, slot)
     for place in range(_place_in_state(row, row.count), _place_in_state(row, row.n_written)):
@@ -72,7 +70,7 @@ def _show_passengers(config: Any, row: Any) -> None:
     row.n_written = row.count
 
 
-def _show_passenger(config: Any, row: Any, slot: int) -> None:
+def _show_passenger(config: Config, row: Row, slot: int) -> None:
     at, scales = _place_in_state(row, slot), config.scales[1 + c.DRIVER_SIZE :]
     _scale(row.whole, at, row.passengers[np.uint32(slot)], scales, c.TASK_SIZE)
     row.whole[np.uint32(at + c.ENTERED)] = (
@@ -80,5 +78,5 @@ def _show_passenger(config: Any, row: Any, slot: int) -> None:
     )
 
 
-def _place_in_state(row: Any, slot: int) -> int:
+def _place_in_state(row: Row, slot: int) -> int:
     return 1 + len(row.drivers) * c.DRIVER_SIZE + slot * c.TASK_SIZE

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from vecmarl.core.errors import check_integer, check_number
-from vecmarl.core.kernels.kernel import Kernel, Target
+from vecmarl.core.kernels.kernel import Config, Kernel, Row, Target
 from vecmarl.core.kernels.table import Column
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.simulator import choose_engine
@@ -52,7 +53,7 @@ class City:
         alpha: float,
         beta: float,
         gamma: float,
-        size: Any = (500, 500, 200),
+        size: ArrayLike = (500, 500, 200),
         seed: int | None = None,
     ) -> "City":
         """A city after ITU-R P.1410.
@@ -75,7 +76,7 @@ class City:
         )
 
     @classmethod
-    def from_boxes(cls, boxes: Any, size: Any) -> "City":
+    def from_boxes(cls, boxes: ArrayLike, size: ArrayLike) -> "City":
         """`boxes` are rows `[x_min, y_min, x_max, y_max, height]`, and may overlap."""
         size = checks.check_size("size", size)
         rows = checks.check_rows("boxes", boxes, "x_min, y_min, x_max, y_max, height")
@@ -93,7 +94,7 @@ class City:
 
     @classmethod
     def from_heights(
-        cls, raster: Any, cell_size: float = 1.0, ceiling: float | None = None
+        cls, raster: ArrayLike, cell_size: float = 1.0, ceiling: float | None = None
     ) -> "City":
         """`raster[i, j]` is the height of the `i`-th cell along x and `j`-th along y; 0 is street.
 
@@ -116,7 +117,7 @@ class City:
         return cls(Grid.of_raster(heights.numpy(), cell_size), size)
 
     @classmethod
-    def from_polygons(cls, polygons: Any, heights: Any, size: Any) -> "City":
+    def from_polygons(cls, polygons: Any, heights: ArrayLike, size: ArrayLike) -> "City":
         """Footprints at any angle, which may overlap, and a height for each or one for all.
 
         Args:
@@ -131,8 +132,8 @@ class City:
     def from_footprints(
         cls,
         source: Any,
-        centre: Any = None,
-        size: Any = None,
+        centre: ArrayLike | None = None,
+        size: ArrayLike | None = None,
         level_height: float = 3,
         default_height: float = 9,
         height: str | None = None,
@@ -194,7 +195,7 @@ class City:
             return Footprints.of_boxes(self._boxes)
         return self.footprints
 
-    def line_of_sight(self, start: Any, end: Any, *, engine: str = "auto") -> Tensor:
+    def line_of_sight(self, start: ArrayLike, end: ArrayLike, *, engine: str = "auto") -> Tensor:
         """Whether no building lies on each segment: `[..., 3]` twice, broadcast, to bool `[...]`.
 
         An end inside a building is blocked. The ground and the borders block nothing.
@@ -239,11 +240,11 @@ def atlas_of(cities: Sequence[City]) -> Atlas:
     return Atlas(grids, walls, cities[0].size, any(city.footprints for city in cities))
 
 
-def _trace(config: Any, row: Any, random: object) -> None:
+def _trace(config: Config, row: Row, random: object) -> None:
     sight.mark_clear(config, row, row.start, row.end, row.clear)
 
 
-def _check_segments(start: Any, end: Any) -> tuple[Tensor, Tensor]:
+def _check_segments(start: ArrayLike, end: ArrayLike) -> tuple[Tensor, Tensor]:
     ends = []
     for name, value in (("start", start), ("end", end)):
         points = checks.real_tensor(name, value).double()

@@ -4,6 +4,8 @@ import math
 import re
 from typing import Any
 
+from pandas import DataFrame, Series
+
 from vecmarl.core.errors import check_choice
 from vecmarl.envs.datafiles import Account, as_text, find_column, listed, plain
 from vecmarl.envs.urban.checks import check_positive
@@ -26,7 +28,9 @@ _LENGTH = re.compile(
 class Heights:
     """The arguments of `City.from_footprints` that are about heights."""
 
-    def __init__(self, column: Any, levels: Any, unit: Any, level: Any, default: Any) -> None:
+    def __init__(
+        self, column: str | None, levels: str | None, unit: str | None, level: float, default: float
+    ) -> None:
         if _LIKE_LEVELS.search(plain(column)):
             raise ValueError(f"{column!r} counts floors, not metres: give it as levels={column!r}")
         self._column, self._levels = column, levels
@@ -34,7 +38,7 @@ class Heights:
         self._level = check_positive("level_height", level, _TALLEST)
         self.default = check_positive("default_height", default, _TALLEST)
 
-    def of(self, table: Any, crs: Any, account: Account) -> Any:
+    def of(self, table: DataFrame, crs: Any, account: Account) -> Any:
         """In metres, or NaN. `crs` is the map's own."""
         for name in filter(None, (self._column, self._levels)):
             if find_column(table, name) is None and tag(table, name).eq("").all():
@@ -58,7 +62,7 @@ class Heights:
             raise ValueError(f"{account.name}: name one of {listed(likely)} as height= or levels=")
         return heights
 
-    def _by_levels(self, table: Any, account: Account) -> Any:
+    def _by_levels(self, table: DataFrame, account: Account) -> Series:
         """OpenStreetMap's count leaves out the roof, so it may be 0."""
         name = self._levels or find_column(table, *_LEVELS) or _LEVELS[0]
         walls = _lengths(table, name, self._level, account, plain(name).startswith("building"))
@@ -66,7 +70,7 @@ class Heights:
         return walls + _lengths(table, "roof:height", 1, account, may_be_zero=True).fillna(attic)
 
 
-def tag(table: Any, name: str) -> Any:
+def tag(table: DataFrame, name: str) -> Series:
     """A column as text, filled up from the tags that some exports keep in one. "" is none."""
     own, packed = find_column(table, name), find_column(table, "other_tags", "tags", "properties")
     text = as_text(table.reindex(columns=[own])[own])
@@ -77,13 +81,13 @@ def tag(table: Any, name: str) -> Any:
     return text.where(text != "", as_text(found).str.replace(r"""^["']|\\|["']$""", "", regex=True))
 
 
-def is_osm(table: Any) -> bool:
+def is_osm(table: DataFrame) -> bool:
     """OpenStreetMap's tags are in lower case. A register may have a `Building` for names."""
     value = "[a-z_]+" if find_column(table, "building") in ("building", None) else "(?i)yes"
     return "other_tags" in table or bool(tag(table, "building").str.fullmatch(value).any())
 
 
-def _unit_of(name: str, table: Any, crs: Any, account: Account) -> str:
+def _unit_of(name: str, table: DataFrame, crs: Any, account: Account) -> str:
     """OpenStreetMap's and Overture's are metres, however the map was projected."""
     is_map_in_feet = abs(crs.axis_info[0].unit_conversion_factor - _FOOT) < 1e-3
     is_standard = plain(name) == "height" and ("has_parts" in table or is_osm(table))
@@ -95,7 +99,7 @@ def _unit_of(name: str, table: Any, crs: Any, account: Account) -> str:
 
 
 def _lengths(
-    table: Any, name: str, unit: float, account: Account, may_be_zero: bool = False
+    table: DataFrame, name: str, unit: float, account: Account, may_be_zero: bool = False
 ) -> Any:
     """Of several values, as in "3;5", the greatest. NaN where there is no usable one."""
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from pandas import DataFrame
 
 from vecmarl.core.errors import import_extra
 from vecmarl.envs.datafiles import Account, check_place
@@ -78,17 +79,17 @@ def _read_size(size: Any) -> list[float]:
     return [checks.check_positive("size", side, MAX_SIDE) for side in sides.tolist()]
 
 
-def _is_set(table: Any, name: str) -> np.ndarray:
+def _is_set(table: DataFrame, name: str) -> np.ndarray:
     return ~tag(table, name).str.lower().isin(["", "no", "false", "0", "0.0"]).to_numpy()
 
 
-def _are_parts(table: Any) -> np.ndarray:
+def _are_parts(table: DataFrame) -> np.ndarray:
     """As OpenStreetMap and Overture mark them."""
     is_part = _is_set(table, "building:part") | _is_set(table, "building_id")
     return is_part | tag(table, "type").eq("building_part").to_numpy()
 
 
-def _buildings(table: Any, account: Account) -> Any:
+def _buildings(table: DataFrame, account: Account) -> DataFrame:
     shapes, is_tagged = table.geometry.to_numpy().copy(), is_osm(table)
     are_built = _is_set(table, "building") | _are_parts(table)
     # Some exports keep a building's closed way as a line.
@@ -102,7 +103,7 @@ def _buildings(table: Any, account: Account) -> Any:
     return account.drop(table, are_below, "underground")
 
 
-def _with_parts_in_place(table: Any, roofs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _with_parts_in_place(table: DataFrame, roofs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A part replaces the outline that holds most of it, and has its height if it has none."""
     shapes, are_parts = table.geometry.to_numpy().copy(), _are_parts(table)
     parts = shapely.STRtree(np.where(are_parts, shapes, None))

@@ -1,7 +1,5 @@
 """The models of `urban.computing`, for one environment."""
 
-from typing import Any
-
 import numpy as np
 from numpy import float32 as f32
 
@@ -10,6 +8,7 @@ from vecmarl.envs.urban.computing import SATURATION
 from vecmarl.envs.urban.rules.rays import load_points
 from vecmarl.envs.urban.rules.sight import sight_of, watchers_of
 from vecmarl.envs.urban.rules.vectors import Real
+from vecmarl.toolkit import Row
 
 
 def time_in_queue(demand: Real, cores: int, service_rate: float) -> float:
@@ -22,7 +21,7 @@ def time_in_queue(demand: Real, cores: int, service_rate: float) -> float:
     return (waits / ((1 - load) * cores) + 1) / service_rate
 
 
-def expect_load(row: Any, load_of_user: float, load: np.ndarray) -> None:
+def expect_load(row: Row, load_of_user: float, load: np.ndarray) -> None:
     """Writes what each UAV would bear, up to 1, if users split evenly among those in sight."""
     n_uavs, n_users = row.los.shape
     load[:] = 0
@@ -35,7 +34,7 @@ def expect_load(row: Any, load_of_user: float, load: np.ndarray) -> None:
         load[uav] = min(load[uav] * f32(load_of_user), f32(1))
 
 
-def assign_users(row: Any, load: np.ndarray, distance_weight: float, server: np.ndarray) -> None:
+def assign_users(row: Row, load: np.ndarray, distance_weight: float, server: np.ndarray) -> None:
     """Writes each user's UAV, or -1 if it sees none."""
     n_uavs, n_users = row.los.shape
     for first in range(0, n_users, lanes.WIDTH):

@@ -1,7 +1,5 @@
 """Starting and flying the UAVs of one row."""
 
-from typing import Any
-
 import numpy as np
 from numpy import float32 as f32
 
@@ -10,11 +8,11 @@ from vecmarl.envs.urban.config import CONTACT, TRAIL, USER_HEIGHT
 from vecmarl.envs.urban.rules.sight import mark_clear
 from vecmarl.envs.urban.rules.streets import draw_city, draw_street_points
 from vecmarl.envs.urban.rules.vectors import Real, clamp
-from vecmarl.toolkit import Random, copy_values, derive, to_uniform, unchecked
+from vecmarl.toolkit import Config, Random, Row, copy_values, derive, to_uniform, unchecked
 
 
 @unchecked
-def start(config: Any, row: Any, random: Random) -> None:
+def start(config: Config, row: Row, random: Random) -> None:
     """Builds the city, and places the UAVs and the users in its streets."""
     position, (low, high) = row.position, config.start_altitudes
     draw_city(config, row, random.bits())
@@ -30,7 +28,7 @@ def start(config: Any, row: Any, random: Random) -> None:
 
 
 @unchecked
-def settle(config: Any, row: Any) -> None:
+def settle(config: Config, row: Row) -> None:
     """After the task's reset, which may have placed anyone elsewhere."""
     keep_inside(config, row.position)
     keep_inside(config, row.users)
@@ -39,14 +37,14 @@ def settle(config: Any, row: Any) -> None:
 
 
 @unchecked
-def keep_inside(config: Any, points: np.ndarray) -> None:
+def keep_inside(config: Config, points: np.ndarray) -> None:
     (west, south, ground), (east, north, ceiling) = config.volume_low, config.volume_high
     for point in points:
         point[0], point[1] = clamp(point[0], west, east), clamp(point[1], south, north)
         point[2] = clamp(point[2], ground, ceiling)
 
 
-def drain(config: Any, row: Any, uav: int, watts: Real) -> None:
+def drain(config: Config, row: Row, uav: int, watts: Real) -> None:
     """Draws further watts from a UAV's battery, beside those of its flight."""
     battery = row.battery[uav] - watts * f32(config.dt)
     row.battery[uav] = clamp(battery, 0, config.battery_capacity)
@@ -54,7 +52,7 @@ def drain(config: Any, row: Any, uav: int, watts: Real) -> None:
 
 
 @unchecked
-def is_any_down(row: Any) -> bool:
+def is_any_down(row: Row) -> bool:
     is_down = False
     for uav in range(len(row.position)):
         is_down |= row.collided[uav] | (row.battery[uav] <= 0)
@@ -82,7 +80,7 @@ def _touch(before: np.ndarray, after: np.ndarray, one: int, other: int) -> bool:
 
 
 @unchecked
-def fly(config: Any, row: Any) -> None:
+def fly(config: Config, row: Row) -> None:
     """The new positions go to the trail first, while the old ones are still needed."""
     before, after, dt = row.position, row.trail[(row.clock + 1) % TRAIL], f32(config.dt)
     for uav in range(len(before)):

@@ -3,8 +3,6 @@
 A point or a direction is a tuple of three `Lanes`.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy import float32 as f32
 
@@ -13,6 +11,7 @@ from vecmarl.envs.urban.cities.grid import SLACK
 from vecmarl.envs.urban.cities.itu import MARGIN
 from vecmarl.envs.urban.rules.walls import Point, Points, point_in, wall_hits
 from vecmarl.lanes import Flags, Lanes, absolute, floor, minimum, where
+from vecmarl.toolkit import Config, Row
 
 # Of a row's lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the x and y
 # of the first walls, and the tallest roof. Found once for all of the row's rays.
@@ -20,7 +19,7 @@ Site = tuple[f32, ...]
 Ray = tuple[Points, Points]  # a start and a direction
 
 
-def site_of(config: Any, row: Any) -> Site:
+def site_of(config: Config, row: Row) -> Site:
     width, pitch, tallest = f32(1), f32(1), f32(0)
     if config.are_drawn:
         width, tallest = f32(row.lattice[0]), row.max_height
@@ -92,7 +91,7 @@ def lattice_hits(heights: np.ndarray, site: Site, ray: Ray, is_glance: bool) -> 
     return first, goes_on
 
 
-def _grid_hit(config: Any, city: int, start: Point, delta: Point) -> float:
+def _grid_hit(config: Config, city: int, start: Point, delta: Point) -> float:
     """One ray's walk through the cells of a raster, or of very many boxes."""
     edges, layout = config.edges, config.layout[city]
     first_x, first_y, count_x, count_y = layout[0], layout[1], layout[2], layout[3]
@@ -115,7 +114,7 @@ def _grid_hit(config: Any, city: int, start: Point, delta: Point) -> float:
     return 1.0
 
 
-def first_hits(config: Any, row: Any, site: Site, ray: Ray, count: int, is_any: bool) -> Lanes:
+def first_hits(config: Config, row: Row, site: Site, ray: Ray, count: int, is_any: bool) -> Lanes:
     """`Skyline.first_hit` of a start and a direction, in the first `count` lanes.
 
     Args:
@@ -141,7 +140,9 @@ def rising(one: Points, other: Points) -> Ray:
     return (x, y, minimum(one[2], other[2])), delta
 
 
-def are_clear(config: Any, row: Any, site: Site, ends: tuple[Points, Points], count: int) -> Flags:
+def are_clear(
+    config: Config, row: Row, site: Site, ends: tuple[Points, Points], count: int
+) -> Flags:
     """`Skyline.line_of_sight` in the first `count` lanes."""
     return first_hits(config, row, site, rising(ends[0], ends[1]), count, True) >= 1
 

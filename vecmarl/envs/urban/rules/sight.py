@@ -1,7 +1,5 @@
 """Who sees whom, and lidar."""
 
-from typing import Any
-
 import numpy as np
 from numpy import float32 as f32
 
@@ -31,15 +29,15 @@ from vecmarl.lanes import (
     total_of,
     where,
 )
-from vecmarl.toolkit import Field, unchecked
+from vecmarl.toolkit import Config, Field, Row, unchecked
 
 
 @unchecked
-def look(config: Any, row: Any) -> None:
+def look(config: Config, row: Row) -> None:
     """Writes `row.los` and `row.lidar`."""
     site, n_beams = site_of(config, row), len(config.beams)
     if config.are_drawn:
-        _see_over_lattice(row, site)
+        _see_over_lattice(config, row, site)
     else:
         _see(config, row, site)
     for uav in range(len(row.position)):
@@ -51,15 +49,17 @@ def look(config: Any, row: Any) -> None:
 
 
 @unchecked
-def is_clear(config: Any, row: Any, start: np.ndarray, end: np.ndarray) -> bool:
+def is_clear(config: Config, row: Row, start: np.ndarray, end: np.ndarray) -> bool:
     """Whether no building lies between two points `(x, y, z)` of the volume."""
+    if len(start) != 3 or len(end) != 3:
+        raise ValueError("is_clear takes two points (x, y, z)")
     ends = broadcast_point(start), broadcast_point(end)
     return bits_of(are_clear(config, row, site_of(config, row), ends, 1)) & 1 != 0
 
 
 @unchecked
 def mark_clear(
-    config: Any, row: Any, start: np.ndarray, end: np.ndarray, clear: np.ndarray
+    config: Config, row: Row, start: np.ndarray, end: np.ndarray, clear: np.ndarray
 ) -> None:
     """`is_clear` of `[R, 3]` points, into the flags `clear`. It is several times as fast."""
     if start.size != 3 * clear.size or end.size != start.size:
@@ -71,24 +71,24 @@ def mark_clear(
         store(clear, first, count, (are_clear(config, row, site, ends, count),))
 
 
-def sight_of(row: Any, uav: int, first: int, count: int) -> Lanes:
+def sight_of(row: Row, uav: int, first: int, count: int) -> Lanes:
     """1 for each of `count` users that the UAV sees, and 0 in the other lanes."""
     return where(ramp() < count, load(row.los[uav], first, 1, count), 0)
 
 
-def watchers_of(row: Any, first: int, count: int) -> Lanes:
+def watchers_of(row: Row, first: int, count: int) -> Lanes:
     watchers = ramp() * 0
     for uav in range(len(row.position)):
         watchers = watchers + sight_of(row, uav, first, count)
     return watchers
 
 
-def share_seen(row: Any, uav: int) -> f32:
+def share_seen(row: Row, uav: int) -> f32:
     """The share of users that a UAV sees."""
     return f32(count_true(row.los[uav])) / f32(len(row.users))
 
 
-def share_covered(row: Any) -> f32:
+def share_covered(row: Row) -> f32:
     """The share of users that any UAV sees."""
     n_users, tally = len(row.users), broadcast(0)
     for first in range(0, n_users, WIDTH):
@@ -96,7 +96,7 @@ def share_covered(row: Any) -> f32:
     return total_of(tally) / f32(n_users)
 
 
-def shares_seen_alone(row: Any, shares: np.ndarray) -> None:
+def shares_seen_alone(row: Row, shares: np.ndarray) -> None:
     """Writes for each UAV the share of users that it sees and no other does."""
     n_uavs, n_users = row.los.shape
     shares[:] = 0
@@ -109,7 +109,7 @@ def shares_seen_alone(row: Any, shares: np.ndarray) -> None:
         shares[uav] /= f32(n_users)
 
 
-def sojourn_fields(config: Any) -> dict[str, Field]:
+def sojourn_fields(config: Config) -> dict[str, Field]:
     """`sojourn` counts a pair's steps in sight without a break. `sojourn_time` is a UAV's mean."""
     return {
         "sojourn": State((config.n_uavs, config.n_users), *FINITE),
@@ -117,7 +117,7 @@ def sojourn_fields(config: Any) -> dict[str, Field]:
     }
 
 
-def count_sojourn(row: Any, uav: int) -> None:
+def count_sojourn(row: Row, uav: int) -> None:
     n_users, tally = len(row.users), ramp() * 0
     for first in range(0, n_users, WIDTH):
         count = min(WIDTH, n_users - first)
@@ -128,11 +128,11 @@ def count_sojourn(row: Any, uav: int) -> None:
     row.sojourn_time[uav] = total_of(tally) / f32(n_users)
 
 
-def steadiness(row: Any, uav: int) -> f32:
+def steadiness(row: Row, uav: int) -> f32:
     return np.tanh(f32(0.1) * row.sojourn_time[uav])
 
 
-def _see(config: Any, row: Any, site: Site) -> None:
+def _see(config: Config, row: Row, site: Site) -> None:
     for first in range(0, len(row.users), WIDTH):
         count = min(WIDTH, len(row.users) - first)
         users = load_points(row.users, first, count)
@@ -141,7 +141,7 @@ def _see(config: Any, row: Any, site: Site) -> None:
             store(row.los[uav], first, count, (are_clear(config, row, site, ends, count),))
 
 
-def _see_over_lattice(row: Any, site: Site) -> None:
+def _see_over_lattice(config: Config, row: Row, site: Site) -> None:
     """A glance settles four rays in five. The rest walk on together, and hold no others up."""
     uavs, users, n_open = row.open_rays[0], row.open_rays[1], 0
     for first in range(0, len(row.users), WIDTH):

@@ -7,7 +7,16 @@ from numpy import float32 as f32
 
 from vecmarl.envs.urban.cities.atlas import CLEARANCE, PICKS
 from vecmarl.envs.urban.cities.itu import MARGIN, RANGES, ROUNDING
-from vecmarl.toolkit import count_up_to, derive, to_integer, to_uniform, unchecked
+from vecmarl.toolkit import (
+    Config,
+    Random,
+    Row,
+    count_up_to,
+    derive,
+    to_integer,
+    to_uniform,
+    unchecked,
+)
 
 _ALPHA, _BETA, _GAMMA = RANGES.values()
 
@@ -16,7 +25,7 @@ def _parameter(key: int, chosen: f32, limits: tuple[float, float]) -> np.float32
     return chosen if chosen > 0 else to_uniform(derive(key, 0), limits[0], limits[1])
 
 
-def _plan_lattice(config: Any, row: Any, alpha: f32, beta: f32) -> None:
+def _plan_lattice(config: Config, row: Row, alpha: f32, beta: f32) -> None:
     exact_width = f32(1000) * np.sqrt(alpha / beta)
     exact_street = f32(1000) * np.sqrt(f32(1) / beta) - exact_width
     width, street = np.floor(exact_width + f32(ROUNDING)), np.floor(exact_street + f32(ROUNDING))
@@ -28,7 +37,7 @@ def _plan_lattice(config: Any, row: Any, alpha: f32, beta: f32) -> None:
         lattice[2 + axis] = max(0, min(count, row.heights.shape[axis]))
 
 
-def _make_room(config: Any, row: Any, starts: np.ndarray) -> None:
+def _make_room(config: Config, row: Row, starts: np.ndarray) -> None:
     """Leaves out any building that would hold one of them."""
     lattice, heights = row.lattice, row.heights
     pitch = f32(lattice[0] + lattice[1])
@@ -41,7 +50,7 @@ def _make_room(config: Any, row: Any, starts: np.ndarray) -> None:
             heights[i, j] *= starts[start, 2] >= heights[i, j]
 
 
-def _draw_lattice(config: Any, row: Any, key: int) -> None:
+def _draw_lattice(config: Config, row: Row, key: int) -> None:
     params, lattice, heights = row.urban_params, row.lattice, row.heights
     params[0] = _parameter(derive(key, 0), row.chosen_alpha, _ALPHA)
     params[1] = _parameter(derive(key, 1), row.chosen_beta, _BETA)
@@ -65,7 +74,7 @@ def _draw_lattice(config: Any, row: Any, key: int) -> None:
     row.built_share = count * lattice[0] * lattice[0] / (config.side_x * config.side_y)
 
 
-def draw_city(config: Any, row: Any, key: int) -> None:
+def draw_city(config: Config, row: Row, key: int) -> None:
     if config.are_drawn:
         _draw_lattice(config, row, key)
         return
@@ -85,7 +94,7 @@ def _skip_buildings(place: int, width: int, street: int, count: int) -> int:
     return place + width * min(_divide(max(0, place - MARGIN + street), street), count)
 
 
-def _street_square(config: Any, row: Any, bits: int) -> tuple[int, int]:
+def _street_square(config: Config, row: Row, bits: int) -> tuple[int, int]:
     lattice = row.lattice
     width, street, count_x, count_y = lattice[0], lattice[1], lattice[2], lattice[3]
     cells_x, cells_y = int(config.side_x), int(config.side_y)
@@ -104,9 +113,15 @@ def _place_within(corner: f32, side: f32, bits: int) -> np.float32:
     return corner + (inset + f32(bits & 0xFFFF) / f32(0x10000) * (side - f32(2) * inset))
 
 
+def random_point(config: Config, row: Row, random: Random) -> tuple[float, float]:
+    """The x and y of a uniform place in the streets."""
+    x, y = street_point(config, row, random.bits())
+    return np.float64(x), np.float64(y)
+
+
 @unchecked
-def street_point(config: Any, row: Any, bits: int) -> tuple[f32, f32]:
-    """The x and y of a uniform place in the streets, for `random.bits()`."""
+def street_point(config: Config, row: Row, bits: int) -> tuple[f32, f32]:
+    """`random_point` for 64 random bits."""
     if config.are_drawn:
         i, j = _street_square(config, row, bits)
         x, y = f32(i) - f32(config.side_x / 2), f32(j) - f32(config.side_y / 2)
@@ -118,7 +133,7 @@ def street_point(config: Any, row: Any, bits: int) -> tuple[f32, f32]:
     return _place_within(x, side_x, bits >> 16), _place_within(y, side_y, bits)
 
 
-def draw_street_points(config: Any, row: Any, key: int, points: np.ndarray) -> None:
+def draw_street_points(config: Config, row: Row, key: int, points: np.ndarray) -> None:
     """Writes the x and y of each of `points`."""
     for point in range(len(points)):
         points[point, 0], points[point, 1] = street_point(config, row, derive(key, point))

@@ -1,26 +1,24 @@
 """What the UAVs observe, and the global state."""
 
-from typing import Any
-
 from numpy import float32 as f32
 
 from vecmarl import lanes
 from vecmarl.envs.urban.rules.rays import broadcast_point, load_points
 from vecmarl.envs.urban.rules.sight import share_seen
 from vecmarl.envs.urban.rules.vectors import clamp
-from vecmarl.toolkit import copy_values, fill_values, unchecked
+from vecmarl.toolkit import Config, Row, copy_values, fill_values, unchecked
 
 CITY_WIDTH = 2  # the entries of the global state that come before the UAVs'
 
 
 @unchecked
-def clear_features(row: Any) -> None:
+def clear_features(row: Row) -> None:
     fill_values(row.features, 0)
     fill_values(row.global_features, 0)
 
 
 @unchecked
-def observe(config: Any, row: Any) -> None:
+def observe(config: Config, row: Row) -> None:
     _show_fleet(config, row)
     _show_users(config, row)
     _show_whole(config, row)
@@ -30,7 +28,7 @@ def observe(config: Any, row: Any) -> None:
         row.volume_size[axis] = config.volume_size[axis]
 
 
-def _show_fleet(config: Any, row: Any) -> None:
+def _show_fleet(config: Config, row: Row) -> None:
     position, n_features = row.position, row.features.shape[1]
     for uav in range(len(position)):
         own = row.own[uav]
@@ -47,7 +45,7 @@ def _show_fleet(config: Any, row: Any) -> None:
             own[len(own) - n_features + feature] = clamp(row.features[uav, feature], -1, 1)
 
 
-def _show_users(config: Any, row: Any) -> None:
+def _show_users(config: Config, row: Row) -> None:
     scale_x, scale_y, scale_z = broadcast_point(config.offset_scale)
     for first in range(0, len(row.users), lanes.WIDTH):
         count = min(lanes.WIDTH, len(row.users) - first)
@@ -62,7 +60,7 @@ def _show_users(config: Any, row: Any) -> None:
             lanes.store(row.seen_users[uav], 4 * first, count, (east, north, up, seen))
 
 
-def _show_whole(config: Any, row: Any) -> None:
+def _show_whole(config: Config, row: Row) -> None:
     row.whole[0] = row.built_share
     row.whole[1] = min(row.mean_height * config.offset_scale[2], f32(1))
     copy_values(row.whole[CITY_WIDTH:], row.own, row.own.size)

@@ -26,6 +26,7 @@ from vecmarl.lanes import (
     trailing_zeros,
     where,
 )
+from vecmarl.toolkit import Config
 
 Point = tuple[Any, Any, Any]  # float32
 Points = tuple[Lanes, Lanes, Lanes]
@@ -44,7 +45,7 @@ def _walls_from(walls: np.ndarray, first: int, point: Point) -> tuple[Lanes, ...
     return x0 - point[0], y0 - point[1], x1 - point[0], y1 - point[1], height
 
 
-def _is_inside(config: Any, cell: int, point: Point) -> bool | np.bool_:
+def _is_inside(config: Config, cell: int, point: Point) -> bool | np.bool_:
     number, odd_one = 2 * cell + SOUTHWARD, f32(-1)
     stop = config.wall_starts[number + 1]
     for first in range(config.wall_starts[number], stop, WIDTH):
@@ -63,7 +64,7 @@ def _is_inside(config: Any, cell: int, point: Point) -> bool | np.bool_:
     return odd_one >= 0
 
 
-def _crossing(config: Any, cell: int, start: Point, delta: Point) -> f32:
+def _crossing(config: Config, cell: int, start: Point, delta: Point) -> f32:
     """Spare lanes hold other walls, which may be another city's."""
     (dx, dy, dz), nearest, stop = delta, f32(1), config.wall_starts[2 * cell + PASSING + 1]
     squared = dx * dx + dy * dy
@@ -90,7 +91,7 @@ def _set_off(origin: Lanes, delta: Lanes, side: float, count: int) -> tuple[Lane
 
 
 def wall_hits(
-    config: Any, city: int, ray: tuple[Points, Points], count: int, is_any: bool
+    config: Config, city: int, ray: tuple[Points, Points], count: int, is_any: bool
 ) -> Lanes:
     """`tensor/walls.py`'s `first_hit` in `count` lanes. With `is_any`, a blocked ray gives 0."""
     (start, delta), bins = ray, config.bins[city]

@@ -6,7 +6,7 @@ from typing import Any
 from vecmarl.core import settings
 from vecmarl.core.errors import check_choice, check_keywords
 from vecmarl.envs.urban.config import OPTIONS
-from vecmarl.envs.urban.task import Task
+from vecmarl.envs.urban.task import Task, check_task
 from vecmarl.envs.urban.tasks.coverage import Coverage
 from vecmarl.envs.urban.tasks.hotspot_coverage import HotspotCoverage
 from vecmarl.envs.urban.tasks.hotspot_offloading import HotspotOffloading
@@ -59,8 +59,9 @@ def make_task(scenario: object, options: dict[str, Any]) -> tuple[Any, dict[str,
     kind = scenario if isinstance(scenario, type) else type(scenario)
     if not _is_task(kind):
         raise TypeError(f"scenario must be a name, a Task or a Scenario, got {scenario!r:.80}")
-    if getattr(kind, "step", None) is Task.step:
-        raise TypeError(f"{kind.__name__} must define step(config, row, random)")
+    if issubclass(kind, Task):
+        check_task(kind)
+        settings.check_overrides(kind)
     own = [*inspect.signature(kind).parameters] if kind is scenario else []
     check_keywords(options, [*OPTIONS, *settings.COMMON, *own])
     shared = {*OPTIONS, *settings.COMMON} - {"discount"}  # which a task may mean otherwise
@@ -69,6 +70,8 @@ def make_task(scenario: object, options: dict[str, Any]) -> tuple[Any, dict[str,
         if kind is scenario
         else scenario
     )
+    if isinstance(task, Task):
+        Task.__post_init__(task)  # which a subclass may have replaced
     return task, {
         name: value for name, value in options.items() if name in shared or name not in own
     }

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
@@ -14,7 +13,7 @@ from vecmarl.envs.urban.rules import flight, radio, sight
 from vecmarl.envs.urban.rules.vectors import Real, clamp, length, unit
 from vecmarl.envs.urban.task import FINITE, Task, weight
 from vecmarl.envs.urban.tasks.mobile_users import LAST_REACH, drift_hotspots
-from vecmarl.toolkit import Field, Random, derive, to_normal, to_uniform
+from vecmarl.toolkit import Config, Field, Random, Row, derive, to_normal, to_uniform
 
 _TRIES = 24  # to find a user a place outdoors
 
@@ -46,7 +45,7 @@ class HotspotCoverage(Task):
     def least_sinr(self) -> float:
         return 10 ** (self.sinr_threshold_db / 10)
 
-    def fields(self, config: Any) -> dict[str, Field]:
+    def fields(self, config: Config) -> dict[str, Field]:
         team, users, spots = config.n_uavs, config.n_users, self.n_hotspots or config.n_uavs
         return {
             "hotspot_position": Metric((spots, 2), *FINITE),
@@ -65,7 +64,7 @@ class HotspotCoverage(Task):
         }
 
     @staticmethod
-    def reset(config: Any, row: Any, random: Random) -> None:
+    def reset(config: Config, row: Row, random: Random) -> None:
         """A user who finds no place outdoors starts anywhere in the streets, and walks over."""
         places, headings = random.bits(), random.bits()
         for spot in range(len(row.hotspot_position)):
@@ -94,7 +93,7 @@ class HotspotCoverage(Task):
             _go_where_clear(row)
 
     @staticmethod
-    def move_users(config: Any, row: Any, random: Random) -> None:
+    def move_users(config: Config, row: Row, random: Random) -> None:
         """A blocked user turns left, or else right, which takes it round a building."""
         users = row.users
         drift_hotspots(config, row.hotspot_position, row.hotspot_velocity)
@@ -116,12 +115,12 @@ class HotspotCoverage(Task):
         _go_where_clear(row)
 
     @staticmethod
-    def step(config: Any, row: Any, random: Random) -> None:
+    def step(config: Config, row: Row, random: Random) -> None:
         listen(config, row)
         pay(config, row, row.coverage)
 
     @staticmethod
-    def observe(config: Any, row: Any, random: Random) -> None:
+    def observe(config: Config, row: Row, random: Random) -> None:
         (n_uavs, n_spots), ranges, order = row.ranges.shape, row.ranges, row.order
         for uav in range(n_uavs):
             for spot in range(n_spots):
@@ -142,7 +141,7 @@ class HotspotCoverage(Task):
                 row.hotspots[uav, place] = x, y, ranges[uav, spot], rival
 
 
-def listen(config: Any, row: Any) -> None:
+def listen(config: Config, row: Row) -> None:
     """Each user takes its strongest UAV, by `radio.path_loss` through the downward antenna."""
     n_uavs, n_users = row.los.shape
     row.served_share[:], covered = 0, 0
@@ -166,30 +165,30 @@ def listen(config: Any, row: Any) -> None:
     row.coverage = covered / n_users
 
 
-def pay(config: Any, row: Any, earned: float) -> None:
+def pay(config: Config, row: Row, earned: float) -> None:
     """What the team has `earned` goes to each, less its own costs."""
     for uav in range(len(row.position)):
         costs = config.w_energy / KILOWATT * row.power[uav]
         row.reward[uav] = earned - costs - config.w_collision * row.collided[uav]
 
 
-def _aim(config: Any, row: Any, user: int, x: Real, y: Real) -> None:
+def _aim(config: Config, row: Row, user: int, x: Real, y: Real) -> None:
     low, high = config.volume_low, config.volume_high
     row.ends[user] = clamp(x, low[0], high[0]), clamp(y, low[1], high[1]), row.users[user, 2]
 
 
-def _target(row: Any, user: int) -> tuple[f32, f32]:
+def _target(row: Row, user: int) -> tuple[f32, f32]:
     centre = row.hotspot_position[user % len(row.hotspot_position)]
     return centre[0] + row.place[user, 0], centre[1] + row.place[user, 1]
 
 
-def _go_where_clear(row: Any) -> None:
+def _go_where_clear(row: Row) -> None:
     for user in range(len(row.users)):
         if row.clear[user]:
             row.users[user, 0], row.users[user, 1] = row.ends[user, 0], row.ends[user, 1]
 
 
-def _offset(config: Any, row: Any, uav: int, spot: int) -> tuple[f32, f32]:
+def _offset(config: Config, row: Row, uav: int, spot: int) -> tuple[f32, f32]:
     centre, here, scale = row.hotspot_position[spot], row.position[uav], config.offset_scale
     x, y = (centre[0] - here[0]) * scale[0], (centre[1] - here[1]) * scale[1]
     return clamp(x, -1, 1), clamp(y, -1, 1)

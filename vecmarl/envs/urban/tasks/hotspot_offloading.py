@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
@@ -13,7 +12,7 @@ from vecmarl.envs.urban.energy import computing_power
 from vecmarl.envs.urban.rules import computing, flight
 from vecmarl.envs.urban.task import FINITE
 from vecmarl.envs.urban.tasks.hotspot_coverage import HotspotCoverage, listen, pay
-from vecmarl.toolkit import Field, Random
+from vecmarl.toolkit import Config, Field, Random, Row
 
 MOST_OFFERED = 4  # times what the cores can do
 OFFERED = 10  # where `obs["self"]` has the work offered, as a share of that
@@ -40,7 +39,7 @@ class HotspotOffloading(HotspotCoverage):
     def busy_power(self) -> float:
         return computing_power(1.0, self.uav_cpu_freq, self.uav_num_cores)
 
-    def fields(self, config: Any) -> dict[str, Field]:
+    def fields(self, config: Config) -> dict[str, Field]:
         share, amount = (
             Metric(config.n_uavs, f32, 0, high, per_agent=True) for high in (1, FINITE[2])
         )
@@ -53,7 +52,7 @@ class HotspotOffloading(HotspotCoverage):
         }
 
     @staticmethod
-    def step(config: Any, row: Any, random: Random) -> None:
+    def step(config: Config, row: Row, random: Random) -> None:
         listen(config, row)
         tasks_per_user, total = config.task_arrival_rate * config.dt, 0.0
         for uav in range(len(row.position)):
@@ -64,7 +63,7 @@ class HotspotOffloading(HotspotCoverage):
         pay(config, row, total / len(row.users))
 
     @staticmethod
-    def observe(config: Any, row: Any, random: Random) -> None:
+    def observe(config: Config, row: Row, random: Random) -> None:
         HotspotCoverage.observe(config, row, random)
         for uav in range(config.n_uavs):
             shown = row.features[uav]
@@ -72,13 +71,13 @@ class HotspotOffloading(HotspotCoverage):
             shown[3], shown[4] = row.admitted_share[uav], row.utilization[uav]
 
 
-def _offered(config: Any, row: Any, uav: int) -> float:
+def _offered(config: Config, row: Row, uav: int) -> float:
     """As a share of what its cores can do."""
     arrivals = row.served_share[uav] * (len(row.users) * config.task_arrival_rate)
     return arrivals / (config.service_rate * config.uav_num_cores)
 
 
-def _serve(config: Any, row: Any, uav: int) -> float:
+def _serve(config: Config, row: Row, uav: int) -> float:
     """Writes a UAV's queue, and returns how many users' worth of tasks meet the deadline."""
     row.admitted_share[uav] = admitted = row.action[uav, 3]
     demand = admitted * _offered(config, row, uav)

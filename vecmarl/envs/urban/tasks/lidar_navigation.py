@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from numpy import float32 as f32
 
@@ -10,7 +9,7 @@ from vecmarl import Metric, Scratch
 from vecmarl.envs.urban.rules.streets import street_point
 from vecmarl.envs.urban.rules.vectors import angle_of, distance, length
 from vecmarl.envs.urban.task import FINITE, Task, weight
-from vecmarl.toolkit import Field, Random, derive, to_uniform
+from vecmarl.toolkit import Config, Field, Random, Row, derive, to_uniform
 
 REACHED = 5.0  # metres
 TOO_NEAR = 0.25  # of the lidar's range
@@ -28,7 +27,7 @@ class LidarNavigation(Task):
     has_users = False
     start_heights = (0.1, 0.6)
 
-    def fields(self, config: Any) -> dict[str, Field]:
+    def fields(self, config: Config) -> dict[str, Field]:
         return {
             "goal": Metric((config.n_uavs, 3), *FINITE, per_agent=True),
             "target_dist": Metric(config.n_uavs, *FINITE, per_agent=True),
@@ -37,13 +36,13 @@ class LidarNavigation(Task):
         }
 
     @staticmethod
-    def reset(config: Any, row: Any, random: Random) -> None:
+    def reset(config: Config, row: Row, random: Random) -> None:
         places, heights = random.bits(), random.bits()
         for uav in range(config.n_uavs):
             _draw_goal(config, row, uav, places, heights)
 
     @staticmethod
-    def step(config: Any, row: Any, random: Random) -> None:
+    def step(config: Config, row: Row, random: Random) -> None:
         places, heights = random.bits(), random.bits()
         for uav in range(config.n_uavs):
             left, collided = distance(row.goal[uav], row.position[uav]), row.collided[uav]
@@ -57,7 +56,7 @@ class LidarNavigation(Task):
                 _draw_goal(config, row, uav, places, heights)
 
     @staticmethod
-    def observe(config: Any, row: Any, random: Random) -> None:
+    def observe(config: Config, row: Row, random: Random) -> None:
         """The goal's offset, and the action that would reach it, each part scaled to -1..1."""
         for uav in range(config.n_uavs):
             goal, here, shown = row.goal[uav], row.position[uav], row.features[uav]
@@ -69,14 +68,14 @@ class LidarNavigation(Task):
             shown[5] = offset[2] / f32(config.max_vertical_speed * config.dt)
 
 
-def _draw_goal(config: Any, row: Any, uav: int, places: int, heights: int) -> None:
+def _draw_goal(config: Config, row: Row, uav: int, places: int, heights: int) -> None:
     goal, (low, high) = row.goal[uav], config.start_altitudes
     goal[0], goal[1] = street_point(config, row, derive(places, uav))
     goal[2] = to_uniform(derive(heights, uav), low, high)
     row.target_dist[uav] = distance(goal, row.position[uav])
 
 
-def _danger(config: Any, row: Any, uav: int) -> f32:
+def _danger(config: Config, row: Row, uav: int) -> f32:
     """Only speed makes a near wall costly, or crashing would beat waiting beside one."""
     speed, nearest = length(row.velocity[uav, 0], row.velocity[uav, 1]), f32(1)
     for beam in range(config.num_lidar_beams):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy import float32 as f32
@@ -14,7 +14,7 @@ from vecmarl.envs.urban.rules import sight
 from vecmarl.envs.urban.rules.streets import draw_street_points, street_point
 from vecmarl.envs.urban.rules.vectors import Real, clamp, length, unit
 from vecmarl.envs.urban.task import FINITE, Task, weight
-from vecmarl.toolkit import Field, Random, derive, to_normal, to_uniform
+from vecmarl.toolkit import Config, Field, Random, Row, derive, to_normal, to_uniform
 
 MODELS = ("manhattan", "gauss_markov", "hotspot", "rwp")
 MANHATTAN, GAUSS_MARKOV, HOTSPOT, WAYPOINTS = range(4)
@@ -43,7 +43,7 @@ class MobileUsers(Task):
     def model(self) -> int:
         return MODELS.index(self.mobility_model)
 
-    def fields(self, config: Any) -> dict[str, Field]:
+    def fields(self, config: Config) -> dict[str, Field]:
         users, model = config.n_users, self.model
         return {
             **sight.sojourn_fields(config),
@@ -60,7 +60,7 @@ class MobileUsers(Task):
         }
 
     @staticmethod
-    def reset(config: Any, row: Any, random: Random) -> None:
+    def reset(config: Config, row: Row, random: Random) -> None:
         velocity, speeds, turns, places = (
             row.user_velocity,
             random.bits(),
@@ -90,7 +90,7 @@ class MobileUsers(Task):
             row.hotspot_velocity[spot] = np.cos(angle) * speed, np.sin(angle) * speed
 
     @staticmethod
-    def move_users(config: Any, row: Any, random: Random) -> None:
+    def move_users(config: Config, row: Row, random: Random) -> None:
         velocity, key = row.user_velocity, random.bits()
         if config.model == MANHATTAN:
             _turn(row, key)
@@ -107,7 +107,7 @@ class MobileUsers(Task):
         _walk(config, row, key, random.bits())
 
     @staticmethod
-    def step(config: Any, row: Any, random: Random) -> None:
+    def step(config: Config, row: Row, random: Random) -> None:
         for uav in range(len(row.position)):
             sight.count_sojourn(row, uav)
             reward = f32(config.w_los) * sight.share_seen(row, uav)
@@ -115,7 +115,7 @@ class MobileUsers(Task):
             row.reward[uav] = reward - f32(config.w_collision * row.collided[uav])
 
     @staticmethod
-    def observe(config: Any, row: Any, random: Random) -> None:
+    def observe(config: Config, row: Row, random: Random) -> None:
         for uav in range(config.n_uavs):
             row.features[uav, 0] = sight.steadiness(row, uav)
         velocity, fastest = row.user_velocity, f32(max(config.ue_speed_max, 1e-6))
@@ -123,11 +123,11 @@ class MobileUsers(Task):
             row.global_features[place] = velocity.flat[place] / fastest
 
 
-def _speed(config: Any, key: int, user: int) -> f32:
+def _speed(config: Config, key: int, user: int) -> f32:
     return to_uniform(derive(key, user), config.ue_speed_min, config.ue_speed_max)
 
 
-def _turn(row: Any, key: int) -> None:
+def _turn(row: Row, key: int) -> None:
     velocity = row.user_velocity
     for user in range(len(velocity)):
         draw, x, y = to_uniform(derive(key, user), 0, 1), velocity[user, 0], velocity[user, 1]
@@ -136,7 +136,7 @@ def _turn(row: Any, key: int) -> None:
             velocity[user] = -sine * y, sine * x
 
 
-def _wander(config: Any, row: Any, key: int) -> None:
+def _wander(config: Config, row: Row, key: int) -> None:
     velocity, mean = row.user_velocity, row.mean_velocity
     for user in range(len(velocity)):
         for axis in range(2):
@@ -147,7 +147,7 @@ def _wander(config: Any, row: Any, key: int) -> None:
         velocity[user] = x * speed, y * speed
 
 
-def drift_hotspots(config: Any, centres: np.ndarray, drift: np.ndarray) -> None:
+def drift_hotspots(config: Config, centres: np.ndarray, drift: np.ndarray) -> None:
     for spot in range(len(centres)):
         for axis in range(2):
             is_far = abs(centres[spot, axis]) > f32(LAST_REACH) * config.volume_high[axis]
@@ -156,7 +156,7 @@ def drift_hotspots(config: Any, centres: np.ndarray, drift: np.ndarray) -> None:
             centres[spot, axis] += drift[spot, axis] * f32(config.dt)
 
 
-def _gather(config: Any, row: Any) -> None:
+def _gather(config: Config, row: Row) -> None:
     centres, velocity = row.hotspots, row.user_velocity
     drift_hotspots(config, centres, row.hotspot_velocity)
     for user in range(len(velocity)):
@@ -171,7 +171,7 @@ def _gather(config: Any, row: Any) -> None:
         velocity[user] = x * speed, y * speed
 
 
-def _course(config: Any, row: Any, user: int) -> tuple[f32, f32, bool]:
+def _course(config: Config, row: Row, user: int) -> tuple[f32, f32, bool]:
     """To the waypoint: the velocity, and whether this step reaches it."""
     waypoint, here, speed = row.waypoint[user], row.users[user], row.user_speed[user]
     x, y = waypoint[0] - here[0], waypoint[1] - here[1]
@@ -184,7 +184,7 @@ def _along(velocity: np.ndarray, axis: int) -> tuple[Real, Real]:
     return (f32(0), speed) if axis else (speed, f32(0))
 
 
-def _try_walks(config: Any, row: Any) -> None:
+def _try_walks(config: Config, row: Row) -> None:
     """`clear` is for the course, and about hotspots for a detour along x and the course taken."""
     users, velocity, ends, clear = row.users, row.user_velocity, row.ends, row.clear
     for trial in range(0 if config.model == HOTSPOT else 2, 3):
@@ -200,7 +200,7 @@ def _try_walks(config: Any, row: Any) -> None:
         sight.mark_clear(config, row, users, ends, clear[trial])
 
 
-def _walk(config: Any, row: Any, places: int, speeds: int) -> None:
+def _walk(config: Config, row: Row, places: int, speeds: int) -> None:
     """A wall cancels a user's move and turns it back, and a border reflects it."""
     users, velocity = row.users, row.user_velocity
     for user in range(len(users)):

@@ -1,18 +1,16 @@
 """`uav_navigation`: keeping users who stand still in sight."""
 
-from typing import Any
-
 from numpy import float32 as f32
 
 from vecmarl.envs.urban.rules import sight
 from vecmarl.envs.urban.task import Task
-from vecmarl.toolkit import Random
+from vecmarl.toolkit import Config, Random, Row
 
 
 class Navigation(Task):
     """Each UAV is paid the share of users that it sees."""
 
     @staticmethod
-    def step(config: Any, row: Any, random: Random) -> None:
+    def step(config: Config, row: Row, random: Random) -> None:
         for uav in range(config.n_uavs):
             row.reward[uav] = sight.share_seen(row, uav) - f32(row.collided[uav])

@@ -13,7 +13,7 @@ from vecmarl.envs.urban.computing import MAX_CORES, SATURATION
 from vecmarl.envs.urban.energy import KILOWATT, computing_power
 from vecmarl.envs.urban.rules import computing, flight, radio, sight
 from vecmarl.envs.urban.task import FINITE, Task, weight
-from vecmarl.toolkit import Field, Random, derive, to_uniform
+from vecmarl.toolkit import Config, Field, Random, Row, derive, to_uniform
 
 BY_UAV = ("utilization", "system_time", "completed_tasks", "link_rate", "served_share")
 
@@ -52,7 +52,7 @@ class _EdgeComputing(Task):
     def snr_per_watt(self) -> float:
         return radio.snr_per_watt(self.frequency_ghz, self.g2a_bandwidth, self.noise_figure_db)
 
-    def fields(self, config: Any) -> dict[str, Field]:
+    def fields(self, config: Config) -> dict[str, Field]:
         return {
             **sight.sojourn_fields(config),
             **dict.fromkeys(BY_UAV, Metric(config.n_uavs, *FINITE, per_agent=True)),
@@ -63,7 +63,7 @@ class _EdgeComputing(Task):
         }
 
     @staticmethod
-    def step(config: Any, row: Any, random: Random) -> None:
+    def step(config: Config, row: Row, random: Random) -> None:
         n_users, tasks_per_user = config.n_users, config.task_arrival_rate * config.dt
         # Last step's load would send the crowd back and forth, so users avoid the expected one.
         capacity = config.service_rate * config.uav_num_cores
@@ -88,7 +88,7 @@ class _EdgeComputing(Task):
         row.dropped_tasks = dropped * tasks_per_user
 
     @staticmethod
-    def observe(config: Any, row: Any, random: Random) -> None:
+    def observe(config: Config, row: Row, random: Random) -> None:
         for uav in range(config.n_uavs if row.features.size else 0):
             shown, delay = row.features[uav], row.system_time[uav] / f32(2 * config.deadline)
             shown[0], shown[1], shown[2] = row.utilization[uav], delay, row.served_share[uav]
@@ -148,7 +148,7 @@ class AdvancedPhysics(_EdgeComputing):
 
 
 def _serve(
-    config: Any, row: Any, uav: int, sizes: int, fades: tuple[int, int]
+    config: Config, row: Row, uav: int, sizes: int, fades: tuple[int, int]
 ) -> tuple[int, float]:
     """Writes a UAV's queue and links. Returns how many users are on time, and their lateness."""
     server, n_users, cores, count = row.server, len(row.users), config.uav_num_cores, 0
@@ -175,7 +175,7 @@ def _serve(
 
 
 def _link_rate(
-    config: Any, row: Any, uav: np.ndarray, user: int, sharers: int, fades: tuple[int, int]
+    config: Config, row: Row, uav: np.ndarray, user: int, sharers: int, fades: tuple[int, int]
 ) -> float:
     """Each user's share of the band has that share of the noise, and of a UAV's power."""
     point, watts = row.users[user], config.user_power * sharers
