@@ -10,7 +10,7 @@ from tests.backends.stand_ins.unity_rig import BODY, CLIENTS, SEER, WALKER, Rig,
 from vecmarl.adapters.gymnasium import to_vector
 from vecmarl.adapters.pettingzoo import to_parallel
 from vecmarl.adapters.torchrl import to_torchrl
-from vecmarl.backends.unity.roster import Roster
+from vecmarl.backends.unity.slots import AgentSlots
 
 
 @pytest.fixture
@@ -203,40 +203,40 @@ def test_a_relaunch_restarts_a_scene_that_ignores_resets(rig):
     assert [*filter(None, rig.log("told"))] == [{"wind": 1}] + [{"wind": 1, "rain": 2}] * 2
 
 
-def seated(size, ids, teams):
-    roster = Roster(WALKER, size)
-    roster.seat(ids, teams)
-    return roster
+def assigned(size, ids, teams):
+    slots = AgentSlots(WALKER, size)
+    slots.assign(ids, teams)
+    return slots
 
 
 def test_a_team_takes_a_spare_slot_only_to_grow():
-    roster = seated(5, [0, 1, 2, 3], [1, 1, 2, 2])
-    roster.end([0])
-    assert roster.seat([4], [1]) == [0] and roster.seat([5], [2]) == [4]
+    slots = assigned(5, [0, 1, 2, 3], [1, 1, 2, 2])
+    slots.end([0])
+    assert slots.assign([4], [1]) == [0] and slots.assign([5], [2]) == [4]
 
 
 def test_a_newcomer_does_not_take_the_slot_that_a_later_one_has_a_claim_to():
-    roster = seated(2, [0, 1], [1, 0])
-    roster.end([0, 1])
-    assert roster.seat([2, 3], [7, 1]) == [1, 0]
+    slots = assigned(2, [0, 1], [1, 0])
+    slots.end([0, 1])
+    assert slots.assign([2, 3], [7, 1]) == [1, 0]
 
 
 def test_a_new_group_replaces_one_that_is_gone():
-    roster = seated(4, [0, 1, 2, 3], [1, 1, 2, 2])
-    roster.end([0, 2, 3])
-    assert roster.seat([4, 5], [3, 3]) == [2, 3] and roster.teams == [1, 1, 3, 3]
+    slots = assigned(4, [0, 1, 2, 3], [1, 1, 2, 2])
+    slots.end([0, 2, 3])
+    assert slots.assign([4, 5], [3, 3]) == [2, 3] and slots.teams == [1, 1, 3, 3]
 
 
 def test_a_reset_keeps_the_slots_of_agents_that_decide_late():
-    roster = seated(3, [0, 1, 2], [0, 0, 0])
-    roster.end([2])
-    roster.start_episode()
-    assert [roster.seat([agent], [0]) for agent in (1, 5, 0)] == [[1], [2], [0]]
+    slots = assigned(3, [0, 1, 2], [0, 0, 0])
+    slots.end([2])
+    slots.start_episode()
+    assert [slots.assign([agent], [0]) for agent in (1, 5, 0)] == [[1], [2], [0]]
 
 
 def test_agents_without_a_group_take_unused_slots_until_a_reset_renews_them_all():
-    roster = seated(4, [0, 1], [0, 0])
-    roster.end([0])
-    assert roster.seat([2], [0]) == [2]
-    roster.start_episode()
-    assert roster.seat([4, 3], [0, 0]) == [1, 0]
+    slots = assigned(4, [0, 1], [0, 0])
+    slots.end([0])
+    assert slots.assign([2], [0]) == [2]
+    slots.start_episode()
+    assert slots.assign([4, 3], [0, 0]) == [1, 0]

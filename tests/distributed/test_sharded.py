@@ -50,7 +50,7 @@ def pair(shared):
 
 
 def pid_of(env, shard):
-    return ray.get(env._fleet.actors[shard].__ray_call__.remote(lambda _: os.getpid()))
+    return ray.get(env._actors.handles[shard].__ray_call__.remote(lambda _: os.getpid()))
 
 
 def unflagged(result):

@@ -33,7 +33,7 @@ def row_of(tree, *index):
 
 def shorten_timeout(pool, seconds):
     """After the start, which on a loaded machine may take longer than a test wants to wait."""
-    pool._crew.timeout, pool._crew._next_check = seconds, 0.0
+    pool._runner.timeout, pool._runner._next_check = seconds, 0.0
 
 
 def eventually(condition, seconds=60):

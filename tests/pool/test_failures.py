@@ -15,7 +15,7 @@ import vecmarl
 from tests.helpers import ROOT
 from tests.pool.support import alive, counters, counts, eventually, family, shorten_timeout, step
 from tests.pool.toys import Counter
-from vecmarl.pool.worker import guardian
+from vecmarl.pool.worker import supervisor
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +71,7 @@ def test_a_hung_worker_fails_its_running_environments(tmp_path, caplog):
         assert counts(step(pool)) == [1, 1, 1, 3, 3, 3]
 
 
-@pytest.mark.parametrize("victim", ["worker", "guardian"])
+@pytest.mark.parametrize("victim", ["worker", "supervisor"])
 def test_a_kill_in_mid_step_takes_the_children_too(tmp_path, victim):
     with counters({}, {"gate": tmp_path / "gate", "child": True}) as pool:
         pool.reset_all()
@@ -259,7 +259,7 @@ def test_a_worker_with_nothing_masked_in_is_not_woken():
 
 def test_ps_finds_the_same_parents_as_proc():
     ours = (os.getpid(), os.getppid())
-    assert ours in guardian.parents_from_ps() and ours in guardian.parents_from_proc()
+    assert ours in supervisor.parents_from_ps() and ours in supervisor.parents_from_proc()
 
 
 def test_a_short_soak(monkeypatch):

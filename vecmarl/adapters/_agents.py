@@ -19,7 +19,7 @@ from vecmarl.core.spaces import is_grouped
 from vecmarl.core.trees import Info, Tree, at, leaves, map_leaves
 
 
-class Seat:
+class AgentIndex:
     """Where one agent sits in values of one space: perhaps in a group, at a place on axis 1."""
 
     def __init__(self, info: MDPInfo, space: Any, agent: str) -> None:
@@ -61,8 +61,8 @@ def split_metrics(info: Info, env: VectorizedEnvironment) -> tuple[Info, Info]:
 def as_reported(metrics: Info, report: Report, mdp: MDPInfo, agent: str | None) -> Info:
     """One row's metrics without those that it did not report, and with what is no tensor."""
     column = None if agent is None else mdp.agents.index(agent)
-    unsaid = set(map(metric_name, report.unsaid(column)))
-    said = {name: value for name, value in metrics.items() if name not in unsaid}
+    unreported = set(map(metric_name, report.unreported(column)))
+    said = {name: value for name, value in metrics.items() if name not in unreported}
     rest = unbatched_info(report, mdp, agent)
     # An agent's own number goes before the team's of the same name.
     own = said.keys() & map(metric_name, report.present)
@@ -85,22 +85,22 @@ def warn_of_unbatched(library: str) -> None:
     warnings.warn(message, stacklevel=3)
 
 
-def shared_space(info: MDPInfo, space: spaces.Space, advice: str) -> tuple[Any, list[Seat]]:
-    """The one space that all agents have, and their seats in its values."""
-    seats = [Seat(info, space, agent) for agent in info.agents]
-    if any(seat.space != seats[0].space for seat in seats):
+def shared_space(info: MDPInfo, space: spaces.Space, advice: str) -> tuple[Any, list[AgentIndex]]:
+    """The one space that all agents have, and their indexes in its values."""
+    indexes = [AgentIndex(info, space, agent) for agent in info.agents]
+    if any(index.space != indexes[0].space for index in indexes):
         raise ValueError(
             "one shared policy needs agents with the same spaces, and the groups "
             f"{list(info.groups)} differ. {advice}"
         )
-    return seats[0].space, seats
+    return indexes[0].space, indexes
 
 
-def in_team_order(seats: list[Seat], tree: Tree) -> Tree:
+def in_team_order(indexes: list[AgentIndex], tree: Tree) -> Tree:
     """`[E, A, ...]`, also of values that come by group."""
-    if seats[0].group is None:
+    if indexes[0].group is None:
         return tree
-    return map_leaves(lambda *own: torch.stack(own, 1), *[seat.pick(tree) for seat in seats])
+    return map_leaves(lambda *own: torch.stack(own, 1), *[index.pick(tree) for index in indexes])
 
 
 def by_group(actions: Tree, team: Tree) -> Tree:

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import Seat
+from vecmarl.adapters._agents import AgentIndex
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.environment import VectorizedEnvironment
@@ -29,17 +29,17 @@ class Learner:
             raise ValueError("others plays the agents that do not learn, so it needs agent=...")
         self.agent = env.info.agents[0] if agent is None and len(env.info.agents) == 1 else agent
         self.action_space = self.space(env.info.action_space)
-        self._action_seat = self.seat(env.info.action_space)
+        self._action_index = self.index(env.info.action_space)
         self._latest: tuple[Tree, Info] | None = None
 
-    def seat(self, space: spaces.Space) -> Seat | None:
-        return None if self.agent is None else Seat(self.env.info, space, self.agent)
+    def index(self, space: spaces.Space) -> AgentIndex | None:
+        return None if self.agent is None else AgentIndex(self.env.info, space, self.agent)
 
     def space(self, space: spaces.Space) -> spaces.Space:
-        seat = self.seat(space)
-        if seat is None:
+        index = self.index(space)
+        if index is None:
             return space_of(map_leaves(_team_space, layout(space, self.env.info)))
-        return seat.space
+        return index.space
 
     def reset(self, mask: Any, state: Any = None, **choices: Any) -> tuple[Tree, Info]:
         self._latest = self.env.reset_all(mask, state, **choices)
@@ -49,10 +49,10 @@ class Learner:
         """Everyone's `obs` and `info`, and the learner's reward, terminated and truncated."""
         obs, reward, absorbing, info = self.env.step_all(mask, self._complete(action))
         self._latest = obs, info
-        if self._action_seat is None:
+        if self._action_index is None:
             reward, terminated, truncated = reward.mean(1), absorbing, info["truncated"]
         else:
-            column = self._action_seat.column
+            column = self._action_index.column
             reward, terminated, truncated = (
                 values[:, column] for values in (reward, *endings(absorbing, info))
             )
@@ -62,8 +62,8 @@ class Learner:
         return obs, reward, terminated, truncated, info
 
     def _complete(self, action: Tree) -> Tree:
-        seat, env = self._action_seat, self.env
-        if seat is None:
+        index, env = self._action_index, self.env
+        if index is None:
             return action
         if len(env.info.agents) == 1 or self._latest is None:
             everyone = self.internals.batch.actions.idle()
@@ -74,16 +74,16 @@ class Learner:
                 self.internals.batch.actions.check(theirs, self.internals.batch.all_rows, False),
             )
 
-        def seat_learner(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
-            own, target = as_tensor(leaf.name, own), batch[:, seat.place]
+        def fill_in(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
+            own, target = as_tensor(leaf.name, own), batch[:, index.place]
             check_shape(leaf.name, own, target.shape)
             leaf.check_type(own)
             target.copy_(own)
 
         map_leaves(
-            seat_learner,
-            seat.branch(self.internals.batch.actions.tree),
-            seat.branch(everyone),
+            fill_in,
+            index.branch(self.internals.batch.actions.tree),
+            index.branch(everyone),
             action,
         )
         return everyone

@@ -63,7 +63,7 @@ class _Vector(VectorEnv):
         if "final_info" in self._env.info.metrics and not self._is_verbatim:
             raise ValueError("info['final_info'] is Gymnasium's: call that metric something else")
         space = self._env.info.observation_space
-        self._seat = learner.seat(space)
+        self._index = learner.index(space)
         self.num_envs = self._env.number
         self._own_space = self._unaltered_space("observation_space")
         self.single_observation_space = (
@@ -200,7 +200,7 @@ class _Vector(VectorEnv):
         return self._learner.internals.reporter.reports(range(self.num_envs))
 
     def _obs(self, obs: Tree, reports: list[Report]) -> Tree:
-        arrays = to_numpy(self._env, obs if self._seat is None else self._seat.pick(obs))
+        arrays = to_numpy(self._env, obs if self._index is None else self._index.pick(obs))
         if self._own_space is None:
             return arrays
         return _whole(self._own_space, arrays, [report.obs for report in reports])
@@ -216,9 +216,9 @@ class _Vector(VectorEnv):
             if report.verbatim:
                 report = report._replace(info=report.verbatim.info, present={})
             own[env] = unbatched_info(report, self._env.info, agent)
-            unsaid = report.unsaid(None if self._seat is None else self._seat.column)
+            unreported = report.unreported(None if self._index is None else self._index.column)
             for path in report.present:
-                if path in unsaid:
+                if path in unreported:
                     continue
                 value = at(batched, path)[env]
                 put_at(own[env], path, bool(value) if isinstance(value, np.bool_) else value)
@@ -228,15 +228,15 @@ class _Vector(VectorEnv):
 
     def _learners_part(self, info: Info) -> Info:
         info = {k: v for k, v in info.items() if k not in ("truncated", "final_obs")}
-        seat = self._learner.seat(self._env.info.action_space)
-        if seat is not None:
+        index = self._learner.index(self._env.info.action_space)
+        if index is not None:
             masks = info.pop("action_mask", None)
             known, entries, info = self._env.info.metrics.learn(info), list(leaves(info)), {}
             for path, values in entries:
                 is_own = known[metric_name(path)].per_agent
-                put_at(info, path, values[:, seat.column] if is_own else values)
-            if masks is not None and (seat.group is None or seat.group in masks):
-                info["action_mask"] = seat.pick(masks)
+                put_at(info, path, values[:, index.column] if is_own else values)
+            if masks is not None and (index.group is None or index.group in masks):
+                info["action_mask"] = index.pick(masks)
         return to_numpy(self._env, info)
 
     def _finals(
@@ -250,7 +250,7 @@ class _Vector(VectorEnv):
         if "final_obs" in info:  # agents end, and go straight on
             done = own_endings(info)
             obs = last_observations(self._env.info, obs, info, done)
-            own = done.any(1) if self._seat is None else done[:, self._seat.column]
+            own = done.any(1) if self._index is None else done[:, self._index.column]
             hidden = hidden | (own.cpu().numpy() & moving)
         if hidden.any():
             last = self._obs(obs, reports)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecmarl.adapters._agents import Seat, as_reported, split_metrics
+from vecmarl.adapters._agents import AgentIndex, as_reported, split_metrics
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.endings import endings
 from vecmarl.core.environment import VectorizedEnvironment
@@ -50,12 +50,12 @@ class _Parallel(ParallelEnv):
         self.possible_agents = list(info.agents)
         self.agents: list[str] = []
         self._sees, self._acts = (
-            {agent: Seat(info, space, agent) for agent in info.agents}
+            {agent: AgentIndex(info, space, agent) for agent in info.agents}
             for space in (info.observation_space, info.action_space)
         )
         # Copies, because each agent's space has a random generator of its own.
-        self.observation_spaces = {a: copy.deepcopy(seat.space) for a, seat in self._sees.items()}
-        self.action_spaces = {a: copy.deepcopy(seat.space) for a, seat in self._acts.items()}
+        self.observation_spaces = {a: copy.deepcopy(index.space) for a, index in self._sees.items()}
+        self.action_spaces = {a: copy.deepcopy(index.space) for a, index in self._acts.items()}
         if info.state_space is not None:
             self.state_space = info.state_space
         if info.horizon < math.inf:
@@ -138,11 +138,11 @@ class _Parallel(ParallelEnv):
         reports = self._internals.reporter.reports([self._batch.default_env])
         infos, declared = {}, self._env.unwrapped.info.metrics.declared
         for agent in self.agents:
-            seat = self._acts[agent]
+            index = self._acts[agent]
             info = {name: values[0] for name, values in shared.items()}
-            own = {name: values[0, seat.column] for name, values in per_agent.items()}
+            own = {name: values[0, index.column] for name, values in per_agent.items()}
             if OWN_ENDINGS[0] in own or "agent_mask" in declared:  # not all act at every step
-                own["agent_mask"] = self._info["agent_mask"][0, seat.column]
+                own["agent_mask"] = self._info["agent_mask"][0, index.column]
             if "final_obs" not in self._info:  # then the flags that `step` returns say it all
                 own = {name: value for name, value in own.items() if name not in OWN_ENDINGS}
             elif any(map(own.get, OWN_ENDINGS)):
@@ -150,10 +150,10 @@ class _Parallel(ParallelEnv):
             info.update(own)
             for report in reports:
                 info = as_reported(info, report, self._env.info, agent)
-            infos[agent] = {**info, **self._mask_entry(seat)}
+            infos[agent] = {**info, **self._mask_entry(index)}
         return infos
 
-    def _mask_entry(self, seat: Seat) -> Info:
+    def _mask_entry(self, index: AgentIndex) -> Info:
         """The mask in the form that the action space's `sample` takes."""
         if "action_mask" not in self._info:
             return {}
@@ -163,14 +163,14 @@ class _Parallel(ParallelEnv):
             legal = leaf.legal_in(masks)
             if legal is None:
                 return None
-            parts = [p.numpy().astype(np.int8) for p in legal[0, seat.place].split(leaf.branches)]
+            parts = [p.numpy().astype(np.int8) for p in legal[0, index.place].split(leaf.branches)]
             return parts[0] if isinstance(leaf.leaf.space, spaces.Discrete) else tuple(parts)
 
-        mask = map_leaves(own, seat.branch(self._batch.actions.tree))
+        mask = map_leaves(own, index.branch(self._batch.actions.tree))
         if any(part is not None for _, part in leaves(mask)):
             return {"action_mask": mask}
         # Rideshare's pairs have a mask over tasks, which `sample` could not use.
-        return {"task_mask": masks[0, seat.place].numpy()} if torch.is_tensor(masks) else {}
+        return {"task_mask": masks[0, index.place].numpy()} if torch.is_tensor(masks) else {}
 
     def _joined(self, actions: dict[str, Any]) -> Tree:
         for agent in actions:

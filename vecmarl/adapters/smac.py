@@ -36,8 +36,8 @@ class _Smac:
         self.env, self._internals, info = env, Internals(env), env.info
         self._batch = self._internals.batch
         advice = "PyMARL cannot train them"
-        seen, self._seats = shared_space(info, info.observation_space, advice)
-        acts, self._actors = shared_space(info, info.action_space, advice)
+        seen, self._indexes = shared_space(info, info.observation_space, advice)
+        acts, self._action_indexes = shared_space(info, info.action_space, advice)
         if not isinstance(acts, spaces.Discrete) or acts.start:
             raise ValueError(f"SMAC's agents choose one number from 0 up, not from {acts}")
         if not isinstance(seen, spaces.Box) or len(seen.shape) != 1:
@@ -66,18 +66,18 @@ class _Smac:
         obs, reward, absorbing, info = self.env.step_all(batch.default_mask(), action)
         self._see(obs, info)
         shared, _ = split_metrics(info, self.env)
-        told = {name: values[row].item() for name, values in shared.items() if values.ndim == 1}
+        metrics = {name: values[row].item() for name, values in shared.items() if values.ndim == 1}
         failed, is_cut = bool(self._internals.failures(info)[row]), bool(info["truncated"][row])
-        if failed or not told.get("failed"):  # else it is the task's own metric
-            told.pop("failed", None)
+        if failed or not metrics.get("failed"):  # else it is the task's own metric
+            metrics.pop("failed", None)
         if is_cut:
-            told["episode_limit"] = True
+            metrics["episode_limit"] = True
         is_over = is_cut or bool(absorbing[row])
         if is_over and not self._is_over:
-            self._counts.update(battles_game=not failed, battles_won=told.get("battle_won", 0))
+            self._counts.update(battles_game=not failed, battles_won=metrics.get("battle_won", 0))
             self._counts.update(timeouts=is_cut and not failed, restarts=failed)
         self._is_over = is_over
-        return float(reward[row].mean()), is_over, told
+        return float(reward[row].mean()), is_over, metrics
 
     def get_obs(self) -> list[np.ndarray]:
         return list(self._shown("obs"))
@@ -133,11 +133,11 @@ class _Smac:
         if "episode_limit" in info:
             raise ValueError("PyMARL reads info['episode_limit'] as a time-out: rename that metric")
         legal = map_leaves(lambda leaf: legal_choices(leaf, info)[0], self._batch.actions.tree)
-        obs = in_team_order(self._seats, obs)
+        obs = in_team_order(self._indexes, obs)
         state = obs if self.env.info.state_space is None else info["global_state"]
         row = self._batch.default_env
         shown = {"obs": obs[row].float(), "state": state[row].flatten().float()}
-        shown["legal"] = in_team_order(self._actors, legal)[row]
+        shown["legal"] = in_team_order(self._action_indexes, legal)[row]
         self._latest = {name: values.to("cpu", copy=True).numpy() for name, values in shown.items()}
 
     def _shown(self, name: str) -> np.ndarray:

@@ -63,7 +63,7 @@ class _Batched(EnvBase):
                 own = space[group] if is_grouped(space, info) else space  # type: ignore[index]
                 spec[group, name] = _spec(own, shape, info.device)
             reward[group, "reward"] = Unbounded((*shape, 1), info.device, torch.float32)
-        self._internals.reporter.survey()
+        self._internals.reporter.discover_info()
         # An empty mask shows what `info` holds without starting an episode.
         extras = self._extras(env.reset_all(torch.zeros_like(self._batch.all_rows))[1])
         self._extra_dtypes = {key: value.dtype for key, value in extras.items()}
@@ -204,7 +204,7 @@ class _Batched(EnvBase):
         )
 
     def _check_against_specs(self, extras: dict[Key, Tensor]) -> None:
-        """A pool may report what its survey did not meet, and TorchRL's buffers are fixed."""
+        """A pool may report what its trial episode did not, and TorchRL's buffers are fixed."""
         for key, value in extras.items():
             if self._extra_dtypes.get(key) != value.dtype:
                 raise ValueError(

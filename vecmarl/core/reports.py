@@ -46,7 +46,7 @@ class Report(NamedTuple):
     absent: Set[Path]
     verbatim: Verbatim | None
 
-    def unsaid(self, agent: int | None) -> set[Path]:
+    def unreported(self, agent: int | None) -> set[Path]:
         """The entries that hold only a filler for this row, or for one agent of it."""
         partial = () if agent is None else self.present.items()
         return {*self.absent, *(path for path, by in partial if by and agent not in by)}
@@ -71,7 +71,7 @@ class Reporter:
         """Each hosted environment's answer to `has`, `member` or `wrappers`, in the rows' order."""
         return []
 
-    def survey(self) -> None:
+    def discover_info(self) -> None:
         """Makes `info` show from now on the entries that would otherwise appear later."""
 
 

@@ -54,7 +54,7 @@ class Shard:
         self.obs, self.info = self.env.reset_all(mask, state, seeds=seeds, options=options)
         return self._reply()
 
-    def judge(self, mask: np.ndarray, state: Tree) -> Tree:
+    def try_restore(self, mask: np.ndarray, state: Tree) -> Tree:
         """What restoring `state` would raise, so that no shard moves unless all can."""
         before = self.env.snapshot()
         try:

@@ -21,8 +21,8 @@ from vecmarl.core.masks import EnvMask, Seeds, as_seeds, as_tensor
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import check_options
 from vecmarl.core.trees import Info, Tree, leaves, map_leaves
-from vecmarl.distributed.fleet import Fleet
-from vecmarl.distributed.mirror import Mirror
+from vecmarl.distributed.actors import Actors
+from vecmarl.distributed.latest import LatestResults
 from vecmarl.distributed.shard import to_arrays
 
 MAX_SHARDS = 4096
@@ -83,8 +83,8 @@ class Sharded(VectorizedEnvironment):
             )
             for s in self._spans
         ]
-        self._fleet = fleet = Fleet(recipes, address, actor_options or {})
-        self._close_fleet = weakref.finalize(self, fleet.close)
+        self._actors = actors = Actors(recipes, address, actor_options or {})
+        self._close_actors = weakref.finalize(self, actors.close)
         try:
             built = self._first_build()
             info, declared, reply = built[0]["value"]
@@ -95,12 +95,12 @@ class Sharded(VectorizedEnvironment):
             super().__init__(
                 info, n_envs, copy=copy, validate=validate, first_env=first_env, options=declared
             )
-            self._mirror = Mirror(self._episodes, reply["rows"], len(info.agents))
+            self._latest = LatestResults(self._episodes, reply["rows"], len(info.agents))
             for shard, answer in built.items():
-                self._mirror.absorb(self._spans[shard], answer["value"][-1])
-            self.info.metrics.learn(self._mirror.results()[1])
+                self._latest.update(self._spans[shard], answer["value"][-1])
+            self.info.metrics.learn(self._latest.results()[1])
         except BaseException:
-            self._close_fleet()
+            self._close_actors()
             raise
         self._starting = np.zeros(n_envs, bool)  # the rows that the call in flight resets
         self._unreported: dict[int, str] = {}
@@ -135,26 +135,28 @@ class Sharded(VectorizedEnvironment):
 
         shards = self._rebuilt(chosen)
         if state is not None:
-            for shard, reply in self._ask("judge", shards, lambda s: share(s, "state")).items():
+            for shard, reply in self._ask(
+                "try_restore", shards, lambda s: share(s, "state")
+            ).items():
                 if (refusal := reply["value"]) is not None:
                     first = self._spans[shard].start
                     raise type(refusal)(f"in the shard whose row 0 is row {first}: {refusal}")
         self._starting = chosen
         self._ask("reset", shards, lambda span: share(span, "state", "seeds", "options"))
-        return self._report(self._batch.hand_over(self._mirror.results()))
+        return self._report(self._batch.hand_over(self._latest.results()))
 
     def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         active = self._episodes.active(self._ready(env_mask), self._batch.validates)
         taken = to_arrays(self._batch.actions.check(action, active, self._batch.validates))
-        moving, mirror = active.numpy(), self._mirror
-        mirror.reward.fill(0)
+        moving, latest = active.numpy(), self._latest
+        latest.reward.fill(0)
         self._ask(
             "step",
             self._shards_of(moving),
             lambda span: (moving[span], map_leaves(lambda a: a[span], taken)),
         )
-        obs, info = mirror.results()
-        results = (obs, torch.from_numpy(mirror.reward), self._episodes.rows.absorbing, info)
+        obs, info = latest.results()
+        results = (obs, torch.from_numpy(latest.reward), self._episodes.rows.absorbing, info)
         return self._report(self._batch.hand_over(results))
 
     def rollout(
@@ -186,7 +188,7 @@ class Sharded(VectorizedEnvironment):
         shards = self._rebuilt(everyone)
         self._starting = everyone
         replies = self._ask("rollout", shards, lambda _: arguments, max(1, n_steps / 100))
-        failed = torch.from_numpy(self._mirror.failed).repeat(n_steps, 1)
+        failed = torch.from_numpy(self._latest.failed).repeat(n_steps, 1)
         nothing = {
             "reward": torch.zeros(*failed.shape, len(self.info.agents)),
             "absorbing": failed & False,
@@ -213,7 +215,7 @@ class Sharded(VectorizedEnvironment):
 
     def close(self) -> None:
         super().close()
-        self._close_fleet()
+        self._close_actors()
 
     def __reduce__(self) -> Any:
         raise TypeError("Sharded owns actors, so it cannot be pickled or copied: use snapshot()")
@@ -227,9 +229,9 @@ class Sharded(VectorizedEnvironment):
 
     def _first_build(self) -> dict[int, Any]:
         for shard in range(len(self._spans)):
-            self._fleet.start(shard, None, self._timeout)
-        built, faults = self._fleet.collect()
-        self._fleet.settle()
+            self._actors.start(shard, None, self._timeout)
+        built, faults = self._actors.collect()
+        self._actors.settle()
         for shard, fault in faults.items():
             if isinstance(cause := getattr(fault, "cause", None), (ValueError, TypeError)):
                 raise cause from fault
@@ -256,12 +258,12 @@ class Sharded(VectorizedEnvironment):
         """The shards of these rows, started anew where they had failed."""
         shards = self._shards_of(rows)
         for shard in shards:
-            if self._fleet.actors[shard] is None:
+            if self._actors.handles[shard] is None:
                 span = self._spans[shard]
                 episodes = {
                     name: kept.numpy()[span] for name, kept in self._episodes.tensors().items()
                 }
-                self._fleet.start(shard, episodes, self._timeout)
+                self._actors.start(shard, episodes, self._timeout)
         self._starting = rows
         self._collect()
         return shards
@@ -274,24 +276,24 @@ class Sharded(VectorizedEnvironment):
         patience: float = 1.0,
     ) -> dict[int, Any]:
         for shard in shards:
-            if self._fleet.actors[shard] is not None:
-                self._fleet.send(
+            if self._actors.handles[shard] is not None:
+                self._actors.send(
                     shard, method, arguments(self._spans[shard]), self._timeout * patience
                 )
         return self._collect()
 
     def _collect(self) -> dict[int, Any]:
-        replies, faults = self._fleet.collect()
+        replies, faults = self._actors.collect()
         for shard, reply in replies.items():
             span = self._spans[shard]
             if "rows" in reply:
-                self._mirror.revive(span.start + self._starting[span].nonzero()[0])
-            self._mirror.absorb(span, reply)
+                self._latest.revive(span.start + self._starting[span].nonzero()[0])
+            self._latest.update(span, reply)
         for shard, fault in faults.items():
-            self._fleet.end(shard)
-            lost = self._mirror.fail(self._spans[shard], self._starting)
+            self._actors.end(shard)
+            lost = self._latest.fail(self._spans[shard], self._starting)
             self._unreported.update(dict.fromkeys(lost, f"shard {shard}: {fault}"))
-        self._fleet.settle()
+        self._actors.settle()
         self._starting = np.zeros_like(self._starting)
         return replies
 
@@ -309,7 +311,7 @@ class Sharded(VectorizedEnvironment):
         return map_leaves(join, *[reply["value"] for reply in replies.values()])
 
     def _require_states(self, rows: np.ndarray) -> None:
-        lost = (self._mirror.stale & rows).nonzero()[0].tolist()
+        lost = (self._latest.stale & rows).nonzero()[0].tolist()
         if lost:
             raise failure(dict.fromkeys(lost, "their shard was lost, so reset them first"))
 

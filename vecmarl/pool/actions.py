@@ -11,8 +11,8 @@ from vecmarl.backends.spec import Spec
 from vecmarl.core.actions import ActionLeaf, Actions
 from vecmarl.core.streams import RandomStreams
 from vecmarl.core.trees import Tree, at, leaves, map_leaves
-from vecmarl.pool.board import Board
 from vecmarl.pool.describe import mdp_info
+from vecmarl.pool.latest import LatestResults
 
 
 class _OneHotLeaf(ActionLeaf):
@@ -60,24 +60,24 @@ class PoolActions(Actions):
         self.tree = map_leaves(refine, self.tree)
         self.leaves = [leaf for _, leaf in leaves(self.tree)]
 
-    def write(self, action: Tree, rows: Any, board: Board) -> None:
+    def write(self, action: Tree, rows: Any, latest: LatestResults) -> None:
         """Writes `rows` of a checked action. The others may be in use by a worker."""
-        masks, is_legal = board.action_mask, True
+        masks, is_legal = latest.action_mask, True
         for leaf in self.leaves:
             values = at(action, leaf.leaf.path).numpy()[rows]
             if leaf.continuous:  # NaN was refused, so numpy's cheaper clip does all that is needed
                 values = np.minimum(np.maximum(values, leaf.low.numpy()), leaf.high.numpy())
-            at(board.actions, leaf.leaf.path)[rows] = values
+            at(latest.actions, leaf.leaf.path)[rows] = values
             if masks is not None and (legal := leaf.legal_in(masks)) is not None:
                 is_legal &= _all_legal(leaf, values, legal.numpy()[rows])
         flags: Any = False
         if not is_legal:
             action, forbidden = self.police(map_leaves(ActionLeaf.clip, self.tree, action), masks)
             for path, tensor in leaves(action):
-                at(board.actions, path)[rows] = tensor.numpy()[rows]
+                at(latest.actions, path)[rows] = tensor.numpy()[rows]
             flags = forbidden.numpy()[rows]
         if masks is not None:
-            board.staged_info["invalid_action"][rows] = flags
+            latest.staged_info["invalid_action"][rows] = flags
 
 
 def _all_legal(leaf: ActionLeaf, values: np.ndarray, legal: np.ndarray) -> bool:

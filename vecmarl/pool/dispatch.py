@@ -7,9 +7,9 @@ import numpy as np
 
 from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.errors import failure
-from vecmarl.pool.board import Board
-from vecmarl.pool.crew import Crew
-from vecmarl.pool.local import LocalCrew
+from vecmarl.pool.latest import LatestResults
+from vecmarl.pool.local import LocalRunner
+from vecmarl.pool.workers import WorkerRunner
 
 _log = logging.getLogger("vecmarl.pool")
 
@@ -18,18 +18,20 @@ class Dispatch:
     """A call is noted before it is waited for, so the next one completes it after an interrupt.
 
     sent: the rows between `send` and `recv`, and whether each really steps.
-    tells: whether steps and resets send their report along.
+    sends_reports: whether steps and resets send their report along.
     unreported: why rows have failed since the caller was last told.
     broken: the rows that may have to be built anew.
     """
 
-    def __init__(self, crew: Crew | LocalCrew, board: Board, episodes: EpisodeTable) -> None:
-        self.board = board
+    def __init__(
+        self, runner: WorkerRunner | LocalRunner, latest: LatestResults, episodes: EpisodeTable
+    ) -> None:
+        self.latest = latest
         self.sent: dict[int, bool] = {}
-        self.tells = False
+        self.sends_reports = False
         self.unreported: dict[int, str] = {}
         self.broken: set[int] = set()
-        self._crew, self._episodes = crew, episodes
+        self._runner, self._episodes = runner, episodes
         self._open: tuple[str, list[int]] | None = None
 
     def idle(self, mask: np.ndarray) -> list[int]:
@@ -44,8 +46,8 @@ class Dispatch:
 
     def reset(self, envs: list[int], arguments: dict[int, Any]) -> None:
         for env in envs:
-            self.board.failed[env] = False
-            self._crew.lost.pop(env, None)
+            self.latest.failed[env] = False
+            self._runner.lost.pop(env, None)
             self.broken.discard(env)
             if env in self.unreported:  # in an interrupted call, and this reset is the cure
                 _log.warning("%s", failure({env: self.unreported.pop(env)}))
@@ -58,19 +60,19 @@ class Dispatch:
     def send(self, mask: np.ndarray, active: np.ndarray) -> None:
         self.sent.update(zip(mask.nonzero()[0].tolist(), active[mask].tolist()))
         envs = self._count(active)
-        self._crew.request("step", envs, self._step_arguments(envs), one_by_one=True)
+        self._runner.request("step", envs, self._step_arguments(envs), one_by_one=True)
 
     def receive(self, min_ready: int) -> np.ndarray:
-        crew, sent = self._crew, self.sent
+        runner, sent = self._runner, self.sent
         if min_ready and not sent:
             raise RuntimeError("no step is under way: call send before recv")
-        while crew.listen(block=False):
+        while runner.listen(block=False):
             pass
-        while crew.owed and len(sent) - len(crew.owed) < min_ready:
-            crew.listen()
-        ready = sorted(sent.keys() - crew.owed)
+        while runner.pending and len(sent) - len(runner.pending) < min_ready:
+            runner.listen()
+        ready = sorted(sent.keys() - runner.pending)
         self._enter([env for env in ready if sent.pop(env)])
-        mask = np.zeros_like(self.board.failed)
+        mask = np.zeros_like(self.latest.failed)
         mask[ready] = True
         return mask
 
@@ -79,9 +81,9 @@ class Dispatch:
     ) -> tuple[dict[int, Any], dict[int, str]]:
         """The answers and the faults. These fail no row, unless its worker is lost."""
         self._open = verb, envs
-        self._crew.request(verb, envs, arguments)
+        self._runner.request(verb, envs, arguments)
         self._wait_for(envs)
-        notes, faults = _pop_all(self._crew.notes, envs), _pop_all(self._crew.faults, envs)
+        notes, faults = _pop_all(self._runner.notes, envs), _pop_all(self._runner.faults, envs)
         if faults:
             self._fail_lost()
             faults, self.unreported = {**faults, **self.unreported}, {}
@@ -94,47 +96,49 @@ class Dispatch:
             if verb in ("step", "reset"):
                 self._enter(envs)
             else:
-                _pop_all(self._crew.notes, envs)
-                _pop_all(self._crew.faults, envs)
-        if self._crew.lost:
+                _pop_all(self._runner.notes, envs)
+                _pop_all(self._runner.faults, envs)
+        if self._runner.lost:
             self._fail_lost()
 
     def abandon(self, envs: list[int]) -> None:
         """Ends these episodes as failed ones, though their environments are sound."""
         self._episodes.fail(envs)
-        self.board.failed[envs] = True
+        self.latest.failed[envs] = True
 
     def _count(self, active: np.ndarray) -> list[int]:
         self._episodes.views.clock[:] += active
         return active.nonzero()[0].tolist()
 
     def _step_arguments(self, envs: list[int]) -> Any:
-        return dict.fromkeys(envs, (True,)) if self.tells else None
+        return dict.fromkeys(envs, (True,)) if self.sends_reports else None
 
     def _run(self, verb: str, envs: list[int], arguments: Any) -> None:
         self._open = verb, envs
-        self._crew.request(verb, envs, arguments)
+        self._runner.request(verb, envs, arguments)
         self.settle()
 
     def _wait_for(self, envs: list[int]) -> None:
-        while not self._crew.owed.isdisjoint(envs):
-            self._crew.listen()
+        while not self._runner.pending.isdisjoint(envs):
+            self._runner.listen()
         self._open = None
 
     def _enter(self, envs: list[int]) -> None:
-        crew, board = self._crew, self.board
-        faults = crew.faults and _pop_all(crew.faults, envs)
+        runner, latest = self._runner, self.latest
+        faults = runner.faults and _pop_all(runner.faults, envs)
         if faults:
             envs = [env for env in envs if env not in faults]
-        board.take(envs, crew.notes)
+        latest.take(envs, runner.notes)
         if faults:
             self._fail(faults)
-        if crew.lost:
+        if runner.lost:
             self._fail_lost()
 
     def _fail_lost(self) -> None:
         """Rows that had finished lose nothing with their worker, and sent ones wait for `recv`."""
-        lost = _pop_all(self._crew.lost, [env for env in self._crew.lost if env not in self.sent])
+        lost = _pop_all(
+            self._runner.lost, [env for env in self._runner.lost if env not in self.sent]
+        )
         running = self._episodes.views.running
         self.broken.update(lost)
         self._fail({env: cause for env, cause in lost.items() if running[env]})
@@ -143,8 +147,8 @@ class Dispatch:
         envs = list(causes)
         self.abandon(envs)
         self.broken.update(envs)
-        self.board.clear_events(envs)
-        self.board.extras.untold.difference_update(envs)
+        self.latest.clear_events(envs)
+        self.latest.extras.unfetched.difference_update(envs)
         self.unreported.update(causes)
 
 

@@ -23,8 +23,8 @@ class Extras:
     arrays: `[E, ...]`, zero in the rows whose latest `info` did not have them.
     shared: the entries that have no agent axis.
     misfits: by row, the values that their entry's array cannot take.
-    told: by row, what `Slot.report` returned for its latest step or reset.
-    untold: the rows that have something, but have not sent it.
+    reports: by row, what `HostedEnv.report` returned for its latest step or reset.
+    unfetched: the rows that have something, but have not sent it.
     """
 
     def __init__(self, n_envs: int, unpack: Callable[[Any], Any]) -> None:
@@ -32,8 +32,8 @@ class Extras:
         self.arrays: dict[Path, np.ndarray] = {}
         self.shared: set[Path] = set()
         self.misfits: dict[int, dict[Path, np.ndarray]] = {}
-        self.told: dict[int, Any] = {}
-        self.untold: set[int] = set()
+        self.reports: dict[int, Any] = {}
+        self.unfetched: set[int] = set()
         self._n_envs, self._unpack = n_envs, unpack
         self._reported: dict[int, dict[Path, wire.Entry]] = {}
         self._warned: set[Path] = set()
@@ -46,10 +46,10 @@ class Extras:
             for env in envs:
                 self._reported.pop(env, None)
                 self.misfits.pop(env, None)
-        if self.untold:
-            self.untold.difference_update(envs)
-        for env in self.told and envs:
-            self.told.pop(env, None)
+        if self.unfetched:
+            self.unfetched.difference_update(envs)
+        for env in self.reports and envs:
+            self.reports.pop(env, None)
 
     def write(self, env: int, entries: dict[Path, wire.Entry]) -> bool:
         """Returns whether an array was added or replaced."""
@@ -65,10 +65,10 @@ class Extras:
         return changed
 
     def has_unbatched(self) -> bool:
-        return bool(self.untold or self.misfits or any(t[0] for t in self.told.values()))
+        return bool(self.unfetched or self.misfits or any(t[0] for t in self.reports.values()))
 
     def read(self, env: int) -> Report:
-        _, outcome, packed = self.told.get(env, (False, None, None))
+        _, outcome, packed = self.reports.get(env, (False, None, None))
         obs, info, whole_info = ({}, {}, {}) if packed is None else self._unpack(packed)
         entries, misfits = self._reported.get(env, {}), self.misfits.get(env, {})
         for path, value in misfits.items():

@@ -44,10 +44,10 @@ class Interpreter:
             self.path = [*filter(is_own_code, inherited), None, *filter(is_own_code, own)]
 
     def command(self, scratch: str, *descriptors: int) -> list[str]:
-        """Starts a guardian, and under it a worker whose C libraries hold back no output."""
+        """Starts a supervisor, and under it a worker whose C libraries hold back no output."""
         flags = ["-u", *["-O"] * sys.flags.optimize]
         worker = [self._executable, *flags, str(_BOOT), "work", *map(str, descriptors)]
-        return [self._executable, "-S", str(_BOOT), "guard", scratch, *worker]
+        return [self._executable, "-S", str(_BOOT), "supervise", scratch, *worker]
 
 
 def _find(python: Any) -> str:

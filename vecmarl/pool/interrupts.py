@@ -12,7 +12,7 @@ from typing import Any
 _GRACE_SECONDS = 0.5
 
 
-class Shield:
+class DeferredInterrupts:
     """Inside `with`, SIGINT reaches its handler only during `wait`, at `deliver` or at the end.
 
     is_working: an environment of this process has its turn. It gets a moment to finish, and is

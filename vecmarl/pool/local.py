@@ -1,4 +1,4 @@
-"""Environments in the caller's own process, behind the requests that a crew of workers takes."""
+"""Environments in the caller's own process, behind the requests that workers take."""
 
 import os
 from bdb import BdbQuit
@@ -9,9 +9,9 @@ from typing import Any
 
 from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import Cause
-from vecmarl.pool.interrupts import Shield
+from vecmarl.pool.interrupts import DeferredInterrupts
 from vecmarl.pool.worker.generators import CallersGenerators, shared_generators
-from vecmarl.pool.worker.slot import Hosting, Slot, attach, fault
+from vecmarl.pool.worker.hosted import HostedEnv, Hosting, attach, fault
 
 
 def copied(value: Any) -> Any:
@@ -22,37 +22,37 @@ def copied(value: Any) -> Any:
         return value
 
 
-class LocalCrew:
-    """As `Crew`. Requests are carried out while the caller listens."""
+class LocalRunner:
+    """As `WorkerRunner`. Requests are carried out while the caller listens."""
 
     def __init__(self, recipes: list[Any]) -> None:
-        self.shield = Shield()
-        self.owed: set[int] = set()
+        self.interrupts = DeferredInterrupts()
+        self.pending: set[int] = set()
         self.notes: dict[int, Any] = {}
         self.faults: dict[int, str] = {}
         self.lost: dict[int, str] = {}
         hosting = Hosting(copied, copied, lambda seconds: nullcontext())
-        self._slots = [Slot(recipe, shared_generators(), hosting) for recipe in recipes]
+        self._hosted = [HostedEnv(recipe, shared_generators(), hosting) for recipe in recipes]
         self._callers = CallersGenerators()
         self._requests: deque[tuple[str, list[int], Any]] = deque()
         self._owner = os.getpid()
 
     def share(self, spec: Spec, size: int) -> memoryview:
         memory = memoryview(bytearray(size))
-        attach(dict(enumerate(self._slots)), spec, len(self._slots), memory)
+        attach(dict(enumerate(self._hosted)), spec, len(self._hosted), memory)
         return memory
 
     def request(
         self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
     ) -> None:
         if envs:
-            self.owed.update(envs)
+            self.pending.update(envs)
             self._requests.append((verb, envs, arguments))
 
     def listen(self, block: bool = True) -> bool:
         if not self._requests:
             return False
-        self.shield.deliver()
+        self.interrupts.deliver()
         callers = self._callers
         callers.set_aside()
         try:
@@ -62,24 +62,31 @@ class LocalCrew:
         return True
 
     def close(self) -> None:
-        slots, self._slots = self._slots, []
-        for slot in slots if os.getpid() == self._owner else ():
-            slot.close()
+        hosted, self._hosted = self._hosted, []
+        for env in hosted if os.getpid() == self._owner else ():
+            env.close()
 
     def _serve(self, verb: str, envs: list[int], arguments: Any) -> None:
-        method, slots, shield, served = getattr(Slot, verb), self._slots, self.shield, 0
+        method, hosted, interrupts, served = (
+            getattr(HostedEnv, verb),
+            self._hosted,
+            self.interrupts,
+            0,
+        )
         try:
             for env in envs:
                 served += 1
                 try:
-                    shield.is_working = True
-                    note = method(slots[env], *arguments[env]) if arguments else method(slots[env])
-                    shield.is_working = False
+                    interrupts.is_working = True
+                    note = (
+                        method(hosted[env], *arguments[env]) if arguments else method(hosted[env])
+                    )
+                    interrupts.is_working = False
                 except BaseException as error:
-                    shield.is_working = False
+                    interrupts.is_working = False
                     self.faults[env] = cause = Cause(fault(verb))
                     cause.error = error
-                    slots[env].close_if_failed()
+                    hosted[env].close_if_failed()
                     if isinstance(error, (KeyboardInterrupt, BdbQuit)):
                         raise
                     if verb == "build":
@@ -87,9 +94,9 @@ class LocalCrew:
                 else:
                     if note is not None:
                         self.notes[env] = note
-                if shield.is_pending:
+                if interrupts.is_pending:
                     return
         finally:
-            self.owed.difference_update(envs[:served])
+            self.pending.difference_update(envs[:served])
             if served < len(envs):
                 self._requests.appendleft((verb, envs[served:], arguments))

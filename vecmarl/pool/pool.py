@@ -35,16 +35,16 @@ from vecmarl.core.streams import row_keys
 from vecmarl.core.trees import Info, Tree, map_leaves
 from vecmarl.pool import wire
 from vecmarl.pool.actions import PoolActions
-from vecmarl.pool.board import Board
-from vecmarl.pool.choices import Choices, episode_seed
-from vecmarl.pool.crew import Crew
 from vecmarl.pool.describe import common_spec, mdp_info, to_device
 from vecmarl.pool.dispatch import Dispatch
 from vecmarl.pool.extras import Extras
 from vecmarl.pool.interpreter import Interpreter
-from vecmarl.pool.local import LocalCrew, copied
+from vecmarl.pool.latest import LatestResults
+from vecmarl.pool.local import LocalRunner, copied
 from vecmarl.pool.recipes import name_of, recipes
 from vecmarl.pool.reporter import PoolReporter
+from vecmarl.pool.resets import ResetOptions, episode_seed
+from vecmarl.pool.workers import WorkerRunner
 
 _MAX_ENVS = 1 << 16
 _MAX_WORKERS = 1024
@@ -111,9 +111,13 @@ class Pool(VectorizedEnvironment):
         else:
             raise ValueError("python= is for workers, and with n_workers=0 there are none")
         packed = recipes(env_fn, n_envs, env_kwargs, multi_agent, self._pack, python is None)
-        crew = Crew(interpreter, packed, n_workers, timeout) if n_workers else LocalCrew(packed)
-        self._crew: Crew | LocalCrew = crew
-        self._close_crew = weakref.finalize(self, crew.close)
+        runner = (
+            WorkerRunner(interpreter, packed, n_workers, timeout)
+            if n_workers
+            else LocalRunner(packed)
+        )
+        self._runner: WorkerRunner | LocalRunner = runner
+        self._close_runner = weakref.finalize(self, runner.close)
         try:
             spec = common_spec(self._build())
             tables = Tables(spec, n_envs)
@@ -122,14 +126,16 @@ class Pool(VectorizedEnvironment):
             super().__init__(info, n_envs, seed=seed, copy=copy)
             with torch.inference_mode(False):
                 self._host_actions = PoolActions(spec, n_envs)
-                memory = crew.share(spec, tables.size)
-                board = Board(tables, memory, self._episodes.views, self.info, copy, self._unpack)
+                memory = runner.share(spec, tables.size)
+                latest = LatestResults(
+                    tables, memory, self._episodes.views, self.info, copy, self._unpack
+                )
             if spec.masks and not spec.open_info:
-                board.show_masks()
-            self._choices = Choices(spec, n_envs, self._pack)
-            self._dispatch: Dispatch | None = Dispatch(crew, board, self._episodes)
+                latest.show_masks()
+            self._reset_options = ResetOptions(spec, n_envs, self._pack)
+            self._dispatch: Dispatch | None = Dispatch(runner, latest, self._episodes)
         except BaseException:
-            self._close_crew()
+            self._close_runner()
             raise
         options: Any = {"env_fn": name_of(env_fn), "env_kwargs": dict(env_kwargs or {})}
         options.update(n_workers=n_workers, timeout=timeout, on_failure=on_failure)
@@ -173,11 +179,11 @@ class Pool(VectorizedEnvironment):
             seeds: `E` integers. One in `0..2**31-1` reaches the environment's `reset` as it is.
             options: name to one value or `E` of them, handed to `reset` from this episode on.
         """
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch, mask, episodes = self._settled(), self._host_mask(env_mask), self._episodes
             envs = dispatch.idle(mask)
             given = None if seeds is None else as_seeds(seeds, self._n_envs, _CPU)
-            choices = self._choices.update(envs, options, state)
+            choices = self._reset_options.update(envs, options, state)
             episodes.begin(mask)
             if given is not None:
                 episodes.reseed(torch.from_numpy(mask), given)
@@ -188,26 +194,26 @@ class Pool(VectorizedEnvironment):
                 if not 0 <= seed < 2**31:
                     seed = episode_seed(rows.key.item(env), episode)
                 restarts = episode == 0 or env in self._scored
-                is_lost = env in dispatch.broken or env in self._crew.lost
+                is_lost = env in dispatch.broken or env in self._runner.lost
                 settings = self._settings.get(env) if is_lost else None
-                how = (self._reseeds, restarts, choices.get(env), settings, dispatch.tells)
+                how = (self._reseeds, restarts, choices.get(env), settings, dispatch.sends_reports)
                 arguments[env] = (self._first_seeds[env], seed, *how)
             self._scored.difference_update(envs)
             dispatch.reset(envs, arguments)
-            return self._report(dispatch, (dispatch.board.obs(), dispatch.board.info()))
+            return self._report(dispatch, (dispatch.latest.obs(), dispatch.latest.info()))
 
     def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch = self._settled()
             active = self._stage(dispatch, self._host_mask(env_mask), action)
             dispatch.step(active)
-            board = dispatch.board
-            results = (board.obs(), board.reward(), board.absorbing(), board.info())
+            latest = dispatch.latest
+            results = (latest.obs(), latest.reward(), latest.absorbing(), latest.info())
             return self._report(dispatch, results)
 
     def send(self, env_mask: EnvMask, action: Any) -> None:
         """Starts a step in the masked rows, which are out of reach until `recv` returns them."""
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch, mask = self._settled(), self._host_mask(env_mask)
             dispatch.send(mask, self._stage(dispatch, mask, action))
 
@@ -217,11 +223,11 @@ class Pool(VectorizedEnvironment):
         Returns `(ready_mask, obs, reward, absorbing, info)`. The other rows are as if masked out.
         """
         min_ready = check_integer("min_ready", min_ready, 0, self._n_envs)
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch = self._settled()
             ready = torch.from_numpy(dispatch.receive(min_ready)).to(self.info.device)
-            board = dispatch.board
-            results = (ready, board.obs(), board.reward(), board.absorbing(), board.info())
+            latest = dispatch.latest
+            results = (ready, latest.obs(), latest.reward(), latest.absorbing(), latest.info())
             return self._report(dispatch, results)
 
     def call(
@@ -258,8 +264,8 @@ class Pool(VectorizedEnvironment):
             self._settings.setdefault(env, {})[name] = packed[env]
 
     def sample_actions(self) -> Tree:
-        with self._crew.shield:
-            action_mask = self._settled().board.action_mask
+        with self._runner.interrupts:
+            action_mask = self._settled().latest.action_mask
             action = self._host_actions.sample(self._episodes.sample_streams(), action_mask)
         return map_leaves(lambda tensor: to_device(tensor, self.info.device), action)
 
@@ -270,7 +276,7 @@ class Pool(VectorizedEnvironment):
         super().close()
         self._dispatch = None
         vars(self).pop("_reports", None)
-        self._close_crew()
+        self._close_runner()
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
@@ -296,28 +302,28 @@ class Pool(VectorizedEnvironment):
     @contextmanager
     def _scoring(self, rows: Tensor) -> Iterator[None]:
         """Hosted environments cannot be put back, so their episodes under way are lost."""
-        with self._crew.shield:
+        with self._runner.interrupts:
             played = self._settled().idle(mask := self._host_mask(rows))
         running = self._episodes.views.running
-        was_running, board = running.copy(), self._settled().board
-        before = board.records()
+        was_running, latest = running.copy(), self._settled().latest
+        before = latest.records()
         try:
             with self._episodes.keeping_streams():
                 yield
         finally:
             self._scored.update(played)
             self._abandon(torch.from_numpy(mask & (was_running | running)))
-            board.show_again(before, mask & was_running)  # as any failed row shows its last
+            latest.show_again(before, mask & was_running)  # as any failed row shows its last
 
     def _fetched(self) -> Extras:
         """With all that the environments have reported but not sent."""
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch = self._settled()
-            extras = dispatch.board.extras
-            envs = sorted(extras.untold - dispatch.sent.keys())
+            extras = dispatch.latest.extras
+            envs = sorted(extras.unfetched - dispatch.sent.keys())
             told, faults = dispatch.ask("report", envs, None)
-            extras.told.update(told)
-            extras.untold.difference_update(envs)
+            extras.reports.update(told)
+            extras.unfetched.difference_update(envs)
         report(faults, None, self._raises, _log)
         return extras
 
@@ -335,13 +341,13 @@ class Pool(VectorizedEnvironment):
         return np.array(frames, np.uint8).reshape(len(rows), *self._frame_shape)
 
     def _build(self) -> list[Spec]:
-        crew, envs = self._crew, list(range(len(self._first_seeds)))
-        crew.request("build", envs, [(seed, seed) for seed in self._first_seeds])
-        while crew.owed and not (crew.faults or crew.lost):
-            crew.listen()
-        if crew.faults or crew.lost:
-            raise failure({**crew.lost, **crew.faults})
-        return [crew.notes.pop(env) for env in envs]
+        runner, envs = self._runner, list(range(len(self._first_seeds)))
+        runner.request("build", envs, [(seed, seed) for seed in self._first_seeds])
+        while runner.pending and not (runner.faults or runner.lost):
+            runner.listen()
+        if runner.faults or runner.lost:
+            raise failure({**runner.lost, **runner.faults})
+        return [runner.notes.pop(env) for env in envs]
 
     def _settled(self) -> Dispatch:
         """The dispatch, after it has completed any call that was interrupted."""
@@ -362,14 +368,14 @@ class Pool(VectorizedEnvironment):
             dispatch.idle(mask)
         actions = self._host_actions
         if mask is self._everyone and all_true(self._episodes.views.running):
-            actions.write(actions.check(action, self._all_active, True), ..., dispatch.board)
+            actions.write(actions.check(action, self._all_active, True), ..., dispatch.latest)
             return mask
         active = self._episodes.active(mask, True)
-        actions.write(actions.check(action, active, True), active.numpy(), dispatch.board)
+        actions.write(actions.check(action, active, True), active.numpy(), dispatch.latest)
         return active.numpy()
 
     def _ask(self, verb: str, mask: np.ndarray, arguments: Any, read: Callable) -> list[Any]:
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch = self._settled()
             envs = dispatch.idle(mask)
             notes, faults = dispatch.ask(verb, envs, arguments)

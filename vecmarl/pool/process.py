@@ -15,18 +15,18 @@ from vecmarl.pool import wire
 from vecmarl.pool.interpreter import Interpreter
 
 _KILL_SECONDS = 5.0
-_LIVE: "weakref.WeakSet[Process]" = weakref.WeakSet()
+_LIVE: "weakref.WeakSet[WorkerProcess]" = weakref.WeakSet()
 
 
-class Process:
-    """A worker under its guardian, in a session that the terminal's Ctrl-C does not reach."""
+class WorkerProcess:
+    """A worker under its supervisor, in a session that the terminal's Ctrl-C does not reach."""
 
     def __init__(self, interpreter: Interpreter, memory: int) -> None:
         self._scratch = os.path.join(tempfile.gettempdir(), f"vecmarl-{secrets.token_hex(8)}")
         self._channel, theirs = socket.socketpair()
         with theirs:
             try:
-                self._guardian = subprocess.Popen(
+                self._supervisor = subprocess.Popen(
                     interpreter.command(self._scratch, theirs.fileno(), memory),
                     stdin=subprocess.PIPE,
                     pass_fds=(theirs.fileno(), memory),
@@ -66,47 +66,49 @@ class Process:
         self._received += chunk
         return wire.take_messages(self._received) if chunk else None
 
-    def dismiss(self) -> None:
+    def ask_to_exit(self) -> None:
         """Tells the worker to close its environments and exit. It can still be heard."""
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
 
-    def abandon(self) -> None:
-        """From now on the guardian's patience is short."""
-        if self._guardian.stdin is not None:
-            self._guardian.stdin.close()
+    def close_stdin(self) -> None:
+        """From now on the supervisor's patience is short."""
+        if self._supervisor.stdin is not None:
+            self._supervisor.stdin.close()
 
-    def let_go(self) -> None:
+    def close_pipes(self) -> None:
         """Closes our ends of everything."""
         self._channel.close()
-        self.abandon()
+        self.close_stdin()
 
     def end(self, patience: float) -> str:
         """Kills what is left after `patience` seconds, and says how the worker ended."""
-        guardian = self._guardian
+        supervisor = self._supervisor
         try:
             with suppress(subprocess.TimeoutExpired):
-                guardian.wait(patience)
+                supervisor.wait(patience)
         finally:
-            guardian.terminate()
+            supervisor.terminate()
             with suppress(subprocess.TimeoutExpired):
-                guardian.wait(_KILL_SECONDS)
+                supervisor.wait(_KILL_SECONDS)
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(guardian.pid, signal.SIGKILL)  # in case the guardian was itself killed
-            self.let_go()
+                os.killpg(
+                    supervisor.pid, signal.SIGKILL
+                )  # in case the supervisor was itself killed
+            self.close_pipes()
             shutil.rmtree(self._scratch, ignore_errors=True)
-        code = guardian.wait()
+        code = supervisor.wait()
         if code >= 0:
             return f"died with exit code {code}"
         names = {number.value: number.name for number in signal.Signals}
         return f"was killed by {names.get(-code, 'a signal')} (exit code {code})"
 
 
-def _disown() -> None:
+def _close_in_fork() -> None:
     """A fork of the parent must not keep its workers alive."""
     for process in _LIVE:
-        process.let_go()
+        process.close_pipes()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown)
+    os.register_at_fork(after_in_child=_close_in_fork)

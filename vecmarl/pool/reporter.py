@@ -24,22 +24,22 @@ class PoolReporter(Reporter):
         self, dispatch: Dispatch, reseeds: bool, is_verbatim: bool, inspect: Callable[[], Any]
     ) -> None:
         self._inspect = inspect  # a weak reference, so that a dropped pool closes at once
-        self._dispatch, self.board = dispatch, dispatch.board
+        self._dispatch, self.latest = dispatch, dispatch.latest
         self.reseeds, self.is_verbatim = reseeds, is_verbatim
 
     def start(self) -> None:
-        self._dispatch.tells = True
+        self._dispatch.sends_reports = True
 
     def reports(self, rows: Iterable[int]) -> list[Report]:
-        return list(map(self.board.extras.read, rows))
+        return list(map(self.latest.extras.read, rows))
 
     def has_unbatched(self) -> bool:
-        return self.board.extras.has_unbatched()
+        return self.latest.extras.has_unbatched()
 
     def inspect(self, question: str, rows: Sequence[int], *about: str) -> list[Any]:
         return self._inspect()(question, rows, *about)
 
-    def survey(self) -> None:
+    def discover_info(self) -> None:
         """Plays an episode at random, once, in a pool of spare environments."""
         make, self.make_spares = self.make_spares, None
         if make is None:
@@ -58,4 +58,4 @@ class PoolReporter(Reporter):
             warnings.warn(message, stacklevel=1)
         if spare is not None:
             with torch.inference_mode(False):
-                self.board.learn_from(spare.board)
+                self.latest.learn_from(spare.latest)

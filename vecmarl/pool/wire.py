@@ -1,7 +1,7 @@
 """What passes between the parent and a worker, which may run under different interpreters.
 
 A message is `(kind, content)`. A worker's is an answer `(envs, notes, faults)`, a question for
-`Legacy`, or something for `echo`. Messages hold only built-in values and our own classes.
+`ScriptState`, or something for `output`. Messages hold only built-in values and our own classes.
 Whatever comes from the user travels inside them as packed bytes.
 """
 

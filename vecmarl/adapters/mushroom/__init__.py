@@ -7,7 +7,7 @@ import_extra("mushroom_rl.core", "mushroom")
 from vecmarl.adapters.mushroom._core import VectorCore  # noqa: E402
 from vecmarl.adapters.mushroom._environment import to_mushroom  # noqa: E402
 from vecmarl.adapters.mushroom._masks import MaskedEpsGreedy, MaskedNetwork, WithMasks  # noqa: E402
-from vecmarl.adapters.mushroom._streams import shared_info  # noqa: E402
+from vecmarl.adapters.mushroom._samples import shared_info  # noqa: E402
 
 __all__ = [
     "MaskedEpsGreedy",

@@ -12,13 +12,13 @@ from tqdm import tqdm
 
 from vecmarl.adapters.mushroom._masks import MaskedEpsGreedy
 from vecmarl.adapters.mushroom._pacing import Quota, Turns
+from vecmarl.adapters.mushroom._samples import SampleCollector, Samples, as_dataset, as_tuples
 from vecmarl.adapters.mushroom._spaces import IS_VECTORIZED, stacked
-from vecmarl.adapters.mushroom._streams import Samples, Streams, as_dataset, as_tuples
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError
 from vecmarl.core.trees import map_leaves
 
-_BARREN_EPISODES = 20
+_MAX_EMPTY_EPISODES = 20
 _PLAIN_DRAWS = Agent.draw_action, AbstractDQN.draw_action
 
 
@@ -60,7 +60,7 @@ class VectorCore:
         self._record_dictionary = dict(record_dictionary or {})
         self._recorder: Any = None
         self._has_filmed = False
-        self._streams = Streams(env, self._preprocess)
+        self._collector = SampleCollector(env, self._preprocess)
 
     def learn(
         self,
@@ -111,7 +111,7 @@ class VectorCore:
         if record and not render:
             raise ValueError("to record, render must be True as well")
         quotas = [total] if per_fit is None else [total, per_fit]
-        turns = Turns(self.env.number, first=self._streams.batch.default_env)
+        turns = Turns(self.env.number, first=self._collector.batch.default_env)
         batch: list[Samples] = []
         bar = tqdm(total=min(total.limits), dynamic_ncols=True, disable=quiet, leave=False)
         self._has_filmed = False
@@ -140,20 +140,20 @@ class VectorCore:
         self, quotas: list[Quota], turns: Turns, starts: Any, render: bool, record: bool
     ) -> Iterator[tuple[Samples, int]]:
         """Samples, never more than a quota has room for, and how many episodes they complete."""
-        streams, started, barren = self._streams, 0, 0
+        collector, started, empty = self._collector, 0, 0
         while not quotas[0].is_met:
             fresh = turns.start(min(quota.episodes_left for quota in quotas))
             if len(fresh):
                 self._start(fresh, started, starts)
                 started += len(fresh)
             due = min(quota.steps_left for quota in quotas)
-            rows = turns.choose((streams.acting | streams.open).sum(1), due)
-            samples, over = streams.step(rows, self._draw)
+            rows = turns.choose((collector.acting | collector.open).sum(1), due)
+            samples, over = collector.step(rows, self._draw)
             turns.running &= ~over
-            barren = 0 if len(samples["last"]) else barren + bool(over.any())
-            if barren > _BARREN_EPISODES and starts is None:
+            empty = 0 if len(samples["last"]) else empty + bool(over.any())
+            if empty > _MAX_EMPTY_EPISODES and starts is None:
                 raise EnvError("episode after episode failed before its first step", rows.tolist())
-            if render and self._streams.batch.default_env in rows:
+            if render and self._collector.batch.default_env in rows:
                 self._render(record)
             # A step of several agents may give more than is due. The rest waits its turn.
             while (due := min(quota.steps_left for quota in quotas)) < len(samples["last"]):
@@ -169,7 +169,7 @@ class VectorCore:
             index = np.zeros(self.env.number, np.int64)
             index[rows] = first_episode + np.arange(len(rows))
             state = map_leaves(lambda column: column[index], starts)
-        self._streams.reset(rows, first_episode, state)
+        self._collector.reset(rows, first_episode, state)
 
     def _fit(self, batch: list[Samples]) -> None:
         dataset, info = as_dataset(batch)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vecmarl.adapters._agents import (
-    Seat,
+    AgentIndex,
     as_reported,
     split_metrics,
     warn_of_forbidden,
@@ -62,8 +62,8 @@ class _Adapter(_Base):
         info, n_envs = self._source.info, self._source.number
         self._flat, self._codec = FlatObservations(self._source), ActionCodec(learner.action_space)
         agents = info.agents if learner.agent is None else [learner.agent]
-        self._seats = [Seat(info, self._flat.space, agent) for agent in agents]
-        described = mushroom_info(info, [seat.space for seat in self._seats], self._codec)
+        self._indexes = [AgentIndex(info, self._flat.space, agent) for agent in agents]
+        described = mushroom_info(info, [index.space for index in self._indexes], self._codec)
         super().__init__(described, *([n_envs] if IS_VECTORIZED else []))
         self._ended = torch.zeros_like(self._batch.all_rows)
         self._steps = self._ended.long()
@@ -152,12 +152,12 @@ class _Adapter(_Base):
 
     def _observation(self, mask: Tensor, obs: Tree) -> Tensor:
         flat = self._flat(obs)
-        return torch.cat([seat.pick(flat) for seat in self._seats], 1)
+        return torch.cat([index.pick(flat) for index in self._indexes], 1)
 
     def _metrics(self, info: Info) -> Info:
         shared, per_agent = split_metrics(info, self._source)
         if self._learner.agent is not None:
-            per_agent = {k: v[:, self._seats[0].column] for k, v in per_agent.items()}
+            per_agent = {k: v[:, self._indexes[0].column] for k, v in per_agent.items()}
         return {name: values.clone() for name, values in (shared | per_agent).items()}
 
 

@@ -10,8 +10,8 @@ from vecmarl.rollouts import Episodes, evaluate
 
 import_extra("stable_baselines3.common.vec_env", "sb3")
 
-from vecmarl.adapters.sb3._agents import Agents  # noqa: E402
-from vecmarl.adapters.sb3._hosted import Hosted  # noqa: E402
+from vecmarl.adapters.sb3._agents import AgentsVecEnv  # noqa: E402
+from vecmarl.adapters.sb3._gymnasium import GymnasiumVecEnv  # noqa: E402
 from vecmarl.adapters.sb3._policy import ModelPolicy  # noqa: E402
 
 __all__ = ["evaluate_model", "to_sb3"]
@@ -22,7 +22,7 @@ def to_sb3(env: VectorizedEnvironment) -> Any:
 
     Rows reset themselves. It has `action_masks`, for `MaskablePPO`.
     """
-    return Hosted(env) if Internals(env).reporter.is_verbatim else Agents(env)
+    return GymnasiumVecEnv(env) if Internals(env).reporter.is_verbatim else AgentsVecEnv(env)
 
 
 def evaluate_model(

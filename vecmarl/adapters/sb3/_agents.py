@@ -30,15 +30,15 @@ _MOST_DRAWN = 16
 _RESERVED = ("episode", "terminal_observation", "TimeLimit.truncated")  # SB3 trusts these
 
 
-class Agents(VecEnv):
+class AgentsVecEnv(VecEnv):
     _options_hold = True
     render_mode = "rgb_array"
 
     def __init__(self, env: VectorizedEnvironment) -> None:
         self.env, self._batch, info = env, Internals(env).batch, env.info
         advice = "Train one agent with vecmarl.adapters.gymnasium"
-        seen, self._seats = shared_space(info, info.observation_space, advice)
-        acts, self._actors = shared_space(info, info.action_space, advice)
+        seen, self._indexes = shared_space(info, info.observation_space, advice)
+        acts, self._action_indexes = shared_space(info, info.action_space, advice)
         nested = (spaces.Dict, spaces.Tuple)
         parts = seen.values() if isinstance(seen, spaces.Dict) else [seen]
         if any(isinstance(part, nested) or np.any(getattr(part, "start", 0)) for part in parts):
@@ -144,7 +144,7 @@ class Agents(VecEnv):
         return [False for _ in self._get_indices(indices)]
 
     def entries(self, obs: Tree) -> Tree:
-        team = in_team_order(self._seats, obs)
+        team = in_team_order(self._indexes, obs)
         return to_numpy(self.env, map_leaves(lambda values: values.flatten(0, 1), team))
 
     def joined(self, actions: Any) -> Tree:
@@ -161,7 +161,7 @@ class Agents(VecEnv):
         if leaves.leaves[0].continuous:
             raise ValueError(f"only discrete actions have masks, not {self.action_space}")
         legal = map_leaves(lambda leaf: torch.cat(legal_choices(leaf, info), -1), leaves.tree)
-        return in_team_order(self._actors, legal).flatten(0, 1).cpu().numpy()
+        return in_team_order(self._action_indexes, legal).flatten(0, 1).cpu().numpy()
 
     def _restart(self, rows: Any, **choices: Any) -> Tree:
         obs, self._info = self.env.reset_all(rows, **choices)

@@ -5,7 +5,7 @@ from typing import Any
 
 from stable_baselines3.common import vec_env as sb3
 
-from vecmarl.adapters.sb3._agents import Agents
+from vecmarl.adapters.sb3._agents import AgentsVecEnv
 from vecmarl.core.trees import Info, Tree
 
 # `predict` transposes images itself.
@@ -16,7 +16,7 @@ class ModelPolicy:
     def __init__(self, model: Any, vec_env: Any, deterministic: bool) -> None:
         self._model, self._deterministic, self._state = model, deterministic, None
         self._normalizers: list[sb3.VecNormalize] = []
-        while not isinstance(vec_env, Agents):
+        while not isinstance(vec_env, AgentsVecEnv):
             if isinstance(vec_env, sb3.VecNormalize):
                 self._normalizers.insert(0, vec_env)
             elif not isinstance(vec_env, _HARMLESS):

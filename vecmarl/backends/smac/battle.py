@@ -50,7 +50,7 @@ class History:
 _histories: WeakKeyDictionary[Row, History] = WeakKeyDictionary()
 
 
-class Battle(Backend):
+class BattleBackend(Backend):
     """Only the dead may take action 0."""
 
     # What the package's `info` has at every step.

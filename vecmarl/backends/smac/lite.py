@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from vecmarl.backends.base import Start
-from vecmarl.backends.smac.battle import Battle, Outcome
+from vecmarl.backends.smac.battle import BattleBackend, Outcome
 from vecmarl.backends.smac.packages import load
 from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import check_choice
 
 
-class SmacLite(Battle):
+class SmacLite(BattleBackend):
     def launch(self, seed: int) -> Spec:
         options = dict(self._options)
         self._limit = options.pop("episode_limit")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from vecmarl.backends.base import Start
-from vecmarl.backends.smac.battle import Battle, Outcome
+from vecmarl.backends.smac.battle import BattleBackend, Outcome
 from vecmarl.backends.smac.game import MAX_LOOPS, Game, find_starcraft
 from vecmarl.backends.smac.packages import HOMES, load, warn_of_slow_protobuf
 from vecmarl.backends.spec import Space, Spec
@@ -19,10 +19,10 @@ _COUNT = Space.of("Box", (), np.int64, 0, np.iinfo(np.int64).max)
 _IMPORT_SECONDS = 60.0
 
 
-class Smac(Battle):
+class Smac(BattleBackend):
     _PACKAGE = "smac"
     METRICS: ClassVar[Mapping[str, Space]] = {
-        **Battle.METRICS,
+        **BattleBackend.METRICS,
         "dead_allies": _COUNT,
         "dead_enemies": _COUNT,
     }

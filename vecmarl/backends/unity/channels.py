@@ -18,7 +18,7 @@ from vecmarl.backends.unity.client import (
 _KEPT_STATS = 10_000
 
 
-class _Joint:
+class _MergedChannels:
     """Channels of one id as a single channel, since the client takes only one for each."""
 
     def __init__(self, channels: list[Any]) -> None:
@@ -47,7 +47,7 @@ class Channels:
         self._settings, self._first_parameters, self._factories = engine, parameters, factories
         self.own: list[Any] = []
         # For each of `own`: what it queued when it was built, and how many replies it has queued.
-        self._greetings: list[list[bytes]] = []
+        self._first_messages: list[list[bytes]] = []
         self._n_replies = [0] * len(factories)
         self._stats: dict[str, deque[float]] = {}
         self._overflowed: set[str] = set()
@@ -57,9 +57,9 @@ class Channels:
         unsent = self.unsent() or [[]] * len(self._factories)
         if anew:
             self.own = [pkgutil.resolve_name(name)() for name in self._factories]
-            self._greetings = [list(channel.message_queue) for channel in self.own]
-        for channel, greeting, rest in zip(self.own, self._greetings, unsent):
-            channel.message_queue = greeting + rest
+            self._first_messages = [list(channel.message_queue) for channel in self.own]
+        for channel, first, rest in zip(self.own, self._first_messages, unsent):
+            channel.message_queue = first + rest
         engine = EngineConfigurationChannel()
         engine.set_configuration_parameters(**self._settings)
         self._parameters, self._stats_channel = EnvironmentParametersChannel(), StatsSideChannel()
@@ -67,7 +67,7 @@ class Channels:
         by_id: dict[Any, list[Any]] = {}
         for channel in (*self.own, engine, self._parameters, self._stats_channel):
             by_id.setdefault(channel.channel_id, []).append(channel)
-        return [_Joint(channels) for channels in by_id.values()]
+        return [_MergedChannels(channels) for channels in by_id.values()]
 
     def unsent(self) -> list[list[bytes]]:
         """What the user has queued on each own channel since the latest report."""

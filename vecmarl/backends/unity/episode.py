@@ -13,10 +13,10 @@ from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Spec
 from vecmarl.backends.unity.behaviours import agent_name, sensor_names
 from vecmarl.backends.unity.client import CHANNELS_LAST
-from vecmarl.backends.unity.roster import Roster
+from vecmarl.backends.unity.slots import AgentSlots
 
 
-class Episode:
+class UnityEpisode:
     """Agents are numbered as in the row.
 
     was_interrupted: whether some agent's episode was cut short by the scene.
@@ -24,26 +24,30 @@ class Episode:
     """
 
     def __init__(
-        self, row: Row, spec: Spec, behaviours: Mapping[str, Any], rosters: Mapping[str, Roster]
+        self,
+        row: Row,
+        spec: Spec,
+        behaviours: Mapping[str, Any],
+        agent_slots: Mapping[str, AgentSlots],
     ) -> None:
-        self._row, self._behaviours, self._rosters = row, behaviours, rosters
+        self._row, self._behaviours, self._agent_slots = row, behaviours, agent_slots
         self._sensors = {name: sensor_names(behaviour) for name, behaviour in behaviours.items()}
-        self._firsts = {name: spec.agents.index(agent_name(name, 0)) for name in rosters}
+        self._firsts = {name: spec.agents.index(agent_name(name, 0)) for name in agent_slots}
         self._goes_on = spec.final_obs
         self._write_final = row.writers(row.info["final_obs"]) if self._goes_on else []
         # The latest observation of each agent whose own episode has begun and not ended.
         self._playing: dict[int, Any] = {}
         self._sitting_out: set[int] = set()
         # Their ids too, since one may lose its slot to a new id and come back in another.
-        self._ids_out: dict[str, set[int]] = {name: set() for name in rosters}
+        self._ids_out: dict[str, set[int]] = {name: set() for name in agent_slots}
         self._deciding: dict[str, tuple[list[int], Any]] = {}
         self._masks: dict[int, bytes] = {}  # writing one costs more than an observation does
         self.was_interrupted = False
         self.picture: np.ndarray | None = None
         row.has_masks = bool(spec.masks)
-        for name, roster in rosters.items():
-            roster.start_episode()
-            row.info["group_id"][self._firsts[name] :][: len(roster.teams)] = roster.teams
+        for name, slots in agent_slots.items():
+            slots.start_episode()
+            row.info["group_id"][self._firsts[name] :][: len(slots.teams)] = slots.teams
 
     @property
     def is_over(self) -> bool:
@@ -55,7 +59,7 @@ class Episode:
         acts = self._row.info["agent_mask"]
         acts.fill(False)
         for name, (deciding, ending) in reports.items():
-            if len(ending) and name in self._rosters:
+            if len(ending) and name in self._agent_slots:
                 self._read_endings(name, ending)
             if len(deciding):
                 self._read_decisions(name, deciding)
@@ -89,7 +93,7 @@ class Episode:
                 self._finish(agent, obs, is_cut=True)
 
     def _read_endings(self, name: str, steps: Any) -> None:
-        for place, slot in enumerate(self._rosters[name].end(steps.agent_id.tolist())):
+        for place, slot in enumerate(self._agent_slots[name].end(steps.agent_id.tolist())):
             if slot is None or (agent := self._firsts[name] + slot) not in self._playing:
                 continue
             is_cut = bool(steps.interrupted[place])
@@ -101,13 +105,13 @@ class Episode:
                 self._ids_out[name].add(int(steps.agent_id[place]))
 
     def _read_decisions(self, name: str, steps: Any) -> None:
-        if name not in self._rosters:
+        if name not in self._agent_slots:
             raise RuntimeError(
                 f"the behaviour {name!r} appeared after the first reset: "
                 f"leave room with max_agents={{{name!r}: n}}"
             )
         ids, ids_out = steps.agent_id.tolist(), self._ids_out[name]
-        slots = self._rosters[name].seat(ids, steps.group_id)
+        slots = self._agent_slots[name].assign(ids, steps.group_id)
         agents, forbidden = [self._firsts[name] + slot for slot in slots], steps.action_mask or []
         self._deciding[name] = agents, forbidden
         legal = ~np.concatenate(forbidden, axis=1) if forbidden else None

@@ -12,7 +12,7 @@ from typing import Any
 from vecmarl.backends.unity.channels import Channels
 from vecmarl.backends.unity.client import ActionTuple, UnityEnvironment
 from vecmarl.backends.unity.deadline import Deadline
-from vecmarl.backends.unity.link import Link
+from vecmarl.backends.unity.server import PlayerServer
 
 _QUIT_SECONDS = 5
 
@@ -29,27 +29,27 @@ class Launch:
 
 
 class _Client(UnityEnvironment):
-    """Unity's client on our link. It leaves no process, port or exit handler behind."""
+    """Unity's client on our server. It leaves no process, port or exit handler behind."""
 
     _process: subprocess.Popen[bytes] | None = None
 
-    def __init__(self, link: Link, **keywords: Any) -> None:
-        self._link = link
+    def __init__(self, server: PlayerServer, **keywords: Any) -> None:
+        self._server = server
         try:
-            super().__init__(base_port=link.port, **keywords)
+            super().__init__(base_port=server.port, **keywords)
         except BaseException:
             self._close(0)
             raise
 
-    def _get_communicator(self, *_: Any) -> Link:
-        return self._link
+    def _get_communicator(self, *_: Any) -> PlayerServer:
+        return self._server
 
     def _close(self, timeout: float = _QUIT_SECONDS) -> None:
         atexit.unregister(self._close)
         process, self._process, self._loaded = self._process, None, False
-        if process is not None and self._link.is_overdue:  # it would not hear the order to quit
+        if process is not None and self._server.is_overdue:  # it would not hear the order to quit
             _end(process, 0)
-        self._link.close()
+        self._server.close()
         if process is not None:
             _end(process, timeout)
 
@@ -62,7 +62,7 @@ class Player:
         self._channels = channels
         side_channels = channels.open(anew)
         self.client = _Client(
-            Link(launch.editor_port if launch.file_name is None else 0, deadline),
+            PlayerServer(launch.editor_port if launch.file_name is None else 0, deadline),
             file_name=launch.file_name,
             seed=seed,
             no_graphics=launch.no_graphics,

@@ -93,7 +93,7 @@ def unity(
         "timeout": _timeout(pool),
     }
     pool.setdefault("n_workers", n_envs)
-    env_fn = "vecmarl.backends.unity.scene:Scene"
+    env_fn = "vecmarl.backends.unity.backend:UnityBackend"
     return configured(Pool(env_fn, n_envs, seed=seed, env_kwargs=scene, **pool), own)
 
 

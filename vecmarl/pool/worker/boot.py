@@ -1,4 +1,4 @@
-"""The script of both processes: `boot.py guard SCRATCH COMMAND...` starts `boot.py work FDS...`."""
+"""Run twice: `boot.py supervise SCRATCH COMMAND...` starts `boot.py work FDS...`."""
 
 import os
 import sys
@@ -19,15 +19,15 @@ if __name__ == "__main__":
     sys.modules["vecmarl"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["vecmarl"])
 
-    from vecmarl.pool.worker import guardian
+    from vecmarl.pool.worker import supervisor
 
     role, *arguments = sys.argv[1:]
-    if role == "guard":
-        guardian.guard(arguments[0], arguments[1:])
+    if role == "supervise":
+        supervisor.supervise(arguments[0], arguments[1:])
     channel, memory, lifeline = map(int, arguments)
-    guardian.follow(lifeline)
+    supervisor.follow(lifeline)
 
-    from vecmarl.pool.worker.host import serve
+    from vecmarl.pool.worker.main import serve
 
     del sys.argv[1:]  # some simulators parse the command line
     serve(channel, memory)

@@ -136,12 +136,12 @@ class FileGuard:
         for method, places in _STAND_INS.items():
             for module, _, name in (place.rpartition(".") for place in places.split()):
                 real = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-                if real is None or isinstance(real, _Either):
+                if real is None or isinstance(real, _Guarded):
                     continue
                 for holder in (sys.modules[module], accessor):
                     if getattr(holder, name, None) is real:
                         self._later(setattr, holder, name, real)
-                        setattr(holder, name, _Either(self, method, real))
+                        setattr(holder, name, _Guarded(self, method, real))
 
     def _later(self, function: Callable[..., object], *arguments: Any) -> None:
         assert self.undo is not None
@@ -176,7 +176,7 @@ class FileGuard:
 
 
 def _is_users_call() -> bool:
-    caller = sys._getframe(3).f_globals  # past the stand-in and its `_Either`
+    caller = sys._getframe(3).f_globals  # past the stand-in and its `_Guarded`
     return wire.is_own_module(caller.get("__name__", ""), caller.get("__file__") or "")
 
 
@@ -203,7 +203,7 @@ def _allow_changes(connection: Any) -> None:
         connection.execute("PRAGMA query_only = OFF")
 
 
-class _Either:
+class _Guarded:
     """The stand-in during an import, and else the real function, for a module that has kept it."""
 
     def __init__(self, guard: FileGuard, method: str, real: Any) -> None:

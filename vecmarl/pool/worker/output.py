@@ -7,22 +7,24 @@ import warnings
 from typing import Any
 
 from vecmarl.pool import wire
-from vecmarl.pool.worker.link import Link
+from vecmarl.pool.worker.connection import ParentConnection
 
 
-def relay_output(link: Link) -> None:
+def relay_output(parent: ParentConnection) -> None:
     for descriptor, name in enumerate(("stdout", "stderr"), 1):
-        stream = _Stream(link, descriptor, name)
+        stream = _Stream(parent, descriptor, name)
         setattr(sys, name, io.TextIOWrapper(stream, "utf-8", "backslashreplace", None, True))
 
 
-def relay_warnings(link: Link, filters: list[wire.WarningFilter]) -> None:
+def relay_warnings(parent: ParentConnection, filters: list[wire.WarningFilter]) -> None:
     show_here = warnings.showwarning
 
     def show(message: Any, category: type, filename: str, line: int, *rest: Any) -> None:
         modules = (n for n, m in list(sys.modules.items()) if wire.file_of(m) == filename)
         kinds = list(map(wire.name_of, category.__mro__))
-        if not link.tell("warning", str(message), kinds, filename, line, next(modules, "__main__")):
+        if not parent.try_send(
+            "warning", str(message), kinds, filename, line, next(modules, "__main__")
+        ):
             show_here(message, category, filename, line, *rest)
 
     warnings.resetwarnings()
@@ -34,8 +36,8 @@ def relay_warnings(link: Link, filters: list[wire.WarningFilter]) -> None:
     warnings.showwarning = show  # type: ignore[assignment]
 
 
-def relay_logs(link: Link, loggers: dict[str, wire.LoggerSettings]) -> None:
-    logging.lastResort = relay = _LogRelay(link)
+def relay_logs(parent: ParentConnection, loggers: dict[str, wire.LoggerSettings]) -> None:
+    logging.lastResort = relay = _LogRelay(parent)
     for name, (level, propagates, has_handlers) in loggers.items():
         logger = logging.getLogger(name)
         logger.setLevel(level)
@@ -45,13 +47,13 @@ def relay_logs(link: Link, loggers: dict[str, wire.LoggerSettings]) -> None:
 
 
 class _Stream(io.FileIO):
-    def __init__(self, link: Link, descriptor: int, name: str) -> None:
+    def __init__(self, parent: ParentConnection, descriptor: int, name: str) -> None:
         super().__init__(descriptor, "w", closefd=False)
-        self._link, self._target, self.name = link, name, f"<{name}>"
+        self._parent, self._target, self.name = parent, name, f"<{name}>"
 
     def write(self, content: Any) -> int:
         text = bytes(content).decode(errors="replace")
-        if self._link.relays_output and self._link.tell("output", self._target, text):
+        if self._parent.relays_output and self._parent.try_send("output", self._target, text):
             return len(content)
         return super().write(content)
 
@@ -76,9 +78,9 @@ def _is_importing() -> bool:
 
 
 class _LogRelay(logging.Handler):
-    def __init__(self, link: Link) -> None:
+    def __init__(self, parent: ParentConnection) -> None:
         super().__init__()
-        self._link = link
+        self._parent = parent
         self._latest: logging.LogRecord | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -95,5 +97,5 @@ class _LogRelay(logging.Handler):
             if value is not None and type(value) not in (str, int, float, bool):
                 fields[name] = str(value)
         served = [repr(handler) for handler in wire.handlers_of(record.name) if handler is not self]
-        if not self._link.tell("log", fields, served):
+        if not self._parent.try_send("log", fields, served):
             print(text, file=sys.__stderr__)

@@ -26,25 +26,25 @@ from vecmarl.pool.members import (
     digest,
     members,
 )
-from vecmarl.pool.worker.editor import Editor
+from vecmarl.pool.worker.connection import ParentConnection
 from vecmarl.pool.worker.files import FileGuard
 from vecmarl.pool.worker.generators import seed_torch
-from vecmarl.pool.worker.link import Link
+from vecmarl.pool.worker.patcher import Patcher
 
 _IDENTITY = ("id", "namespace", "name", "version")
 
 
-class Heir:
+class ImportHook:
     """An import finder. It lets the others find, and acts once a module has run.
 
     The script made its changes after its imports, so they wait here until the outermost import of
     their package is over. All of the user's own modules count as one package.
     """
 
-    def __init__(self, link: Link, settings: wire.Settings) -> None:
-        self._link, self._settings = link, settings
+    def __init__(self, parent: ParentConnection, settings: wire.Settings) -> None:
+        self._parent, self._settings = parent, settings
         self._calls = list(settings.calls)
-        self._editor, self._files = Editor(), FileGuard(partial(link.ask, "appends"))
+        self._patcher, self._files = Patcher(), FileGuard(partial(parent.ask, "appends"))
         self._depth: Counter[str] = Counter()
         self._waiting: dict[str, list[tuple[ModuleType, dict[Place, Any]]]] = {}
         self._registries: dict[tuple[str, str], dict[str, Any]] = {}
@@ -81,14 +81,14 @@ class Heir:
 
     def _run_guarded(self, execute: Callable[..., None], since: float, module: ModuleType) -> None:
         """An older file is not the script's, unless that has imported the module itself."""
-        if not self._link.can_ask:
+        if not self._parent.can_ask:
             execute(module)
             return
         with self._files.guarding(since):
             execute(module)
 
     def _run(self, execute: Callable[[ModuleType], None], package: str, module: ModuleType) -> None:
-        if not self._link.can_ask:
+        if not self._parent.can_ask:
             execute(module)
             return
         # Importing sets levels that the script may have changed since.
@@ -115,15 +115,15 @@ class Heir:
 
     def _from_script(self, name: str) -> Any:
         """For an entry point such as "__main__:Maze"."""
-        can_ask = self._link.can_ask and not name.startswith("__")
-        if (packed := self._link.ask("variable", name) if can_ask else None) is None:
+        can_ask = self._parent.can_ask and not name.startswith("__")
+        if (packed := self._parent.ask("variable", name) if can_ask else None) is None:
             raise AttributeError(f"the script has no {name!r} that can be sent to a worker")
         return vars(sys.modules["__main__"]).setdefault(name, pickle.loads(packed))
 
     def _changes(self, module: ModuleType) -> dict[Place, Any]:
         own = dict(members(module))
         fresh = {place: digest(value) for place, value in own.items()}
-        changes = self._link.ask("changes", module.__name__, fresh)
+        changes = self._parent.ask("changes", module.__name__, fresh)
         if lost := [place for place, packed in changes.items() if packed is None]:
             changes = self._without(lost, module, own, changes)
         for place, packed in changes.items():
@@ -131,7 +131,7 @@ class Heir:
             if type(own.get(place)) in CONSTANTS and len(packed) < 256:
                 self._assign(module, place, packed, quietly=True)
         if module.__name__ in self._settings.own_modules:
-            self._editor.protect(own[p] for p in own if fresh[p] and p not in changes)
+            self._patcher.protect(own[p] for p in own if fresh[p] and p not in changes)
         return changes
 
     def _without(
@@ -159,7 +159,7 @@ class Heir:
         self, module: ModuleType, place: Place, packed: bytes, quietly: bool = False
     ) -> None:
         try:
-            self._editor.assign(module, place, pickle.loads(packed))
+            self._patcher.assign(module, place, pickle.loads(packed))
         except Exception as error:
             if not quietly:
                 _warn(f"workers lack the script's {module.__name__}.{'.'.join(place)}: {error!r}")
@@ -180,14 +180,14 @@ class Heir:
             if registry not in self._registries:
                 lazy = _lazy_spec(module.EnvSpec, partial(self._entry, registry))
                 specs = self._registries.setdefault(registry, {})
-                for key, *identity in self._link.ask("ids", registry):
+                for key, *identity in self._parent.ask("ids", registry):
                     specs[key] = lazy.__new__(lazy)
                     for field, value in zip(_IDENTITY, identity):
                         object.__setattr__(specs[key], field, value)
             getattr(module, name).update(self._registries[registry])
 
     def _entry(self, registry: tuple[str, str], key: str) -> Any:
-        packed = self._link.ask("entry", (registry, key)) if self._link.can_ask else None
+        packed = self._parent.ask("entry", (registry, key)) if self._parent.can_ask else None
         if packed is None:
             raise TypeError(
                 f"the script's registration of {key!r} cannot be sent here: register it in env_fn"

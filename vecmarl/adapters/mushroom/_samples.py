@@ -33,11 +33,11 @@ Samples = dict[Any, np.ndarray]
 
 def shared_info(env: VectorizedEnvironment) -> Any:
     """MushroomRL's `MDPInfo` of one agent, to build the agent that `VectorCore` trains."""
-    streams = Streams(env, lambda states: states)
-    return mushroom_info(env.info, [streams.seats[0].space], streams.codec)
+    collector = SampleCollector(env, lambda states: states)
+    return mushroom_info(env.info, [collector.indexes[0].space], collector.codec)
 
 
-class Streams:
+class SampleCollector:
     """A sample opens when its agent acts, and closes when it next has to act, or ends."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Streams:
         self.env, self.preprocess, info = env, preprocess, env.info
         self.flat = FlatObservations(env)
         advice = "Train one agent with to_mushroom(env, agent=...)"
-        _, self.seats = shared_space(info, self.flat.space, advice)
+        _, self.indexes = shared_space(info, self.flat.space, advice)
         self.codec = ActionCodec(shared_space(info, info.action_space, advice)[0])
         shape = (env.number, len(info.agents))
         self.acting, self.open = np.zeros((2, *shape), bool)
@@ -130,7 +130,7 @@ class Streams:
 
     def _array(self, flat: Tree) -> np.ndarray:
         """`[E, A, D]`."""
-        return in_team_order(self.seats, flat).cpu().numpy()
+        return in_team_order(self.indexes, flat).cpu().numpy()
 
     def _see(self, seen: np.ndarray, which: np.ndarray) -> None:
         if self.state is None or which.any():

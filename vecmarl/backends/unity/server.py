@@ -48,7 +48,7 @@ class _DaemonExecutor:
                 future.set_exception(error)
 
 
-class Link(rpc_communicator.RpcCommunicator):
+class PlayerServer(rpc_communicator.RpcCommunicator):
     """With port 0 the system picks one as it binds, so no two players can be given the same.
 
     is_overdue: whether the player owes a report.

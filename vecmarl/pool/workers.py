@@ -11,11 +11,11 @@ from time import monotonic
 from typing import IO, Any
 
 from vecmarl.backends.spec import Spec
-from vecmarl.pool import echo, wire
+from vecmarl.pool import output, wire
 from vecmarl.pool.interpreter import Interpreter
-from vecmarl.pool.interrupts import Shield
-from vecmarl.pool.legacy import Legacy
-from vecmarl.pool.process import Process
+from vecmarl.pool.interrupts import DeferredInterrupts
+from vecmarl.pool.process import WorkerProcess
+from vecmarl.pool.script_state import ScriptState
 
 _START_SECONDS = 30.0  # for the interpreter itself, however short the timeout
 _CLOSE_SECONDS = 10.0
@@ -23,17 +23,17 @@ _LONGEST_POLL_SECONDS = 3600.0
 
 
 class _Worker:
-    """A place in the crew. Its process is started when it is first needed, and after a death."""
+    """Its process is started when it is first needed, and after a death."""
 
     def __init__(self, number: int, envs: range, progress: Any) -> None:
         self.number, self.envs, self.progress = number, envs, progress
-        self.process: Process | None = None
-        self.n_owed = 0
-        self.heard = 0.0
+        self.process: WorkerProcess | None = None
+        self.n_pending = 0
+        self.last_heard = 0.0
 
 
-class Crew:
-    """Each requested environment leaves `owed` exactly once, and may leave a note or a fault.
+class WorkerRunner:
+    """Each requested environment leaves `pending` exactly once, and may leave a note or a fault.
 
     lost: all the environments of a dead or hung worker, with the cause.
     """
@@ -42,13 +42,13 @@ class Crew:
         self, interpreter: Interpreter, recipes: list[bytes], n_workers: int, timeout: float
     ) -> None:
         self.timeout = timeout
-        self.shield = Shield()
-        self.owed: set[int] = set()
+        self.interrupts = DeferredInterrupts()
+        self.pending: set[int] = set()
         self.notes: dict[int, Any] = {}
         self.faults: dict[int, str] = {}
         self.lost: dict[int, str] = {}
         self._interpreter, self._recipes = interpreter, recipes
-        self._legacy = Legacy(shares_packages=not interpreter.is_foreign)
+        self._script = ScriptState(shares_packages=not interpreter.is_foreign)
         self._owner = os.getpid()
         self._spec: Spec | None = None
         self._poll = select.poll()
@@ -76,8 +76,8 @@ class Crew:
     def request(
         self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
     ) -> None:
-        """Wakes the hosts of `envs`, which are sorted. `arguments[env]` go to `Slot.<verb>`."""
-        self.owed.update(envs)
+        """Wakes the hosts of the sorted `envs`. `arguments[env]` go to `HostedEnv.<verb>`."""
+        self.pending.update(envs)
         # Until `recv` nobody listens, so output goes straight out if that is the same place.
         relays = not one_by_one or (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__)
         start = 0
@@ -85,9 +85,9 @@ class Crew:
             worker = self._host_of[envs[start]]
             stop = bisect_left(envs, worker.envs.stop, start)
             part, start = envs[start:stop], stop
-            if not worker.n_owed:
-                worker.heard = monotonic()
-            worker.n_owed += len(part)
+            if not worker.n_pending:
+                worker.last_heard = monotonic()
+            worker.n_pending += len(part)
             if worker.process is None and not self._start(worker):
                 continue
             given = arguments and {env: arguments[env] for env in part}
@@ -97,9 +97,9 @@ class Crew:
         """Takes in what has come, waiting at most for the next deadline. False if nothing had."""
         # No deadline is nearer than this, and working out the true one can wait until then.
         patience = min(self._next_check - monotonic(), _LONGEST_POLL_SECONDS) if block else 0
-        events = self.shield.wait(self._poll.poll, 1000 * patience if patience > 0 else 0)
+        events = self.interrupts.wait(self._poll.poll, 1000 * patience if patience > 0 else 0)
         for descriptor, event in events:
-            self._attend(self._by_descriptor[descriptor], event)
+            self._handle(self._by_descriptor[descriptor], event)
         if monotonic() >= self._next_check:
             self._check_deadlines()
         return bool(events)
@@ -110,25 +110,25 @@ class Crew:
         workers, self._workers, self._host_of = self._workers, [], []
         self._by_descriptor.clear()
         self._memory.close()
-        processes = [(worker.process, worker.n_owed) for worker in workers if worker.process]
+        processes = [(worker.process, worker.n_pending) for worker in workers if worker.process]
         for process, is_busy in processes:
-            process.dismiss()
+            process.ask_to_exit()
             if is_busy:
-                process.abandon()
+                process.close_stdin()
         deadline = monotonic() + min(self.timeout, _CLOSE_SECONDS)
         try:
-            _hear_out([process for process, _ in processes], deadline)
+            _show_last_output([process for process, _ in processes], deadline)
             for process, _ in processes:
                 process.end(max(deadline - monotonic(), 0))
         finally:
             for process, _ in processes:
-                process.let_go()
+                process.close_pipes()
 
     def _start(self, worker: _Worker) -> bool:
         worker.progress[wire.ENV] = wire.NO_ENV
         worker.progress[wire.BEGAN] = worker.progress[wire.ALLOWED] = 0
         try:
-            worker.process = process = Process(self._interpreter, self._memory.fileno())
+            worker.process = process = WorkerProcess(self._interpreter, self._memory.fileno())
         except OSError as error:
             self._fail(worker, f"its worker could not be started: {error}")
             return False
@@ -136,7 +136,7 @@ class Crew:
         self._poll.register(process.descriptor, select.POLLIN)
         packer = pickle.dumps(self._interpreter.pack)
         recipes = {env: self._recipes[env] for env in worker.envs}
-        path, settings = self._interpreter.path, self._legacy.settings
+        path, settings = self._interpreter.path, self._script.settings
         self._send(worker, "set_up", worker.number, path, settings, packer, recipes)
         if self._spec is not None:
             self._send(worker, "attach", self._spec, len(self._recipes), self._header)
@@ -148,32 +148,32 @@ class Crew:
         if process.unsent:
             self._poll.modify(process.descriptor, select.POLLIN | select.POLLOUT)
 
-    def _attend(self, worker: _Worker, event: int) -> None:
+    def _handle(self, worker: _Worker, event: int) -> None:
         process: Any = worker.process
         if worker.progress[wire.ENV] == wire.NO_ENV:  # an environment may chatter as it hangs
-            worker.heard = monotonic()
+            worker.last_heard = monotonic()
         if event & select.POLLOUT:
             process.flush()
             if not process.unsent:
                 self._poll.modify(process.descriptor, select.POLLIN)
         messages = process.receive()
         if messages is None:
-            self._bury(worker)
+            self._discard(worker)
             return
         said = []
         for kind, content in messages:
             if kind == "answer":
                 envs, notes, faults = content
-                self.owed.difference_update(envs)
-                worker.n_owed -= len(envs)
+                self.pending.difference_update(envs)
+                worker.n_pending -= len(envs)
                 self.notes |= notes
                 self.faults |= faults
             elif kind == "question":
-                self._send(worker, "reply", self._legacy.answer(*content))
-                worker.heard = monotonic()
+                self._send(worker, "reply", self._script.answer(*content))
+                worker.last_heard = monotonic()
             else:
                 said.append((kind, content))
-        _echo(said)
+        _show(said)
 
     def _check_deadlines(self) -> None:
         """The timeout holds for each environment's turn, however many a worker hosts."""
@@ -181,19 +181,19 @@ class Crew:
         self._next_check = now + min(self.timeout, 1.0)
         waiting = {descriptor for descriptor, _ in self._poll.poll(0)}
         for descriptor, worker in list(self._by_descriptor.items()):
-            if not worker.n_owed:
+            if not worker.n_pending:
                 continue
             began = worker.progress[wire.BEGAN]
             allowed = self.timeout if began else max(self.timeout, _START_SECONDS)
             allowed = worker.progress[wire.ALLOWED] or allowed
-            deadline = max(worker.heard, began) + allowed
+            deadline = max(worker.last_heard, began) + allowed
             is_answering = descriptor in waiting and worker.progress[wire.ENV] == wire.NO_ENV
             if now < deadline or is_answering:
                 self._next_check = min(self._next_check, deadline)
             else:
-                self._bury(worker, f"gave no answer within the timeout of {allowed:g} s")
+                self._discard(worker, f"gave no answer within the timeout of {allowed:g} s")
 
-    def _bury(self, worker: _Worker, silence: str = "") -> None:
+    def _discard(self, worker: _Worker, silence: str = "") -> None:
         process: Any = worker.process
         self._poll.unregister(process.descriptor)
         del self._by_descriptor[process.descriptor]
@@ -207,19 +207,19 @@ class Crew:
     def _fail(self, worker: _Worker, cause: str) -> None:
         for env in worker.envs:
             self.lost[env] = cause
-            if env in self.owed:
+            if env in self.pending:
                 self.faults[env] = cause
-        self.owed.difference_update(worker.envs)
-        worker.n_owed = 0
+        self.pending.difference_update(worker.envs)
+        worker.n_pending = 0
 
 
-def _echo(messages: list[tuple[str, Any]]) -> None:
+def _show(messages: list[tuple[str, Any]]) -> None:
     for kind, content in messages:
         if kind not in ("answer", "question"):
-            getattr(echo, kind)(*content)
+            getattr(output, kind)(*content)
 
 
-def _hear_out(processes: list[Process], deadline: float) -> None:
+def _show_last_output(processes: list[WorkerProcess], deadline: float) -> None:
     """Passes on what the workers say as they close."""
     poll, by_descriptor = select.poll(), {process.descriptor: process for process in processes}
     for descriptor in by_descriptor:
@@ -229,7 +229,7 @@ def _hear_out(processes: list[Process], deadline: float) -> None:
             if (messages := by_descriptor[descriptor].receive()) is None:
                 poll.unregister(descriptor)
                 del by_descriptor[descriptor]
-            _echo(messages or [])
+            _show(messages or [])
 
 
 def _nameless_file() -> IO[bytes]:

@@ -7,7 +7,7 @@ from typing import Any
 from vecmarl.pool.members import DEFAULTS, Place
 
 
-class Editor:
+class Patcher:
     """Containers and plain objects are changed in place, since other modules may hold them too.
 
     But if one is also held where the script shows no change, then the script did not change it. It

@@ -23,7 +23,7 @@ from vecmarl.pool.extras import Extras
 _SMALL_BYTES = 1 << 17
 
 
-class Board:
+class LatestResults:
     def __init__(
         self,
         tables: Tables,
@@ -74,9 +74,9 @@ class Board:
             if entries:
                 changed |= self.extras.write(env, entries)
             if report is True:
-                self.extras.untold.add(env)
+                self.extras.unfetched.add(env)
             elif report:
-                self.extras.told[env] = report
+                self.extras.reports[env] = report
             if has_masks and self.action_mask is None:
                 self.show_masks()
         if changed:
@@ -92,7 +92,7 @@ class Board:
         self.action_mask = map_leaves(torch.from_numpy, self.shown["info"]["action_mask"])
         self._plan()
 
-    def learn_from(self, other: "Board") -> None:
+    def learn_from(self, other: "LatestResults") -> None:
         """Shows from now on every entry that `other` does."""
         for path, array in other.extras.arrays.items():
             self.extras.make_room(path, np.zeros_like(array[0, ...]), path in other.extras.shared)

@@ -12,7 +12,7 @@ from vecmarl.pool import wire
 _PATIENCE_SECONDS = 1.0
 
 
-class Link:
+class ParentConnection:
     """relays_output: whether the parent is there to write what is printed."""
 
     def __init__(self, descriptor: int) -> None:
@@ -50,7 +50,7 @@ class Link:
                     return request[1][0]
             self._read()
 
-    def tell(self, kind: str, *content: Any) -> bool:
+    def try_send(self, kind: str, *content: Any) -> bool:
         """Sends from any thread, unless that would hold it up for a parent that is not reading."""
         if os.getpid() != self._pid or not self._lock.acquire(timeout=_PATIENCE_SECONDS):
             return False

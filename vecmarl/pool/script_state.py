@@ -29,7 +29,7 @@ _BASE_CLASSES = (
 _MUSHROOM_REGISTRY = ("Environment", "_registered_envs")
 
 
-class Legacy:
+class ScriptState:
     """An answer is kept, so that a worker that is started later gets the same one."""
 
     def __init__(self, shares_packages: bool) -> None:

@@ -24,7 +24,7 @@ _SCRATCH = "VECMARL_SCRATCH"
 _SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
-def guard(scratch: str, command: list[str]) -> NoReturn:
+def supervise(scratch: str, command: list[str]) -> NoReturn:
     """Runs the worker, with a temporary folder that goes when it does.
 
     The worker is a new program and no bare fork, in which macOS forbids many system calls.
@@ -54,7 +54,7 @@ def guard(scratch: str, command: list[str]) -> NoReturn:
 
 
 def follow(lifeline: int) -> None:
-    """In the worker: does the guardian's work if that is killed."""
+    """In the worker: does the supervisor's work if that is killed."""
 
     def wait() -> None:
         os.read(lifeline, 1)

@@ -7,7 +7,7 @@ never. So an id keeps its slot until a new one needs it.
 from collections.abc import Iterable, Sequence
 
 
-class Roster:
+class AgentSlots:
     """teams: each slot's latest `group_id`, leaving aside 0, which stands for none."""
 
     def __init__(self, behaviour: str, size: int) -> None:
@@ -31,7 +31,7 @@ class Roster:
                 self._absent[slot] = agent
         return slots
 
-    def seat(self, ids: Sequence[int], teams: Sequence[int]) -> list[int]:
+    def assign(self, ids: Sequence[int], teams: Sequence[int]) -> list[int]:
         """The slots of agents that decide."""
         if self._is_opening and self._slots.keys().isdisjoint(ids):
             # The scene has made its agents anew, so they start from the first slot again.
@@ -44,14 +44,14 @@ class Roster:
                 self._absent.pop(self._slots[agent], None)
             else:
                 newcomers.append((agent, team))
-        if newcomers and (strangers := self._seat_with_teams(sorted(newcomers))):
-            self._seat_anywhere(strangers)
+        if newcomers and (strangers := self._assign_by_team(sorted(newcomers))):
+            self._assign_anywhere(strangers)
         slots = [self._slots[agent] for agent in ids]
         for slot, team in zip(slots, teams):
             self.teams[slot] = team or self.teams[slot]
         return slots
 
-    def _seat_with_teams(self, newcomers: list[tuple[int, int]]) -> list[int]:
+    def _assign_by_team(self, newcomers: list[tuple[int, int]]) -> list[int]:
         """Returns the ids whose team has no slot to give."""
         by_team: dict[int, list[int]] = {}
         for agent, team in newcomers:
@@ -63,7 +63,7 @@ class Roster:
             self._give(members, sorted(free[: len(members)]))
         return [agent for agent, _ in newcomers if agent not in self._slots]
 
-    def _seat_anywhere(self, ids: list[int]) -> None:
+    def _assign_anywhere(self, ids: list[int]) -> None:
         """Unused slots go first, and those of a team that is still playing go last."""
         used = set(self._slots.values())
         playing = {self.teams[slot] for slot in used - self._absent.keys()}

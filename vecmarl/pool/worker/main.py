@@ -13,21 +13,21 @@ from typing import Any
 
 from vecmarl.backends.spec import Spec
 from vecmarl.pool import wire
-from vecmarl.pool.worker import voice
+from vecmarl.pool.worker import output
+from vecmarl.pool.worker.connection import ParentConnection
 from vecmarl.pool.worker.generators import Generators, shared_generators
-from vecmarl.pool.worker.heir import Heir
-from vecmarl.pool.worker.link import Link
-from vecmarl.pool.worker.slot import Hosting, Slot, attach, fault
+from vecmarl.pool.worker.hosted import HostedEnv, Hosting, attach, fault
+from vecmarl.pool.worker.import_hook import ImportHook
 
 _EXIT_SECONDS = 1.0
 
 
-class Host:
+class Worker:
     """Each method but the last is a request."""
 
-    def __init__(self, link: Link, memory: int) -> None:
-        self._link, self._memory = link, memory
-        self.slots: dict[int, Slot] = {}
+    def __init__(self, parent: ParentConnection, memory: int) -> None:
+        self._parent, self._memory = parent, memory
+        self.hosted: dict[int, HostedEnv] = {}
 
     def set_up(
         self,
@@ -41,39 +41,41 @@ class Host:
             entry for given in path for entry in (sys.path if given is None else [given])
         )
         self._progress = wire.progress_of(mmap.mmap(self._memory, 0), worker)
-        voice.relay_output(self._link)
-        voice.relay_warnings(self._link, settings.warning_filters)
-        voice.relay_logs(self._link, settings.loggers)
+        output.relay_output(self._parent)
+        output.relay_warnings(self._parent, settings.warning_filters)
+        output.relay_logs(self._parent, settings.loggers)
         hosting = Hosting(pickle.loads(packer), pickle.loads, self._time_limit)
         generators = shared_generators if len(recipes) > 1 else Generators
-        self.slots = {env: Slot(recipe, generators(), hosting) for env, recipe in recipes.items()}
-        Heir(self._link, settings).install()
+        self.hosted = {
+            env: HostedEnv(recipe, generators(), hosting) for env, recipe in recipes.items()
+        }
+        ImportHook(self._parent, settings).install()
 
     def attach(self, spec: Spec, n_envs: int, offset: int) -> None:
         # Mapped from its start, since the two sides may differ in their size of page.
-        attach(self.slots, spec, n_envs, memoryview(mmap.mmap(self._memory, 0))[offset:])
+        attach(self.hosted, spec, n_envs, memoryview(mmap.mmap(self._memory, 0))[offset:])
 
     def run(self, verb: str, envs: list[int], arguments: Any, relays_output: bool) -> None:
-        """Applies a verb of `Slot` to each of `envs`, with `arguments[env]` if there are any."""
-        method, slots, progress = getattr(Slot, verb), self.slots, self._progress
+        """Calls a method of each `HostedEnv` in `envs`, with `arguments[env]` if there are any."""
+        method, hosted, progress = getattr(HostedEnv, verb), self.hosted, self._progress
         notes, faults = {}, {}
-        self._link.relays_output = relays_output
+        self._parent.relays_output = relays_output
         for env in envs:
             progress[wire.BEGAN], progress[wire.ENV] = monotonic(), env
             try:
-                note = method(slots[env], *arguments[env]) if arguments else method(slots[env])
+                note = method(hosted[env], *arguments[env]) if arguments else method(hosted[env])
             except BaseException:
                 faults[env] = fault(verb)
             else:
                 if note is not None:
                     notes[env] = note
         _flush()
-        self._link.relays_output = False
+        self._parent.relays_output = False
         progress[wire.ENV] = wire.NO_ENV
-        self._link.send("answer", envs, notes, faults)
+        self._parent.send("answer", envs, notes, faults)
         for env in faults:  # at once, since its game may be frozen until then
             progress[wire.BEGAN], progress[wire.ENV] = monotonic(), env
-            slots[env].close_if_failed()
+            hosted[env].close_if_failed()
             progress[wire.ENV] = wire.NO_ENV
 
     def run_each(self, verb: str, envs: list[int], *rest: Any) -> None:
@@ -96,15 +98,15 @@ def serve(channel_fd: int, memory_fd: int) -> None:
     faulthandler.enable()
     for descriptor in (channel_fd, memory_fd):
         os.set_inheritable(descriptor, False)
-    link = Link(channel_fd)
-    host = Host(link, memory_fd)
+    parent = ParentConnection(channel_fd)
+    worker = Worker(parent, memory_fd)
     with suppress(ConnectionError):
         while True:
-            request, arguments = link.next_request()
-            getattr(host, request)(*arguments)
-    link.relays_output = True
-    for slot in host.slots.values():
-        slot.close()
+            request, arguments = parent.next_request()
+            getattr(worker, request)(*arguments)
+    parent.relays_output = True
+    for env in worker.hosted.values():
+        env.close()
     _flush()
     # Exit handlers get their turn, but a thread or child that never ends holds nobody up.
     last_resort = threading.Timer(_EXIT_SECONDS, os._exit, (0,))

@@ -14,18 +14,18 @@ from vecmarl.backends.unity.behaviours import cameras, scene_spec
 from vecmarl.backends.unity.channels import Channels
 from vecmarl.backends.unity.client import warn_if_slow
 from vecmarl.backends.unity.deadline import Deadline
-from vecmarl.backends.unity.episode import Episode
+from vecmarl.backends.unity.episode import UnityEpisode
 from vecmarl.backends.unity.player import Launch, Player
 from vecmarl.backends.unity.registry import download
-from vecmarl.backends.unity.roster import Roster
+from vecmarl.backends.unity.slots import AgentSlots
 from vecmarl.core.errors import unknown_name
 
-_SCOUTING_STEPS = 1000
+_SEARCH_STEPS = 1000
 _DOWNLOAD_SECONDS = 3600.0
 _CLOSE_SECONDS = 30.0
 
 
-class Scene(Backend):
+class UnityBackend(Backend):
     """The arguments are those of `make("unity")`, with the engine's settings in `engine`."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Scene(Backend):
         self._player: Any = None
         self._episode: Any = None
         self._opening: dict[str, Any] | None = None
-        self._rosters: dict[str, Roster] = {}
+        self._agent_slots: dict[str, AgentSlots] = {}
 
     def launch(self, seed: int) -> Spec:
         warn_if_slow()
@@ -87,8 +87,10 @@ class Scene(Backend):
                 self._relaunch(start)
             self._channels.set_parameters(start.options)
             reports = self._player.advance(reset=True)
-        self._rosters = self._rosters or {n: Roster(n, size) for n, size in self._counts.items()}
-        self._episode = Episode(row, self._spec, self._behaviours, self._rosters)
+        self._agent_slots = self._agent_slots or {
+            n: AgentSlots(n, size) for n, size in self._counts.items()
+        }
+        self._episode = UnityEpisode(row, self._spec, self._behaviours, self._agent_slots)
         while not self._episode.read(reports):
             reports = self._player.advance()
         self._steps = 0
@@ -136,7 +138,7 @@ class Scene(Backend):
         with self._deadline.paused(_CLOSE_SECONDS):
             self.close()
         self._player = Player(self._launch, self._seed, self._channels, self._deadline, anew)
-        self._rosters = {}
+        self._agent_slots = {}
 
     def _relaunch(self, start: Start) -> None:
         if self._episode is None:  # the caller saw nothing of that player
@@ -146,7 +148,7 @@ class Scene(Backend):
     def _count_agents(self) -> dict[str, int]:
         """Each behaviour's slots. Keeps the first decisions in `_opening`, unless it plays on."""
         reports, opening = self._player.advance(reset=True), None
-        for _ in range(_SCOUTING_STEPS):
+        for _ in range(_SEARCH_STEPS):
             if opening is None and _deciding(reports):
                 opening = reports
             # A behaviour's spaces are known only once one of its agents has reported.
@@ -155,7 +157,7 @@ class Scene(Backend):
             reports = self._player.advance()
         for name in self._max_agents.keys() - reports.keys():
             raise ValueError(
-                f"max_agents names a behaviour that did not appear in {_SCOUTING_STEPS} steps: "
+                f"max_agents names a behaviour that did not appear in {_SEARCH_STEPS} steps: "
                 + unknown_name("behaviour", name, reports)
             )
         if opening is None:

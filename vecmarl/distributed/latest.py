@@ -7,7 +7,7 @@ from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.trees import Info, Tree, map_leaves
 
 
-class Mirror:
+class LatestResults:
     """A failed row keeps its last good results, whatever a rebuilt shard says, until reset."""
 
     def __init__(self, episodes: EpisodeTable, example: Tree, n_agents: int) -> None:
@@ -19,7 +19,7 @@ class Mirror:
         # `stale` rows have lost their state. Those that lost an episode with it have `failed`.
         self.stale, self.failed = np.zeros((2, n_envs), bool)
 
-    def absorb(self, span: slice, reply: Tree) -> None:
+    def update(self, span: slice, reply: Tree) -> None:
         for name, values in reply.get("episodes", {}).items():
             self.episodes.tensors()[name].numpy()[span] = values
         if "reward" in reply:

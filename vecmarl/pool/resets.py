@@ -21,7 +21,7 @@ def episode_seed(key: int, episode: int) -> int:
     return int.from_bytes(digest, "little") >> 1
 
 
-class Choices:
+class ResetOptions:
     """Each row's options, which hold until they are changed."""
 
     def __init__(self, spec: Spec, n_envs: int, pack: Callable[[Any], Any]) -> None:

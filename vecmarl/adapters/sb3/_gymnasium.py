@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from vecmarl.adapters._agents import split_metrics
-from vecmarl.adapters.sb3._agents import Agents
+from vecmarl.adapters.sb3._agents import AgentsVecEnv
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.internals import Internals
 from vecmarl.core.trees import Info, Tree
 
 
-class Hosted(Agents):
+class GymnasiumVecEnv(AgentsVecEnv):
     """An entry is a row. A name that its environment lacks is looked up in the batch."""
 
     _options_hold = False
@@ -25,7 +25,9 @@ class Hosted(Agents):
         self._has_own_masks = self._hosts("action_masks", [0])
 
     def seed(self, seed: int | None = None) -> Any:
-        return super().seed(seed) if self._reporter.reseeds else super(Agents, self).seed(seed)
+        return (
+            super().seed(seed) if self._reporter.reseeds else super(AgentsVecEnv, self).seed(seed)
+        )
 
     def legal(self, info: Info) -> np.ndarray:
         if not self._has_own_masks:
@@ -78,8 +80,8 @@ class Hosted(Agents):
         added = ({n: v for n, v in part.items() if n not in pools} for part in (shared, per_agent))
         infos, failed = self._numbers(*added), info["failed"].tolist()
         for row, report in enumerate(self._reporter.reports(range(self.num_envs))):
-            told = None if failed[row] else report.verbatim
-            own = {"failed": True} if told is None else deepcopy(told.info)
+            verbatim = None if failed[row] else report.verbatim
+            own = {"failed": True} if verbatim is None else deepcopy(verbatim.info)
             infos[row] = {**own, **infos[row], "TimeLimit.truncated": False}
         return infos
 

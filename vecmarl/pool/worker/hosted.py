@@ -31,14 +31,14 @@ class Hosting(NamedTuple):
     time_limit: Callable[[float], AbstractContextManager[None]]
 
 
-class Slot:
+class HostedEnv:
     """A method that is a verb returns a note for the parent, or `None`."""
 
     def __init__(self, recipe: Any, generators: Generators, hosting: Hosting) -> None:
         self._recipe, self._generators, self._hosting = recipe, generators, hosting
         self._env: Any = None
         self._backend: Any = None
-        self._is_sound = False
+        self._is_usable = False
 
     def attach(self, spec: Spec, row: Row, record: memoryview, blank: bytearray) -> None:
         self._spec, self._row, self._record, self._blank = spec, row, record, blank
@@ -59,7 +59,7 @@ class Slot:
             spec = self._backend.launch(seed)
         finally:
             self._generators.leave()
-        self._horizon, self._is_sound = spec.horizon, True
+        self._horizon, self._is_usable = spec.horizon, True
         return spec
 
     def reset(
@@ -70,12 +70,12 @@ class Slot:
         restarts: bool,
         choices: Any,
         settings: Mapping[str, Any] | None,
-        tells: bool,
+        sends_reports: bool,
     ) -> wire.Note:
-        reseeds |= restarts or not self._is_sound
-        if not self._is_sound:
+        reseeds |= restarts or not self._is_usable
+        if not self._is_usable:
             self._rebuild(first_seed, seed, settings or {})
-        self._is_sound, row = False, self._row
+        self._is_usable, row = False, self._row
         options, state = self._hosting.unpack(choices) if choices else ({}, None)
         self._record[:] = self._blank
         row.extras, row.owners, row.other_obs, row.other_info = {}, {}, {}, {}
@@ -84,12 +84,12 @@ class Slot:
             self._backend.reset(row, Start(seed if reseeds else None, restarts, options, state))
         finally:
             self._generators.leave()
-        self._steps, self._is_sound = 0, True
-        return self._note(wire.RUNNING, tells)
+        self._steps, self._is_usable = 0, True
+        return self._note(wire.RUNNING, sends_reports)
 
-    def step(self, tells: bool = False) -> wire.Note | None:
+    def step(self, sends_reports: bool = False) -> wire.Note | None:
         row, generators = self._row, self._generators
-        self._is_sound = False
+        self._is_usable = False
         if row.other_info:
             row.other_info = {}
         generators.enter()
@@ -101,11 +101,11 @@ class Slot:
         if self._steps >= self._horizon:
             self._horizon = self._backend.current_horizon() or self._horizon
             cut = cut or self._steps >= self._horizon
-        self._is_sound = True
+        self._is_usable = True
         if terminal or cut:
-            return self._note(wire.ABSORBING if terminal else wire.TRUNCATED, tells)
-        if tells or row.extras or row.has_masks or row.other_info or row.other_obs:
-            return self._note(wire.RUNNING, tells)
+            return self._note(wire.ABSORBING if terminal else wire.TRUNCATED, sends_reports)
+        if sends_reports or row.extras or row.has_masks or row.other_info or row.other_obs:
+            return self._note(wire.RUNNING, sends_reports)
         return None
 
     def call(self, name: str, packed: Any) -> Any:
@@ -114,16 +114,16 @@ class Slot:
             is_called = arguments or keywords or callable(member)
             return member(*arguments, **keywords) if is_called else member
 
-        return self._hosting.pack(self._visit(reach))
+        return self._hosting.pack(self._use(reach))
 
     def inspect(self, question: str, *about: str) -> Any:
-        return self._hosting.pack(self._visit(lambda: getattr(self._backend, question)(*about)))
+        return self._hosting.pack(self._use(lambda: getattr(self._backend, question)(*about)))
 
     def assign(self, name: str, packed: Any) -> None:
-        self._visit(lambda: self._backend.assign(name, self._hosting.unpack(packed)))
+        self._use(lambda: self._backend.assign(name, self._hosting.unpack(packed)))
 
     def render(self) -> wire.RawArray:
-        frame = np.asarray(self._visit(lambda: self._backend.render()))
+        frame = np.asarray(self._use(lambda: self._backend.render()))
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] not in (3, 4):
             raise ValueError(f"a frame must be uint8 [H, W, 3], got {frame.dtype} {frame.shape}")
         return wire.to_raw(frame[..., :3])
@@ -146,12 +146,12 @@ class Slot:
         return has_more, outcome, packed
 
     def close_if_failed(self) -> None:
-        if not self._is_sound:
+        if not self._is_usable:
             self.close()
 
     def close(self) -> None:
         _HOSTED.discard(id(self._env))
-        backend, self._backend, self._env, self._is_sound = self._backend, None, None, False
+        backend, self._backend, self._env, self._is_usable = self._backend, None, None, False
         try:
             if backend is not None:
                 backend.close()
@@ -159,14 +159,14 @@ class Slot:
             traceback.print_exc()
 
     def _rebuild(self, first_seed: int, seed: int, settings: Mapping[str, Any]) -> None:
-        spec, self._is_sound = self.build(first_seed, seed), False
+        spec, self._is_usable = self.build(first_seed, seed), False
         if spec != self._spec:
             raise ValueError("the rebuilt environment has other agents or spaces than the first")
         for name, packed in settings.items():
             self._backend.assign(name, self._hosting.unpack(packed))
 
-    def _visit(self, function: Callable[[], Any]) -> Any:
-        if not self._is_sound:
+    def _use(self, function: Callable[[], Any]) -> Any:
+        if not self._is_usable:
             raise RuntimeError("it has failed, and is rebuilt by its next reset")
         self._generators.enter()
         try:
@@ -174,17 +174,21 @@ class Slot:
         finally:
             self._generators.leave()
 
-    def _note(self, ending: int, tells: bool) -> wire.Note:
+    def _note(self, ending: int, sends_reports: bool) -> wire.Note:
         row, extras = self._row, {}
         if row.extras:
             for path, array in row.extras.items():
                 extras[path] = wire.to_raw(array), row.owners.pop(path, None)
             row.extras.clear()
-        report = self.report(is_verbatim=True) if tells else bool(row.other_obs or row.other_info)
+        report = (
+            self.report(is_verbatim=True)
+            if sends_reports
+            else bool(row.other_obs or row.other_info)
+        )
         return ending, row.has_masks, extras, report
 
 
-def attach(slots: Mapping[int, Slot], spec: Spec, n_envs: int, memory: memoryview) -> None:
+def attach(slots: Mapping[int, HostedEnv], spec: Spec, n_envs: int, memory: memoryview) -> None:
     """Gives each slot its row of the tables in `memory`."""
     tables = Tables(spec, n_envs)
     records, actions = tables.split(memory)

@@ -17,7 +17,7 @@ START_TIMEOUT = 300.0
 _LEAST_WAIT = 0.05
 
 
-class Fleet:
+class Actors:
     """A call is noted before it is waited for, so the next one completes it after an interrupt."""
 
     def __init__(
@@ -26,19 +26,19 @@ class Fleet:
         self._recipes = recipes
         # No CPU is reserved by default, so more shards than cores still start.
         self._options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **actor_options}
-        self.actors: list[Any] = [None] * len(recipes)
+        self.handles: list[Any] = [None] * len(recipes)
         self._pending: dict[int, tuple[Any, float, float]] = {}
         self._owns_ray = cluster.join(address)
 
     def start(self, shard: int, episodes: Any, timeout: float) -> None:
-        self.actors[shard] = ray.remote(Shard).options(**self._options).remote()
+        self.handles[shard] = ray.remote(Shard).options(**self._options).remote()
         paths = [os.path.abspath(path) for path in sys.path]
         threads = max(1, int(self._options["num_cpus"]))
         arguments = (paths, self._recipes[shard], threads, episodes)
         self.send(shard, "build", arguments, max(timeout, START_TIMEOUT))
 
     def send(self, shard: int, method: str, arguments: tuple[Any, ...], timeout: float) -> None:
-        reply = getattr(self.actors[shard], method).remote(*arguments)
+        reply = getattr(self.handles[shard], method).remote(*arguments)
         self._pending[shard] = (reply, timeout, time.monotonic() + timeout)
 
     def collect(self) -> tuple[dict[int, Any], dict[int, Exception]]:
@@ -66,14 +66,14 @@ class Fleet:
         self._pending = {}
 
     def end(self, shard: int) -> None:
-        actor, self.actors[shard] = self.actors[shard], None
+        actor, self.handles[shard] = self.handles[shard], None
         if actor is not None and ray.is_initialized():
             with contextlib.suppress(ray.exceptions.RayError, ValueError):
                 ray.kill(actor)
 
     def close(self) -> None:
         try:
-            for shard in range(len(self.actors)):
+            for shard in range(len(self.handles)):
                 self.end(shard)
         finally:
             if self._owns_ray:
