@@ -2,7 +2,7 @@
 
     python benchmarks/pool_tricks.py
 
-A trick in the worker has to gain 5% here. Pools take turns in short rounds.
+A trick in the worker has to gain a tenth here. Pools take turns in short rounds.
 """
 
 import contextlib
@@ -23,25 +23,25 @@ N_ENVS, ROUNDS, STEPS = 16, 120, 60
 class PublicRandom(generators.CopiedGenerators):
     """Copies numpy's words alone, which `Costly` never moves."""
 
-    def enter(self) -> None:
+    def _restore_twisters(self) -> None:
         generators._NUMPY.raw = self._numpy_words
         random.setstate(self._python)
 
-    def leave(self) -> None:
+    def _save_twisters(self) -> None:
         self._numpy_words, self._python = generators._NUMPY.raw, random.getstate()
 
 
 VARIANTS = {
     "as it is": generators.CopiedGenerators,
     "`random` through `getstate` and `setstate`": PublicRandom,
-    "numpy too": generators.SwappedGenerators,
+    "numpy too": generators.Generators,
 }
 
 
 def patched(variant: type) -> Costly:
     """Runs in the worker."""
-    methods = variant.enter, variant.leave
-    generators.CopiedGenerators.enter, generators.CopiedGenerators.leave = methods
+    for name in ("_restore_twisters", "_save_twisters"):
+        setattr(generators.CopiedGenerators, name, getattr(variant, name))
     return Costly(0.0001)
 
 

@@ -29,7 +29,7 @@ def test_no_process_is_started_and_a_factory_need_not_be_picklable():
         assert pool.call("actions") == [[1], [2]]
 
 
-@pytest.mark.parametrize("swap", [generators.CopiedGenerators, generators.SwappedGenerators])
+@pytest.mark.parametrize("swap", [generators.CopiedGenerators, generators.Generators])
 @pytest.mark.parametrize(
     ("late", "expected"),
     [
@@ -43,8 +43,7 @@ def test_no_process_is_started_and_a_factory_need_not_be_picklable():
 def test_the_first_releases_trajectories_and_the_callers_draws_stay(
     monkeypatch, swap, late, expected
 ):
-    for module in (local, generators):
-        monkeypatch.setattr(module, "shared_generators", swap)
+    monkeypatch.setattr(local, "new_generators", swap)
     np.random.seed(0)
     random.seed(0)
     undisturbed = [toys.global_draws() for _ in range(21)]

@@ -6,8 +6,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Spec, describe
+
+TimeLimit = Callable[[float], AbstractContextManager[None]]
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Start:
     seed: int | None
     restarts: bool
     options: dict[str, Any]
-    state: Any
+    state: np.ndarray | None
 
 
 class Backend(ABC):
@@ -28,7 +32,7 @@ class Backend(ABC):
 
     env: Any = None
     # Set by the host. Inside `with self.time_limit(seconds)`, those replace the pool's timeout.
-    time_limit: Callable[[float], AbstractContextManager[None]]
+    time_limit: TimeLimit
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -52,7 +56,7 @@ class Backend(ABC):
         """The step at which the worker is to cut an episode short, if not the spec's horizon."""
         return None
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray:
         """uint8 `[H, W, 3]`."""
         mode = getattr(self.env, "render_mode", None)
         if mode != "rgb_array":

@@ -34,7 +34,7 @@ class Row:
         self.owners: dict[Path, list[int]] = {}
         self.other_obs: dict[Any, Any] = {}
         self.other_info: dict[Any, Any] = {}
-        self.verbatim: Any = None
+        self.verbatim: tuple[float, bool, dict[Any, Any]] = 0.0, False, {}
         self.has_masks = False
         self._ignores_masks = self._has_additive_masks = False
         self._events = [self.reward, *(self.info[name] for name in EVENTS if name in self.info)]

@@ -1,7 +1,7 @@
 """How results and actions lie in memory: one record for each environment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _CACHE_LINE = 64
 class Field:
     shape: tuple[int, ...]
     dtype: str
-    blank: Any = 0
+    blank: np.ndarray | bool
 
 
 class Layout:
@@ -30,9 +30,8 @@ class Layout:
             end += int(np.prod(field.shape, dtype=object)) * np.dtype(field.dtype).itemsize
         self.size = _round_up(max(end, 1), _CACHE_LINE)
 
-    def arrays(self, memory: bytearray | memoryview) -> Tree:
-        """`[E, ...]` views of the records in `memory`, nested as the fields are."""
-        records = np.frombuffer(memory, np.uint8).reshape(-1, self.size)
+    def arrays(self, records: np.ndarray) -> Tree:
+        """`[E, ...]` views of `[E, size]` bytes, nested as the fields are."""
 
         def view(field: Field) -> np.ndarray:
             entries = records[:, self._offsets[field] :].view(field.dtype)
@@ -40,20 +39,20 @@ class Layout:
 
         return map_leaves(view, self._fields)
 
-    def blank(self) -> bytearray:
-        """The record of an environment that has reported nothing yet."""
-        record = bytearray(self.size)
-        arrays = self.arrays(record)
+    def blank(self, count: int = 1) -> np.ndarray:
+        """The records of environments that have reported nothing yet."""
+        records = np.zeros((count, self.size), np.uint8)
+        arrays = self.arrays(records)
         for path, field in leaves(self._fields):
             at(arrays, path)[...] = field.blank
-        return record
+        return records
 
 
 class Tables:
     """The results of all environments, and after them their actions."""
 
     def __init__(self, spec: Spec, n_envs: int) -> None:
-        def of_agents(spaces: Tree, make: Any) -> Tree:
+        def of_agents(spaces: Tree, make: Callable[[Space, int], Field]) -> Tree:
             def batch(part: Tree, count: int) -> Tree:
                 return map_leaves(lambda space: make(space, count), part)
 
@@ -77,12 +76,12 @@ class Tables:
             }
         )
         self.actions = Layout(of_agents(spec.action, _inside))
-        self._border = n_envs * self.results.size
-        self.size = self._border + n_envs * self.actions.size
+        self._n_envs, self.size = n_envs, n_envs * (self.results.size + self.actions.size)
 
-    def split(self, memory: memoryview) -> tuple[memoryview, memoryview]:
-        """The part for results and the part for actions."""
-        return memory[: self._border], memory[self._border : self.size]
+    def split(self, memory: memoryview) -> tuple[np.ndarray, np.ndarray]:
+        """The records of results and those of actions, each as `[E, size]` bytes."""
+        results, actions = np.split(np.asarray(memory), [self._n_envs * self.results.size])
+        return results.reshape(self._n_envs, -1), actions.reshape(self._n_envs, -1)
 
 
 def _inside(space: Space, *leading: int) -> Field:

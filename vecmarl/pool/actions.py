@@ -1,7 +1,6 @@
 """Actions on their way to shared memory: checked, clipped and held to the masks."""
 
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +11,6 @@ from vecmarl.core.actions import ActionLeaf, Actions
 from vecmarl.core.streams import RandomStreams
 from vecmarl.core.trees import Tree, at, leaves, map_leaves
 from vecmarl.pool.describe import mdp_info
-from vecmarl.pool.latest import LatestResults
 
 
 class _OneHotLeaf(ActionLeaf):
@@ -50,8 +48,10 @@ class _OneHotLeaf(ActionLeaf):
 class PoolActions(Actions):
     """Works on the CPU, whatever device the pool serves."""
 
-    def __init__(self, spec: Spec, n_envs: int) -> None:
+    def __init__(self, spec: Spec, n_envs: int, shared: Tree, invalid: np.ndarray) -> None:
+        """`shared` has the arrays that workers read, and `invalid` is their `invalid_action`."""
         super().__init__(mdp_info(spec, torch.device("cpu")), n_envs)
+        self._shared, self._invalid = shared, invalid
 
         def refine(leaf: ActionLeaf) -> ActionLeaf:
             branches = at(spec.action, leaf.leaf.path).one_hot
@@ -60,24 +60,24 @@ class PoolActions(Actions):
         self.tree = map_leaves(refine, self.tree)
         self.leaves = [leaf for _, leaf in leaves(self.tree)]
 
-    def write(self, action: Tree, rows: Any, latest: LatestResults) -> None:
+    def write(self, action: Tree, rows: np.ndarray, masks: Tree) -> None:
         """Writes `rows` of a checked action. The others may be in use by a worker."""
-        masks, is_legal = latest.action_mask, True
+        is_legal = True
         for leaf in self.leaves:
             values = at(action, leaf.leaf.path).numpy()[rows]
             if leaf.continuous:  # NaN was refused, so numpy's cheaper clip does all that is needed
                 values = np.minimum(np.maximum(values, leaf.low.numpy()), leaf.high.numpy())
-            at(latest.actions, leaf.leaf.path)[rows] = values
+            at(self._shared, leaf.leaf.path)[rows] = values
             if masks is not None and (legal := leaf.legal_in(masks)) is not None:
                 is_legal &= _all_legal(leaf, values, legal.numpy()[rows])
-        flags: Any = False
+        flags: np.ndarray | bool = False
         if not is_legal:
             action, forbidden = self.police(map_leaves(ActionLeaf.clip, self.tree, action), masks)
             for path, tensor in leaves(action):
-                at(latest.actions, path)[rows] = tensor.numpy()[rows]
+                at(self._shared, path)[rows] = tensor.numpy()[rows]
             flags = forbidden.numpy()[rows]
         if masks is not None:
-            latest.staged_info["invalid_action"][rows] = flags
+            self._invalid[rows] = flags
 
 
 def _all_legal(leaf: ActionLeaf, values: np.ndarray, legal: np.ndarray) -> bool:

@@ -1,17 +1,53 @@
-"""Takes rows through the workers, and notes what comes back, failures included."""
+"""Takes rows through the workers, and answers what comes back, failures included."""
 
 import logging
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
+from vecmarl.backends.spec import Spec
 from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.errors import failure
+from vecmarl.core.trees import Tree
+from vecmarl.pool import wire
+from vecmarl.pool.actions import PoolActions
+from vecmarl.pool.interrupts import DeferredInterrupts
 from vecmarl.pool.latest import LatestResults
-from vecmarl.pool.local import LocalRunner
-from vecmarl.pool.workers import WorkerRunner
 
 _log = logging.getLogger("vecmarl.pool")
+
+
+class Runner(ABC):
+    """Runs the environments. A requested one leaves `pending` once, with any answer or fault.
+
+    lost: all the environments of a dead or hung worker, with the cause.
+    """
+
+    def __init__(self) -> None:
+        self.interrupts = DeferredInterrupts()
+        self.pending: set[int] = set()
+        self.answers: dict[int, Any] = {}
+        self.faults: dict[int, str] = {}
+        self.lost: dict[int, str] = {}
+
+    @abstractmethod
+    def share(self, spec: Spec, size: int) -> memoryview:
+        """Makes room for the tables, and has the environments attach to them."""
+
+    @abstractmethod
+    def request(
+        self, method: str, envs: list[int], arguments: wire.Arguments, one_by_one: bool = False
+    ) -> None:
+        """Asks for `HostedEnv.<method>` of each of the sorted `envs`, without waiting."""
+
+    @abstractmethod
+    def listen(self, block: bool = True) -> bool:
+        """Takes in what has come, waiting at most for the next deadline. False if nothing had."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Closes the environments. In a fork it does nothing."""
 
 
 class Dispatch:
@@ -24,9 +60,9 @@ class Dispatch:
     """
 
     def __init__(
-        self, runner: WorkerRunner | LocalRunner, latest: LatestResults, episodes: EpisodeTable
+        self, runner: Runner, latest: LatestResults, actions: PoolActions, episodes: EpisodeTable
     ) -> None:
-        self.latest = latest
+        self.latest, self.actions = latest, actions
         self.sent: dict[int, bool] = {}
         self.sends_reports = False
         self.unreported: dict[int, str] = {}
@@ -44,7 +80,7 @@ class Dispatch:
             )
         return envs
 
-    def reset(self, envs: list[int], arguments: dict[int, Any]) -> None:
+    def reset(self, envs: list[int], arguments: wire.Arguments) -> None:
         for env in envs:
             self.latest.failed[env] = False
             self._runner.lost.pop(env, None)
@@ -53,14 +89,13 @@ class Dispatch:
                 _log.warning("%s", failure({env: self.unreported.pop(env)}))
         self._run("reset", envs, arguments)
 
-    def step(self, active: np.ndarray) -> None:
-        envs = self._count(active)
-        self._run("step", envs, self._step_arguments(envs))
+    def step(self, mask: np.ndarray, action: Tree) -> None:
+        self._run("step", *self._prepare_step(mask, action))
 
-    def send(self, mask: np.ndarray, active: np.ndarray) -> None:
-        self.sent.update(zip(mask.nonzero()[0].tolist(), active[mask].tolist()))
-        envs = self._count(active)
-        self._runner.request("step", envs, self._step_arguments(envs), one_by_one=True)
+    def send(self, mask: np.ndarray, action: Tree) -> None:
+        envs, arguments = self._prepare_step(mask, action)
+        self.sent |= dict.fromkeys(mask.nonzero()[0].tolist(), False) | dict.fromkeys(envs, True)
+        self._runner.request("step", envs, arguments, one_by_one=True)
 
     def receive(self, min_ready: int) -> np.ndarray:
         runner, sent = self._runner, self.sent
@@ -71,32 +106,32 @@ class Dispatch:
         while runner.pending and len(sent) - len(runner.pending) < min_ready:
             runner.listen()
         ready = sorted(sent.keys() - runner.pending)
-        self._enter([env for env in ready if sent.pop(env)])
+        self._take_results([env for env in ready if sent.pop(env)])
         mask = np.zeros_like(self.latest.failed)
         mask[ready] = True
         return mask
 
     def ask(
-        self, verb: str, envs: list[int], arguments: Any
+        self, method: str, envs: list[int], arguments: wire.Arguments
     ) -> tuple[dict[int, Any], dict[int, str]]:
         """The answers and the faults. These fail no row, unless its worker is lost."""
-        self._open = verb, envs
-        self._runner.request(verb, envs, arguments)
+        self._open = method, envs
+        self._runner.request(method, envs, arguments)
         self._wait_for(envs)
-        notes, faults = _pop_all(self._runner.notes, envs), _pop_all(self._runner.faults, envs)
+        answers, faults = _pop_all(self._runner.answers, envs), _pop_all(self._runner.faults, envs)
         if faults:
             self._fail_lost()
             faults, self.unreported = {**faults, **self.unreported}, {}
-        return notes, faults
+        return answers, faults
 
     def settle(self) -> None:
         if self._open is not None:
-            verb, envs = self._open
+            method, envs = self._open
             self._wait_for(envs)
-            if verb in ("step", "reset"):
-                self._enter(envs)
+            if method in ("step", "reset"):
+                self._take_results(envs)
             else:
-                _pop_all(self._runner.notes, envs)
+                _pop_all(self._runner.answers, envs)
                 _pop_all(self._runner.faults, envs)
         if self._runner.lost:
             self._fail_lost()
@@ -106,16 +141,19 @@ class Dispatch:
         self._episodes.fail(envs)
         self.latest.failed[envs] = True
 
-    def _count(self, active: np.ndarray) -> list[int]:
-        self._episodes.views.clock[:] += active
-        return active.nonzero()[0].tolist()
+    def _prepare_step(self, mask: np.ndarray, action: Tree) -> tuple[list[int], wire.Arguments]:
+        """Checks and counts a step, and writes its actions. Returns the request for it."""
+        self.idle(mask)
+        active = self._episodes.active(mask, True)
+        checked, moving = self.actions.check(action, active, True), active.numpy()
+        self.actions.write(checked, moving, self.latest.action_mask)
+        self._episodes.views.clock[:] += moving
+        envs = moving.nonzero()[0].tolist()
+        return envs, dict.fromkeys(envs, (True,)) if self.sends_reports else {}
 
-    def _step_arguments(self, envs: list[int]) -> Any:
-        return dict.fromkeys(envs, (True,)) if self.sends_reports else None
-
-    def _run(self, verb: str, envs: list[int], arguments: Any) -> None:
-        self._open = verb, envs
-        self._runner.request(verb, envs, arguments)
+    def _run(self, method: str, envs: list[int], arguments: wire.Arguments) -> None:
+        self._open = method, envs
+        self._runner.request(method, envs, arguments)
         self.settle()
 
     def _wait_for(self, envs: list[int]) -> None:
@@ -123,12 +161,10 @@ class Dispatch:
             self._runner.listen()
         self._open = None
 
-    def _enter(self, envs: list[int]) -> None:
+    def _take_results(self, envs: list[int]) -> None:
         runner, latest = self._runner, self.latest
-        faults = runner.faults and _pop_all(runner.faults, envs)
-        if faults:
-            envs = [env for env in envs if env not in faults]
-        latest.take(envs, runner.notes)
+        faults = _pop_all(runner.faults, envs)
+        latest.update([env for env in envs if env not in faults], _pop_all(runner.answers, envs))
         if faults:
             self._fail(faults)
         if runner.lost:

@@ -27,33 +27,35 @@ class Extras:
     unfetched: the rows that have something, but have not sent it.
     """
 
-    def __init__(self, n_envs: int, unpack: Callable[[Any], Any]) -> None:
+    def __init__(self, n_envs: int, unpack: Callable[[wire.Packed], Any]) -> None:
         self.tree: dict[Any, Any] = {}
         self.arrays: dict[Path, np.ndarray] = {}
         self.shared: set[Path] = set()
         self.misfits: dict[int, dict[Path, np.ndarray]] = {}
-        self.reports: dict[int, Any] = {}
+        self.reports: dict[int, wire.PackedReport] = {}
         self.unfetched: set[int] = set()
         self._n_envs, self._unpack = n_envs, unpack
-        self._reported: dict[int, dict[Path, wire.Entry]] = {}
+        self._entries: dict[int, dict[Path, wire.Entry]] = {}
         self._warned: set[Path] = set()
 
     def clear(self, envs: list[int]) -> None:
-        if self._reported:
-            rows = ... if len(envs) == self._n_envs else envs
-            for array in self.arrays.values():
-                array[rows] = 0
-            for env in envs:
-                self._reported.pop(env, None)
-                self.misfits.pop(env, None)
-        if self.unfetched:
-            self.unfetched.difference_update(envs)
-        for env in self.reports and envs:
-            self.reports.pop(env, None)
+        rows = ... if len(envs) == self._n_envs else envs
+        for array in self.arrays.values():
+            array[rows] = 0
+        for by_row in (self._entries, self.misfits, self.reports):
+            for env in by_row.keys() & envs:
+                del by_row[env]
+        self.unfetched.difference_update(envs)
 
-    def write(self, env: int, entries: dict[Path, wire.Entry]) -> bool:
+    def write(
+        self, env: int, entries: dict[Path, wire.Entry], report: wire.PackedReport | bool
+    ) -> bool:
         """Returns whether an array was added or replaced."""
-        changed, self._reported[env] = False, entries
+        if report is True:
+            self.unfetched.add(env)
+        elif report:
+            self.reports[env] = report
+        changed, self._entries[env] = False, entries
         for path, ((dtype, shape, content), owners) in entries.items():
             value, before = np.ndarray(shape, dtype, content), self.arrays.get(path)
             if fault := self.make_room(path, value, owners is None):
@@ -65,12 +67,13 @@ class Extras:
         return changed
 
     def has_unbatched(self) -> bool:
-        return bool(self.unfetched or self.misfits or any(t[0] for t in self.reports.values()))
+        sent = (has_more for has_more, _, _ in self.reports.values())
+        return bool(self.unfetched or self.misfits or any(sent))
 
     def read(self, env: int) -> Report:
         _, outcome, packed = self.reports.get(env, (False, None, None))
         obs, info, whole_info = ({}, {}, {}) if packed is None else self._unpack(packed)
-        entries, misfits = self._reported.get(env, {}), self.misfits.get(env, {})
+        entries, misfits = self._entries.get(env, {}), self.misfits.get(env, {})
         for path, value in misfits.items():
             put_at(info, path, value.copy()[()])
         verbatim = outcome and Verbatim(outcome[0], outcome[1], whole_info)

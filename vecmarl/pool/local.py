@@ -9,8 +9,9 @@ from typing import Any
 
 from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import Cause
-from vecmarl.pool.interrupts import DeferredInterrupts
-from vecmarl.pool.worker.generators import CallersGenerators, shared_generators
+from vecmarl.pool import wire
+from vecmarl.pool.dispatch import Runner
+from vecmarl.pool.worker.generators import new_generators, setting_aside
 from vecmarl.pool.worker.hosted import HostedEnv, Hosting, attach, fault
 
 
@@ -22,19 +23,15 @@ def copied(value: Any) -> Any:
         return value
 
 
-class LocalRunner:
-    """As `WorkerRunner`. Requests are carried out while the caller listens."""
+class LocalRunner(Runner):
+    """Requests are carried out while the caller listens."""
 
-    def __init__(self, recipes: list[Any]) -> None:
-        self.interrupts = DeferredInterrupts()
-        self.pending: set[int] = set()
-        self.notes: dict[int, Any] = {}
-        self.faults: dict[int, str] = {}
-        self.lost: dict[int, str] = {}
+    def __init__(self, recipes: list[wire.Packed]) -> None:
+        super().__init__()
         hosting = Hosting(copied, copied, lambda seconds: nullcontext())
-        self._hosted = [HostedEnv(recipe, shared_generators(), hosting) for recipe in recipes]
-        self._callers = CallersGenerators()
-        self._requests: deque[tuple[str, list[int], Any]] = deque()
+        self._hosted = [HostedEnv(recipe, new_generators(), hosting) for recipe in recipes]
+        self._callers = new_generators()
+        self._requests: deque[tuple[str, list[int], wire.Arguments]] = deque()
         self._owner = os.getpid()
 
     def share(self, spec: Spec, size: int) -> memoryview:
@@ -43,22 +40,18 @@ class LocalRunner:
         return memory
 
     def request(
-        self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
+        self, method: str, envs: list[int], arguments: wire.Arguments, one_by_one: bool = False
     ) -> None:
         if envs:
             self.pending.update(envs)
-            self._requests.append((verb, envs, arguments))
+            self._requests.append((method, envs, arguments))
 
     def listen(self, block: bool = True) -> bool:
         if not self._requests:
             return False
         self.interrupts.deliver()
-        callers = self._callers
-        callers.set_aside()
-        try:
+        with setting_aside(self._callers):
             self._serve(*self._requests.popleft())
-        finally:
-            callers.put_back()
         return True
 
     def close(self) -> None:
@@ -66,37 +59,30 @@ class LocalRunner:
         for env in hosted if os.getpid() == self._owner else ():
             env.close()
 
-    def _serve(self, verb: str, envs: list[int], arguments: Any) -> None:
-        method, hosted, interrupts, served = (
-            getattr(HostedEnv, verb),
-            self._hosted,
-            self.interrupts,
-            0,
-        )
+    def _serve(self, method: str, envs: list[int], arguments: wire.Arguments) -> None:
+        hosted, interrupts, served = self._hosted, self.interrupts, 0
         try:
             for env in envs:
                 served += 1
                 try:
                     interrupts.is_working = True
-                    note = (
-                        method(hosted[env], *arguments[env]) if arguments else method(hosted[env])
-                    )
+                    answer = getattr(hosted[env], method)(*arguments.get(env, ()))
                     interrupts.is_working = False
                 except BaseException as error:
                     interrupts.is_working = False
-                    self.faults[env] = cause = Cause(fault(verb))
+                    self.faults[env] = cause = Cause(fault(method))
                     cause.error = error
                     hosted[env].close_if_failed()
                     if isinstance(error, (KeyboardInterrupt, BdbQuit)):
                         raise
-                    if verb == "build":
+                    if method == "build":
                         return
                 else:
-                    if note is not None:
-                        self.notes[env] = note
+                    if answer is not None:
+                        self.answers[env] = answer
                 if interrupts.is_pending:
                     return
         finally:
             self.pending.difference_update(envs[:served])
             if served < len(envs):
-                self._requests.appendleft((verb, envs[served:], arguments))
+                self._requests.appendleft((method, envs[served:], arguments))

@@ -28,7 +28,7 @@ from vecmarl.core.errors import (
     report,
     stated,
 )
-from vecmarl.core.masks import EnvMask, Seeds, all_true, as_mask, as_seeds
+from vecmarl.core.masks import EnvMask, Seeds, as_mask, as_seeds
 from vecmarl.core.mdp_info import check_device, check_discount
 from vecmarl.core.memory import check_fits
 from vecmarl.core.streams import row_keys
@@ -36,7 +36,7 @@ from vecmarl.core.trees import Info, Tree, map_leaves
 from vecmarl.pool import wire
 from vecmarl.pool.actions import PoolActions
 from vecmarl.pool.describe import common_spec, mdp_info, to_device
-from vecmarl.pool.dispatch import Dispatch
+from vecmarl.pool.dispatch import Dispatch, Runner
 from vecmarl.pool.extras import Extras
 from vecmarl.pool.interpreter import Interpreter
 from vecmarl.pool.latest import LatestResults
@@ -98,7 +98,7 @@ class Pool(VectorizedEnvironment):
         timeout = check_number("timeout", timeout, 0.001)
         self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
         device, copy = check_device(device), check_flag("copy", copy)
-        gamma: Any = check_discount(discount)
+        gamma: dict[str, Any] = check_discount(discount)
         seed = secrets.randbits(64) if seed is None else seed
         keys = row_keys(seed, torch.arange(n_envs, device=_CPU)).tolist()
         self._first_seeds = [episode_seed(key, 0) for key in keys]
@@ -111,13 +111,12 @@ class Pool(VectorizedEnvironment):
         else:
             raise ValueError("python= is for workers, and with n_workers=0 there are none")
         packed = recipes(env_fn, n_envs, env_kwargs, multi_agent, self._pack, python is None)
-        runner = (
+        self._runner: Runner = (
             WorkerRunner(interpreter, packed, n_workers, timeout)
             if n_workers
             else LocalRunner(packed)
         )
-        self._runner: WorkerRunner | LocalRunner = runner
-        self._close_runner = weakref.finalize(self, runner.close)
+        self._close_runner = weakref.finalize(self, self._runner.close)
         try:
             spec = common_spec(self._build())
             tables = Tables(spec, n_envs)
@@ -125,15 +124,8 @@ class Pool(VectorizedEnvironment):
             info = mdp_info(dataclasses.replace(spec, **gamma), device)
             super().__init__(info, n_envs, seed=seed, copy=copy)
             with torch.inference_mode(False):
-                self._host_actions = PoolActions(spec, n_envs)
-                memory = runner.share(spec, tables.size)
-                latest = LatestResults(
-                    tables, memory, self._episodes.views, self.info, copy, self._unpack
-                )
-            if spec.masks and not spec.open_info:
-                latest.show_masks()
+                self._dispatch: Dispatch | None = self._make_dispatch(spec, tables)
             self._reset_options = ResetOptions(spec, n_envs, self._pack)
-            self._dispatch: Dispatch | None = Dispatch(runner, latest, self._episodes)
         except BaseException:
             self._close_runner()
             raise
@@ -142,18 +134,15 @@ class Pool(VectorizedEnvironment):
         options.update(python=python and os.fspath(python), multi_agent=multi_agent, reseed=reseed)
         vars(self).setdefault("config", {**options, **stated(discount=discount)})
         self._repr_options = {"env_fn": options["env_fn"], "n_workers": n_workers}
-        self._everyone = np.ones(n_envs, bool)
-        self._all_active = torch.from_numpy(self._everyone)
-        self._settings: dict[int, dict[str, Any]] = {}  # by row, what `set_attr` has sent
+        self._settings: dict[int, dict[str, wire.Packed]] = {}  # by row, what `set_attr` has sent
         self._scored: set[int] = set()  # the rows whose generators last followed a score's seed
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
-        self._reports = PoolReporter(
-            self._dispatch, self._reseeds, spec.is_verbatim, weakref.WeakMethod(self._inspect)
-        )
+        self._is_verbatim = spec.is_verbatim
+        self._make_spares: Callable[[], Pool] | None = None
         if spec.open_info:
             listed = env_fn if isinstance(env_fn, (list, tuple)) else [env_fn]
             kinds: Any = list({id(factory): factory for factory in listed}.values())
-            self._reports.make_spares = partial(
+            self._make_spares = partial(
                 Pool,
                 *(kinds, len(kinds), n_workers, seed, timeout, "raise", python, env_kwargs),
                 multi_agent=multi_agent,
@@ -200,22 +189,18 @@ class Pool(VectorizedEnvironment):
                 arguments[env] = (self._first_seeds[env], seed, *how)
             self._scored.difference_update(envs)
             dispatch.reset(envs, arguments)
-            return self._report(dispatch, (dispatch.latest.obs(), dispatch.latest.info()))
+            return self._report(dispatch, dispatch.latest.of_reset())
 
-    def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
+    def step_all(self, env_mask: EnvMask, action: Tree) -> tuple[Tree, Tensor, Tensor, Info]:
         with self._runner.interrupts:
             dispatch = self._settled()
-            active = self._stage(dispatch, self._host_mask(env_mask), action)
-            dispatch.step(active)
-            latest = dispatch.latest
-            results = (latest.obs(), latest.reward(), latest.absorbing(), latest.info())
-            return self._report(dispatch, results)
+            dispatch.step(self._host_mask(env_mask), action)
+            return self._report(dispatch, dispatch.latest.of_step())
 
-    def send(self, env_mask: EnvMask, action: Any) -> None:
+    def send(self, env_mask: EnvMask, action: Tree) -> None:
         """Starts a step in the masked rows, which are out of reach until `recv` returns them."""
         with self._runner.interrupts:
-            dispatch, mask = self._settled(), self._host_mask(env_mask)
-            dispatch.send(mask, self._stage(dispatch, mask, action))
+            self._settled().send(self._host_mask(env_mask), action)
 
     def recv(self, min_ready: int = 1) -> tuple[Tensor, Tree, Tensor, Tensor, Info]:
         """Waits for `min_ready` of the sent rows, or for all if fewer are under way.
@@ -226,21 +211,19 @@ class Pool(VectorizedEnvironment):
         with self._runner.interrupts:
             dispatch = self._settled()
             ready = torch.from_numpy(dispatch.receive(min_ready)).to(self.info.device)
-            latest = dispatch.latest
-            results = (ready, latest.obs(), latest.reward(), latest.absorbing(), latest.info())
-            return self._report(dispatch, results)
+            return self._report(dispatch, (ready, *dispatch.latest.of_step()))
 
     def call(
-        self, name: Any = None, /, *args: Any, env_mask: EnvMask = None, **kwargs: Any
+        self, name: str | None = None, /, *args: Any, env_mask: EnvMask = None, **kwargs: Any
     ) -> list:
         """Calls a method, or reads an attribute, of each masked environment.
 
         An exception there raises `EnvError` here, and leaves the episodes running.
         """
         name = _checked_name(kwargs.pop("name", None) if name is None else name)
-        arguments = [(name, self._pack((args, kwargs)))] * self._n_envs
+        arguments = dict.fromkeys(range(self._n_envs), (name, self._pack((args, kwargs))))
         self._fetched()  # which the method may change
-        return self._ask("call", self._host_mask(env_mask), arguments, self._unpack)
+        return self._ask("call", self._host_mask(env_mask), arguments)
 
     def get_attr(self, name: str, *, env_mask: EnvMask = None) -> list[Any]:
         """`call` without arguments."""
@@ -257,16 +240,16 @@ class Pool(VectorizedEnvironment):
                 f"a list or tuple needs a value for each of {self._n_envs} environments, "
                 f"got {len(values)}"
             )
-        arguments = [(_checked_name(name), value) for value in packed]
+        arguments = {env: (_checked_name(name), value) for env, value in enumerate(packed)}
         mask = self._host_mask(env_mask)
-        self._ask("assign", mask, arguments, self._unpack)
+        self._ask("assign", mask, arguments)
         for env in mask.nonzero()[0].tolist():
             self._settings.setdefault(env, {})[name] = packed[env]
 
     def sample_actions(self) -> Tree:
         with self._runner.interrupts:
-            action_mask = self._settled().latest.action_mask
-            action = self._host_actions.sample(self._episodes.sample_streams(), action_mask)
+            dispatch, streams = self._settled(), self._episodes.sample_streams()
+            action = dispatch.actions.sample(streams, dispatch.latest.action_mask)
         return map_leaves(lambda tensor: to_device(tensor, self.info.device), action)
 
     def snapshot(self) -> dict[str, Tensor]:
@@ -275,7 +258,6 @@ class Pool(VectorizedEnvironment):
     def close(self) -> None:
         super().close()
         self._dispatch = None
-        vars(self).pop("_reports", None)
         self._close_runner()
 
     def __reduce__(self) -> Any:
@@ -286,8 +268,8 @@ class Pool(VectorizedEnvironment):
         return EpisodeTable(self._n_envs, seed, 0, self.info.horizon, {}, _CPU)
 
     def _reporter(self) -> PoolReporter:
-        self._settled()
-        return self._reports
+        how = self._inspect, self._make_spares, self._reseeds, self._is_verbatim
+        return PoolReporter(self._settled(), *how)
 
     def _how_to_set(self, name: str) -> str:
         with suppress(RuntimeError):  # that row is out of reach
@@ -306,14 +288,15 @@ class Pool(VectorizedEnvironment):
             played = self._settled().idle(mask := self._host_mask(rows))
         running = self._episodes.views.running
         was_running, latest = running.copy(), self._settled().latest
-        before = latest.records()
+        before = latest.records.copy()
         try:
             with self._episodes.keeping_streams():
                 yield
         finally:
             self._scored.update(played)
             self._abandon(torch.from_numpy(mask & (was_running | running)))
-            latest.show_again(before, mask & was_running)  # as any failed row shows its last
+            lost = mask & was_running
+            latest.records[lost] = before[lost]  # as any failed row shows its last
 
     def _fetched(self) -> Extras:
         """With all that the environments have reported but not sent."""
@@ -321,19 +304,19 @@ class Pool(VectorizedEnvironment):
             dispatch = self._settled()
             extras = dispatch.latest.extras
             envs = sorted(extras.unfetched - dispatch.sent.keys())
-            told, faults = dispatch.ask("report", envs, None)
-            extras.reports.update(told)
+            reports, faults = dispatch.ask("report", envs, {})
+            extras.reports.update(reports)
             extras.unfetched.difference_update(envs)
         report(faults, None, self._raises, _log)
         return extras
 
     def _inspect(self, question: str, rows: Sequence[int], *about: str) -> list[Any]:
         mask = np.isin(np.arange(self._n_envs), rows)
-        return self._ask("inspect", mask, [(question, *about)] * self._n_envs, self._unpack)
+        return self._ask("inspect", mask, dict.fromkeys(rows, (question, *about)))
 
     def _render_rows(self, rows: list[int]) -> np.ndarray:
         mask = np.isin(np.arange(self._n_envs), rows)
-        frames = self._ask("render", mask, None, lambda raw: wire.from_raw(*raw))
+        frames = self._ask("render", mask, {})
         shapes = sorted({frame.shape for frame in frames})
         if len(shapes) > 1:
             raise ValueError(f"the frames differ in size, {shapes}: render them one at a time")
@@ -342,12 +325,24 @@ class Pool(VectorizedEnvironment):
 
     def _build(self) -> list[Spec]:
         runner, envs = self._runner, list(range(len(self._first_seeds)))
-        runner.request("build", envs, [(seed, seed) for seed in self._first_seeds])
+        runner.request("build", envs, {env: (s, s) for env, s in enumerate(self._first_seeds)})
         while runner.pending and not (runner.faults or runner.lost):
             runner.listen()
         if runner.faults or runner.lost:
             raise failure({**runner.lost, **runner.faults})
-        return [runner.notes.pop(env) for env in envs]
+        return [runner.answers.pop(env) for env in envs]
+
+    def _make_dispatch(self, spec: Spec, tables: Tables) -> Dispatch:
+        """It alone holds the shared memory, which goes with it."""
+        results, actions = tables.split(self._runner.share(spec, tables.size))
+        invalid = tables.results.arrays(results)["info"].get("invalid_action")
+        writer = PoolActions(spec, self._n_envs, tables.actions.arrays(actions), invalid)
+        rows, metrics = self._episodes.views, self.info.metrics
+        extras = Extras(self._n_envs, self._unpack)
+        latest = LatestResults(tables.results, results, rows, self._batch, metrics, extras)
+        if spec.masks and not spec.open_info:
+            latest.show_masks()
+        return Dispatch(self._runner, latest, writer, self._episodes)
 
     def _settled(self) -> Dispatch:
         """The dispatch, after it has completed any call that was interrupted."""
@@ -358,40 +353,24 @@ class Pool(VectorizedEnvironment):
         return dispatch
 
     def _host_mask(self, env_mask: EnvMask) -> np.ndarray:
-        if env_mask is None:
-            return self._everyone
         return as_mask(env_mask, self._n_envs, _CPU).numpy().copy()
 
-    def _stage(self, dispatch: Dispatch, mask: np.ndarray, action: Any) -> np.ndarray:
-        """Checks a step and writes its actions. Returns the rows that will move."""
-        if dispatch.sent:
-            dispatch.idle(mask)
-        actions = self._host_actions
-        if mask is self._everyone and all_true(self._episodes.views.running):
-            actions.write(actions.check(action, self._all_active, True), ..., dispatch.latest)
-            return mask
-        active = self._episodes.active(mask, True)
-        actions.write(actions.check(action, active, True), active.numpy(), dispatch.latest)
-        return active.numpy()
-
-    def _ask(self, verb: str, mask: np.ndarray, arguments: Any, read: Callable) -> list[Any]:
+    def _ask(self, method: str, mask: np.ndarray, arguments: wire.Arguments) -> list[Any]:
         with self._runner.interrupts:
             dispatch = self._settled()
             envs = dispatch.idle(mask)
-            notes, faults = dispatch.ask(verb, envs, arguments)
-        results = [read(notes[env]) if env in notes else None for env in envs]
+            answers, faults = dispatch.ask(method, envs, arguments)
+        results = [self._unpack(answers[env]) if env in answers else None for env in envs]
         if faults:
             raise failure(faults, results)
         return results
 
-    def _report(self, dispatch: Dispatch, results: Any) -> Any:
-        if dispatch.unreported:
-            causes, dispatch.unreported = dispatch.unreported, {}
-            report(causes, results, self._raises, _log)
-        return results
+    def _report(self, dispatch: Dispatch, results: Tree) -> Tree:
+        causes, dispatch.unreported = dispatch.unreported, {}
+        return report(causes, results, self._raises, _log)
 
 
-def _checked_name(name: Any) -> str:
+def _checked_name(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, got {name!r:.80}")
     return name

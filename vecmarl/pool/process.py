@@ -55,7 +55,7 @@ class WorkerProcess:
         except ConnectionError:  # `receive` reports the death
             self.unsent.clear()
 
-    def receive(self) -> list[Any] | None:
+    def receive(self) -> list[tuple[str, Any]] | None:
         """The messages that have come in whole, or `None` if the worker is gone."""
         try:
             chunk = self._channel.recv(wire.CHUNK)
@@ -92,9 +92,7 @@ class WorkerProcess:
             with suppress(subprocess.TimeoutExpired):
                 supervisor.wait(_KILL_SECONDS)
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(
-                    supervisor.pid, signal.SIGKILL
-                )  # in case the supervisor was itself killed
+                os.killpg(supervisor.pid, signal.SIGKILL)  # in case it was itself killed
             self.close_pipes()
             shutil.rmtree(self._scratch, ignore_errors=True)
         code = supervisor.wait()

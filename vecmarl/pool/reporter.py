@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
 import torch
 
+from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError
 from vecmarl.core.internals import Internals
 from vecmarl.core.reports import Report, Reporter
@@ -16,37 +18,36 @@ _MAX_STEPS = 1000
 _SECONDS = 2.0
 
 
+@dataclass
 class PoolReporter(Reporter):
-    is_pool = True
-    make_spares: Callable[[], Any] | None = None
+    """`ask` is the pool's way to `inspect`. `make_spares` is `None` if `info` cannot grow."""
 
-    def __init__(
-        self, dispatch: Dispatch, reseeds: bool, is_verbatim: bool, inspect: Callable[[], Any]
-    ) -> None:
-        self._inspect = inspect  # a weak reference, so that a dropped pool closes at once
-        self._dispatch, self.latest = dispatch, dispatch.latest
-        self.reseeds, self.is_verbatim = reseeds, is_verbatim
+    dispatch: Dispatch
+    ask: Callable[..., list[Any]]
+    make_spares: Callable[[], VectorizedEnvironment] | None
+    reseeds: bool = True
+    is_verbatim: bool = False
+    is_pool = True
 
     def start(self) -> None:
-        self._dispatch.sends_reports = True
+        self.dispatch.sends_reports = True
 
     def reports(self, rows: Iterable[int]) -> list[Report]:
-        return list(map(self.latest.extras.read, rows))
+        return list(map(self.dispatch.latest.extras.read, rows))
 
     def has_unbatched(self) -> bool:
-        return self.latest.extras.has_unbatched()
+        return self.dispatch.latest.extras.has_unbatched()
 
     def inspect(self, question: str, rows: Sequence[int], *about: str) -> list[Any]:
-        return self._inspect()(question, rows, *about)
+        return self.ask(question, rows, *about)
 
     def discover_info(self) -> None:
-        """Plays an episode at random, once, in a pool of spare environments."""
-        make, self.make_spares = self.make_spares, None
-        if make is None:
+        """Plays an episode at random in a pool of spare environments."""
+        if self.make_spares is None:
             return
         spare: Any = None
         try:
-            with make() as spares:
+            with self.make_spares() as spares:
                 spare, deadline = Internals(spares).reporter, monotonic() + _SECONDS
                 spares.reset_all()
                 for _ in range(_MAX_STEPS):
@@ -58,4 +59,4 @@ class PoolReporter(Reporter):
             warnings.warn(message, stacklevel=1)
         if spare is not None:
             with torch.inference_mode(False):
-                self.latest.learn_from(spare.latest)
+                self.dispatch.latest.learn_from(spare.dispatch.latest)

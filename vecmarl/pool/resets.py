@@ -13,6 +13,7 @@ from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import check_number, unknown_name
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.reports import WholeOptions
+from vecmarl.pool import wire
 
 
 def episode_seed(key: int, episode: int) -> int:
@@ -24,12 +25,14 @@ def episode_seed(key: int, episode: int) -> int:
 class ResetOptions:
     """Each row's options, which hold until they are changed."""
 
-    def __init__(self, spec: Spec, n_envs: int, pack: Callable[[Any], Any]) -> None:
+    def __init__(self, spec: Spec, n_envs: int, pack: Callable[[Any], wire.Packed]) -> None:
         self._spec, self._n_envs, self._pack = spec, n_envs, pack
         self._options: dict[int, dict[str, Any]] = {}
-        self._packed: dict[int, Any] = {}
+        self._packed: dict[int, wire.Packed] = {}
 
-    def update(self, envs: list[int], options: Any, state: Any) -> Mapping[int, Any]:
+    def update(
+        self, envs: list[int], options: Mapping[str, Any] | None, state: object
+    ) -> Mapping[int, wire.Packed]:
         """The packed `(options, state)` of those rows that have any. Bad input changes nothing."""
         if options is None and state is None:
             return self._packed
@@ -44,7 +47,7 @@ class ResetOptions:
             return packed
         return {env: self._pack((held[env], np.array(states[env]))) for env in envs}
 
-    def _per_row(self, options: Any) -> dict[str, Any]:
+    def _per_row(self, options: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(options, Mapping):
             raise TypeError(f"options must be a dict of names to values, got {options!r:.80}")
         if isinstance(options, WholeOptions) and self._spec.options == "any":
@@ -70,7 +73,7 @@ class ResetOptions:
                 check_number(f"option {name!r} of environment {env}", value)
         return picked
 
-    def _states(self, state: Any) -> np.ndarray:
+    def _states(self, state: object) -> np.ndarray:
         if not self._spec.initial_states or isinstance(state, Mapping):
             raise ValueError(
                 "a pool has no snapshots, and state= is only for the initial states of MushroomRL "

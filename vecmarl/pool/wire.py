@@ -1,8 +1,8 @@
 """What passes between the parent and a worker, which may run under different interpreters.
 
-A message is `(kind, content)`. A worker's is an answer `(envs, notes, faults)`, a question for
-`ScriptState`, or something for `output`. Messages hold only built-in values and our own classes.
-Whatever comes from the user travels inside them as packed bytes.
+A message is `(kind, content)`. A worker's is an answer `(envs, answers, faults)`, a question for
+`ScriptState`, or a call of a function in `pool.output`. Messages hold only built-in values and our
+own classes. Whatever comes from the user travels inside them as `Packed`.
 """
 
 import io
@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vecmarl.core.trees import Path
+
 CHUNK = 1 << 16
 NO_ENV = -1
 PROGRESS_BYTES = 64
@@ -26,12 +28,16 @@ _LENGTH = struct.Struct("<Q")
 ENV, BEGAN, ALLOWED = range(3)
 RUNNING, ABSORBING, TRUNCATED = range(3)
 
+Packed = Any  # a user's value: pickled for a worker, and copied for this process
+Arguments = Mapping[int, tuple[Any, ...]]  # of a method of `HostedEnv`, for the rows that have any
 RawArray = tuple[str, tuple[int, ...], bytes]
 # A number of `info`, and the agents that reported it if it has an agent axis.
 Entry = tuple[RawArray, list[int] | None]
+# Whether anything is no tensor, the `reward` and `truncated` of a `Verbatim`, and the packed rest.
+PackedReport = tuple[bool, tuple[float, bool] | None, Packed]
 # What a reset or step says beside its record: the ending, whether there are masks, numeric info,
 # and its report if that was asked for, or else whether there is one to be had.
-Note = tuple[int, bool, dict[Any, Entry], Any]
+Outcome = tuple[int, bool, dict[Path, Entry], PackedReport | bool]
 WarningFilter = tuple[Any, str, tuple[str, str], str, int]  # as `warnings.filterwarnings` takes it
 LoggerSettings = tuple[int, bool, bool]  # level, whether it propagates, whether it has handlers
 Call = tuple[str, str, bytes]  # a module, its function, and the packed arguments and keywords
@@ -62,7 +68,7 @@ def name_of(kind: type) -> tuple[str, str]:
     return kind.__module__, kind.__qualname__
 
 
-def file_of(module: Any) -> str:
+def file_of(module: object) -> str:
     """Read past `__getattribute__`, which would load a lazy module."""
     is_module = issubclass(type(module), ModuleType)
     return (is_module and object.__getattribute__(module, "__dict__").get("__file__")) or ""
@@ -89,12 +95,12 @@ def handlers_of(name: str) -> list[logging.Handler]:
     return handlers
 
 
-def frame(message: Any) -> bytes:
+def frame(message: tuple[str, Any]) -> bytes:
     body = pickle.dumps(message, _PROTOCOL)
     return _LENGTH.pack(len(body)) + body
 
 
-def take_messages(received: bytearray) -> list[Any]:
+def take_messages(received: bytearray) -> list[tuple[str, Any]]:
     """Removes the complete messages from the front of `received`."""
     messages = []
     while len(received) >= 8 and len(received) >= (end := 8 + _LENGTH.unpack_from(received)[0]):
@@ -141,6 +147,6 @@ def pack_plain(value: Any) -> bytes:
     return packed.getvalue()
 
 
-def progress_of(header: mmap.mmap, worker: int) -> Any:
+def progress_of(header: mmap.mmap, worker: int) -> "memoryview[float]":
     """Floats: the `ENV` that a worker is busy with, when it `BEGAN`, and any seconds `ALLOWED`."""
     return memoryview(header)[worker * PROGRESS_BYTES :][:24].cast("d")

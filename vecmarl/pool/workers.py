@@ -1,4 +1,4 @@
-"""All the workers of a pool: who owes an answer, and who has died or fallen silent."""
+"""All the workers of a pool: which are busy, and which have died or fallen silent."""
 
 import mmap
 import os
@@ -12,8 +12,8 @@ from typing import IO, Any
 
 from vecmarl.backends.spec import Spec
 from vecmarl.pool import output, wire
+from vecmarl.pool.dispatch import Runner
 from vecmarl.pool.interpreter import Interpreter
-from vecmarl.pool.interrupts import DeferredInterrupts
 from vecmarl.pool.process import WorkerProcess
 from vecmarl.pool.script_state import ScriptState
 
@@ -25,28 +25,19 @@ _LONGEST_POLL_SECONDS = 3600.0
 class _Worker:
     """Its process is started when it is first needed, and after a death."""
 
-    def __init__(self, number: int, envs: range, progress: Any) -> None:
+    def __init__(self, number: int, envs: range, progress: "memoryview[float]") -> None:
         self.number, self.envs, self.progress = number, envs, progress
         self.process: WorkerProcess | None = None
         self.n_pending = 0
         self.last_heard = 0.0
 
 
-class WorkerRunner:
-    """Each requested environment leaves `pending` exactly once, and may leave a note or a fault.
-
-    lost: all the environments of a dead or hung worker, with the cause.
-    """
-
+class WorkerRunner(Runner):
     def __init__(
         self, interpreter: Interpreter, recipes: list[bytes], n_workers: int, timeout: float
     ) -> None:
+        super().__init__()
         self.timeout = timeout
-        self.interrupts = DeferredInterrupts()
-        self.pending: set[int] = set()
-        self.notes: dict[int, Any] = {}
-        self.faults: dict[int, str] = {}
-        self.lost: dict[int, str] = {}
         self._interpreter, self._recipes = interpreter, recipes
         self._script = ScriptState(shares_packages=not interpreter.is_foreign)
         self._owner = os.getpid()
@@ -66,7 +57,6 @@ class WorkerRunner:
         self._host_of = [worker for worker in self._workers for _ in worker.envs]
 
     def share(self, spec: Spec, size: int) -> memoryview:
-        """Makes room for the tables, and has the workers attach to them."""
         self._memory.truncate(self._header + size)
         self._spec = spec
         for worker in self._by_descriptor.values():
@@ -74,9 +64,8 @@ class WorkerRunner:
         return memoryview(mmap.mmap(self._memory.fileno(), 0))[self._header :]
 
     def request(
-        self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
+        self, method: str, envs: list[int], arguments: wire.Arguments, one_by_one: bool = False
     ) -> None:
-        """Wakes the hosts of the sorted `envs`. `arguments[env]` go to `HostedEnv.<verb>`."""
         self.pending.update(envs)
         # Until `recv` nobody listens, so output goes straight out if that is the same place.
         relays = not one_by_one or (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__)
@@ -90,11 +79,10 @@ class WorkerRunner:
             worker.n_pending += len(part)
             if worker.process is None and not self._start(worker):
                 continue
-            given = arguments and {env: arguments[env] for env in part}
-            self._send(worker, "run_each" if one_by_one else "run", verb, part, given, relays)
+            given = {env: arguments[env] for env in part if env in arguments}
+            self._send(worker, "run_each" if one_by_one else "run", method, part, given, relays)
 
     def listen(self, block: bool = True) -> bool:
-        """Takes in what has come, waiting at most for the next deadline. False if nothing had."""
         # No deadline is nearer than this, and working out the true one can wait until then.
         patience = min(self._next_check - monotonic(), _LONGEST_POLL_SECONDS) if block else 0
         events = self.interrupts.wait(self._poll.poll, 1000 * patience if patience > 0 else 0)
@@ -160,20 +148,20 @@ class WorkerRunner:
         if messages is None:
             self._discard(worker)
             return
-        said = []
+        printed = []
         for kind, content in messages:
             if kind == "answer":
-                envs, notes, faults = content
+                envs, answers, faults = content
                 self.pending.difference_update(envs)
                 worker.n_pending -= len(envs)
-                self.notes |= notes
+                self.answers |= answers
                 self.faults |= faults
             elif kind == "question":
                 self._send(worker, "reply", self._script.answer(*content))
                 worker.last_heard = monotonic()
             else:
-                said.append((kind, content))
-        _show(said)
+                printed.append((kind, content))
+        _show(printed)
 
     def _check_deadlines(self) -> None:
         """The timeout holds for each environment's turn, however many a worker hosts."""

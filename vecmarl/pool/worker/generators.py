@@ -8,6 +8,8 @@ import ctypes
 import random
 import struct
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -48,75 +50,54 @@ def _torch_generator() -> Any:
     return getattr(sys.modules.get("torch"), "default_generator", None)
 
 
+def seed_torch() -> None:
+    if (generator := _torch_generator()) is not None:
+        generator.manual_seed(Generators.latest_seed)
+
+
 class Generators:
-    """Those of a worker's only environment, which need no swapping.
+    """Inside `with`, the global generators have this state. It goes through public interfaces."""
 
-    Every call into an environment lies between `seed` or `enter`, and `leave`.
-    """
-
-    latest_seed = 0  # of the environment that has its turn
+    latest_seed = 0  # of the environment that has its turn, for a torch that it imports
+    _torch: Any = None
 
     def seed(self, seed: int) -> None:
         np.random.seed(seed)
         random.seed(seed)
         self._seed = Generators.latest_seed = seed
         seed_torch()
+        self.save()
 
-    def enter(self) -> None:
-        pass
-
-    def leave(self) -> None:
-        pass
-
-
-def seed_torch() -> None:
-    if (generator := _torch_generator()) is not None:
-        generator.manual_seed(Generators.latest_seed)
-
-
-class SharedGenerators(Generators):
-    """Swaps torch's. A subclass swaps the other two."""
-
-    _torch: Any = None
-
-    def enter(self) -> None:
+    def restore(self) -> None:
         if self._torch is None:
             Generators.latest_seed = self._seed
             seed_torch()
         else:
-            self._generator.set_state(self._torch)
+            _torch_generator().set_state(self._torch)
+        self._restore_twisters()
 
-    def leave(self) -> None:
+    def save(self, *exception: object) -> None:
         if (generator := _torch_generator()) is not None:
-            self._generator, self._torch = generator, generator.get_state()
+            self._torch = generator.get_state()
+        self._save_twisters()
 
+    __enter__, __exit__ = restore, save
 
-class SwappedGenerators(SharedGenerators):
-    """Through the public interface."""
-
-    def enter(self) -> None:
-        SharedGenerators.enter(self)
+    def _restore_twisters(self) -> None:
         np.random.set_state(self._numpy)
         random.setstate(self._python)
 
-    def leave(self) -> None:
-        SharedGenerators.leave(self)
+    def _save_twisters(self) -> None:
         self._numpy, self._python = np.random.get_state(legacy=False), random.getstate()
 
 
-class CopiedGenerators(SharedGenerators):
-    """Each generator may also hold back the second of a pair of normal deviates."""
+class CopiedGenerators(Generators):
+    """Copies the words. Each generator may also hold back the second of a pair of deviates."""
 
-    def __init__(self) -> None:
-        self._numpy_words = b""
-        self._normal: float | None = None
+    _numpy_words = b""
+    _normal: float | None = None
 
-    def seed(self, seed: int) -> None:
-        super().seed(seed)
-        self._numpy_words, self._normal = _NUMPY.raw, None
-
-    def enter(self) -> None:
-        SharedGenerators.enter(self)
+    def _restore_twisters(self) -> None:
         _PYTHON.raw, _PYTHON_GLOBAL.gauss_next = self._python_words, self._gauss
         if self._normal is None:
             _NUMPY.raw = self._numpy_words
@@ -124,39 +105,33 @@ class CopiedGenerators(SharedGenerators):
             *words, position = struct.unpack("624Ii", self._numpy_words)
             _NUMPY_GLOBAL.set_state(("MT19937", words, position, 1, self._normal))
 
-    def leave(self) -> None:
-        SharedGenerators.leave(self)
+    def _save_twisters(self) -> None:
         self._python_words, self._gauss = _PYTHON.raw, _PYTHON_GLOBAL.gauss_next
         words = _NUMPY.raw
         if words != self._numpy_words or self._normal is not None:
             # Takes out a deviate that is held back: it alone comes without moving the words.
             self._numpy_words, self._normal = words, np.random.standard_normal()
-            if _NUMPY.raw != words:
+            if _NUMPY.raw != words or _NUMPY_GLOBAL._bit_generator is not _TWISTER:
                 self._normal = None
                 np.random.standard_normal()
 
 
-def shared_generators() -> Generators:
-    """For one of several users of this process's generators."""
-    return CopiedGenerators() if _NUMPY and _PYTHON else SwappedGenerators()
+def new_generators() -> Generators:
+    return CopiedGenerators() if _NUMPY and _PYTHON else Generators()
 
 
-class CallersGenerators:
-    """Those of the script, whose numpy may have been given another kind than environments get."""
-
-    def __init__(self) -> None:
-        self._state = shared_generators()
-        self._other: Any = None
-
-    def set_aside(self) -> None:
-        if _NUMPY_GLOBAL._bit_generator is not _TWISTER:
-            self._other = _NUMPY_GLOBAL._bit_generator, np.random.get_state(legacy=False)
-            np.random.mtrand.set_bit_generator(_TWISTER)
-        self._state.leave()
-
-    def put_back(self) -> None:
-        self._state.enter()
-        if self._other is not None:
-            (kind, state), self._other = self._other, None
+@contextmanager
+def setting_aside(callers: Generators) -> Iterator[None]:
+    """Keeps the script's state in `callers`. Its numpy may have been given another kind."""
+    kind, state = _NUMPY_GLOBAL._bit_generator, None
+    if kind is not _TWISTER:
+        state = np.random.get_state(legacy=False)
+        np.random.mtrand.set_bit_generator(_TWISTER)
+    callers.save()
+    try:
+        yield
+    finally:
+        callers.restore()
+        if state is not None:
             np.random.mtrand.set_bit_generator(kind)
             np.random.set_state(state)

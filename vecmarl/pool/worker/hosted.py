@@ -4,13 +4,12 @@ import pkgutil
 import traceback
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vecmarl.backends.adapt import adapt
-from vecmarl.backends.base import Start
+from vecmarl.backends.base import Backend, Start, TimeLimit
 from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Spec
 from vecmarl.backends.table import Tables
@@ -26,28 +25,28 @@ class Hosting(NamedTuple):
     pack, unpack: how the user's values travel.
     """
 
-    pack: Callable[[Any], Any]
-    unpack: Callable[[Any], Any]
-    time_limit: Callable[[float], AbstractContextManager[None]]
+    pack: Callable[[Any], wire.Packed]
+    unpack: Callable[[wire.Packed], Any]
+    time_limit: TimeLimit
 
 
 class HostedEnv:
-    """A method that is a verb returns a note for the parent, or `None`."""
+    """The parent calls its methods by name, and gets whatever they return but `None`."""
 
-    def __init__(self, recipe: Any, generators: Generators, hosting: Hosting) -> None:
+    def __init__(self, recipe: wire.Packed, generators: Generators, hosting: Hosting) -> None:
         self._recipe, self._generators, self._hosting = recipe, generators, hosting
-        self._env: Any = None
-        self._backend: Any = None
+        self._env: object = None  # as the factory made it
+        self._backend: Backend
         self._is_usable = False
 
-    def attach(self, spec: Spec, row: Row, record: memoryview, blank: bytearray) -> None:
+    def attach(self, spec: Spec, row: Row, record: np.ndarray, blank: np.ndarray) -> None:
         self._spec, self._row, self._record, self._blank = spec, row, record, blank
 
     def build(self, first_seed: int, seed: int) -> Spec:
         """The factory always meets `first_seed`, so a rebuilt environment is the same one."""
         self.close()
         self._generators.seed(first_seed)
-        try:
+        with self._generators:
             factory, keywords, multi_agent = self._hosting.unpack(self._recipe)
             make = pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
             env = make(**keywords)
@@ -57,8 +56,6 @@ class HostedEnv:
             _HOSTED.add(id(env))
             self._backend.time_limit = self._hosting.time_limit
             spec = self._backend.launch(seed)
-        finally:
-            self._generators.leave()
         self._horizon, self._is_usable = spec.horizon, True
         return spec
 
@@ -68,10 +65,11 @@ class HostedEnv:
         seed: int,
         reseeds: bool,
         restarts: bool,
-        choices: Any,
-        settings: Mapping[str, Any] | None,
+        choices: wire.Packed,
+        settings: Mapping[str, wire.Packed] | None,
         sends_reports: bool,
-    ) -> wire.Note:
+    ) -> wire.Outcome:
+        """`settings` are the values of `set_attr`, for an environment that has to be rebuilt."""
         reseeds |= restarts or not self._is_usable
         if not self._is_usable:
             self._rebuild(first_seed, seed, settings or {})
@@ -79,56 +77,51 @@ class HostedEnv:
         options, state = self._hosting.unpack(choices) if choices else ({}, None)
         self._record[:] = self._blank
         row.extras, row.owners, row.other_obs, row.other_info = {}, {}, {}, {}
-        self._generators.seed(seed) if reseeds else self._generators.enter()
-        try:
+        if reseeds:
+            self._generators.seed(seed)
+        with self._generators:
             self._backend.reset(row, Start(seed if reseeds else None, restarts, options, state))
-        finally:
-            self._generators.leave()
         self._steps, self._is_usable = 0, True
-        return self._note(wire.RUNNING, sends_reports)
+        return self._outcome(wire.RUNNING, sends_reports)
 
-    def step(self, sends_reports: bool = False) -> wire.Note | None:
-        row, generators = self._row, self._generators
-        self._is_usable = False
-        if row.other_info:
-            row.other_info = {}
-        generators.enter()
-        try:
+    def step(self, sends_reports: bool = False) -> wire.Outcome | None:
+        self._is_usable, row = False, self._row
+        row.other_info = {}
+        with self._generators:
             terminal, cut = self._backend.step(row)
-        finally:
-            generators.leave()
         self._steps += 1
         if self._steps >= self._horizon:
             self._horizon = self._backend.current_horizon() or self._horizon
             cut = cut or self._steps >= self._horizon
         self._is_usable = True
         if terminal or cut:
-            return self._note(wire.ABSORBING if terminal else wire.TRUNCATED, sends_reports)
+            return self._outcome(wire.ABSORBING if terminal else wire.TRUNCATED, sends_reports)
         if sends_reports or row.extras or row.has_masks or row.other_info or row.other_obs:
-            return self._note(wire.RUNNING, sends_reports)
+            return self._outcome(wire.RUNNING, sends_reports)
         return None
 
-    def call(self, name: str, packed: Any) -> Any:
-        def reach() -> Any:
+    def call(self, name: str, packed: wire.Packed) -> wire.Packed:
+        with self._own_generators():
             member, (arguments, keywords) = self._backend.member(name), self._hosting.unpack(packed)
             is_called = arguments or keywords or callable(member)
-            return member(*arguments, **keywords) if is_called else member
+            return self._hosting.pack(member(*arguments, **keywords) if is_called else member)
 
-        return self._hosting.pack(self._use(reach))
+    def inspect(self, question: str, *about: str) -> wire.Packed:
+        with self._own_generators():
+            return self._hosting.pack(getattr(self._backend, question)(*about))
 
-    def inspect(self, question: str, *about: str) -> Any:
-        return self._hosting.pack(self._use(lambda: getattr(self._backend, question)(*about)))
+    def assign(self, name: str, packed: wire.Packed) -> None:
+        with self._own_generators():
+            self._backend.assign(name, self._hosting.unpack(packed))
 
-    def assign(self, name: str, packed: Any) -> None:
-        self._use(lambda: self._backend.assign(name, self._hosting.unpack(packed)))
-
-    def render(self) -> wire.RawArray:
-        frame = np.asarray(self._use(lambda: self._backend.render()))
+    def render(self) -> wire.Packed:
+        with self._own_generators():
+            frame = np.asarray(self._backend.render())
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] not in (3, 4):
             raise ValueError(f"a frame must be uint8 [H, W, 3], got {frame.dtype} {frame.shape}")
-        return wire.to_raw(frame[..., :3])
+        return self._hosting.pack(frame[..., :3])
 
-    def report(self, is_verbatim: bool = False) -> tuple[bool, Any, Any]:
+    def report(self, is_verbatim: bool = False) -> wire.PackedReport:
         """Of the latest step or reset, as `Extras` keeps it."""
         row, pack = self._row, self._hosting.pack
         has_more, obs = bool(row.other_obs or row.other_info), row.other_obs
@@ -151,35 +144,29 @@ class HostedEnv:
 
     def close(self) -> None:
         _HOSTED.discard(id(self._env))
-        backend, self._backend, self._env, self._is_usable = self._backend, None, None, False
+        env, self._env, self._is_usable = self._env, None, False
         try:
-            if backend is not None:
-                backend.close()
+            if env is not None:
+                vars(self).pop("_backend").close()
         except Exception:
             traceback.print_exc()
 
-    def _rebuild(self, first_seed: int, seed: int, settings: Mapping[str, Any]) -> None:
+    def _rebuild(self, first_seed: int, seed: int, settings: Mapping[str, wire.Packed]) -> None:
         spec, self._is_usable = self.build(first_seed, seed), False
         if spec != self._spec:
             raise ValueError("the rebuilt environment has other agents or spaces than the first")
         for name, packed in settings.items():
             self._backend.assign(name, self._hosting.unpack(packed))
 
-    def _use(self, function: Callable[[], Any]) -> Any:
+    def _own_generators(self) -> Generators:
         if not self._is_usable:
             raise RuntimeError("it has failed, and is rebuilt by its next reset")
-        self._generators.enter()
-        try:
-            return function()
-        finally:
-            self._generators.leave()
+        return self._generators
 
-    def _note(self, ending: int, sends_reports: bool) -> wire.Note:
-        row, extras = self._row, {}
-        if row.extras:
-            for path, array in row.extras.items():
-                extras[path] = wire.to_raw(array), row.owners.pop(path, None)
-            row.extras.clear()
+    def _outcome(self, ending: int, sends_reports: bool) -> wire.Outcome:
+        row = self._row
+        extras = {p: (wire.to_raw(array), row.owners.get(p)) for p, array in row.extras.items()}
+        row.extras, row.owners = {}, {}
         report = (
             self.report(is_verbatim=True)
             if sends_reports
@@ -188,19 +175,19 @@ class HostedEnv:
         return ending, row.has_masks, extras, report
 
 
-def attach(slots: Mapping[int, HostedEnv], spec: Spec, n_envs: int, memory: memoryview) -> None:
-    """Gives each slot its row of the tables in `memory`."""
+def attach(hosted: Mapping[int, HostedEnv], spec: Spec, n_envs: int, memory: memoryview) -> None:
+    """Gives each environment its row of the tables in `memory`."""
     tables = Tables(spec, n_envs)
     records, actions = tables.split(memory)
     arrays = tables.results.arrays(records), tables.actions.arrays(actions)
-    size, blank = tables.results.size, tables.results.blank()
-    for env, slot in slots.items():
-        slot.attach(spec, Row(spec, *arrays, env), records[env * size :][:size], blank)
+    (blank,) = tables.results.blank()
+    for env, each in hosted.items():
+        each.attach(spec, Row(spec, *arrays, env), records[env], blank)
 
 
-def fault(verb: str) -> str:
+def fault(method: str) -> str:
     """Describes the exception that is being handled."""
-    return f"{verb} raised:\n{traceback.format_exc()}"
+    return f"{method} raised:\n{traceback.format_exc()}"
 
 
 def _sendable(value: Any, pack: Callable[[Any], Any]) -> Any:

@@ -15,7 +15,7 @@ from vecmarl.backends.spec import Spec
 from vecmarl.pool import wire
 from vecmarl.pool.worker import output
 from vecmarl.pool.worker.connection import ParentConnection
-from vecmarl.pool.worker.generators import Generators, shared_generators
+from vecmarl.pool.worker.generators import new_generators
 from vecmarl.pool.worker.hosted import HostedEnv, Hosting, attach, fault
 from vecmarl.pool.worker.import_hook import ImportHook
 
@@ -23,7 +23,7 @@ _EXIT_SECONDS = 1.0
 
 
 class Worker:
-    """Each method but the last is a request."""
+    """Each public method is a request of the parent's."""
 
     def __init__(self, parent: ParentConnection, memory: int) -> None:
         self._parent, self._memory = parent, memory
@@ -32,7 +32,7 @@ class Worker:
     def set_up(
         self,
         worker: int,
-        path: list[Any],
+        path: list[str | None],
         settings: wire.Settings,
         packer: bytes,
         recipes: dict[int, bytes],
@@ -45,43 +45,39 @@ class Worker:
         output.relay_warnings(self._parent, settings.warning_filters)
         output.relay_logs(self._parent, settings.loggers)
         hosting = Hosting(pickle.loads(packer), pickle.loads, self._time_limit)
-        generators = shared_generators if len(recipes) > 1 else Generators
-        self.hosted = {
-            env: HostedEnv(recipe, generators(), hosting) for env, recipe in recipes.items()
-        }
+        self.hosted = {env: HostedEnv(r, new_generators(), hosting) for env, r in recipes.items()}
         ImportHook(self._parent, settings).install()
 
     def attach(self, spec: Spec, n_envs: int, offset: int) -> None:
         # Mapped from its start, since the two sides may differ in their size of page.
         attach(self.hosted, spec, n_envs, memoryview(mmap.mmap(self._memory, 0))[offset:])
 
-    def run(self, verb: str, envs: list[int], arguments: Any, relays_output: bool) -> None:
-        """Calls a method of each `HostedEnv` in `envs`, with `arguments[env]` if there are any."""
-        method, hosted, progress = getattr(HostedEnv, verb), self.hosted, self._progress
-        notes, faults = {}, {}
-        self._parent.relays_output = relays_output
+    def run(self, method: str, envs: list[int], arguments: wire.Arguments, relays: bool) -> None:
+        """Calls a method of each `HostedEnv` in `envs`. `relays`: the parent shows the output."""
+        progress, answers, faults = self._progress, {}, {}
+        self._parent.relays_output = relays
         for env in envs:
             progress[wire.BEGAN], progress[wire.ENV] = monotonic(), env
             try:
-                note = method(hosted[env], *arguments[env]) if arguments else method(hosted[env])
+                answer = getattr(self.hosted[env], method)(*arguments.get(env, ()))
             except BaseException:
-                faults[env] = fault(verb)
+                faults[env] = fault(method)
             else:
-                if note is not None:
-                    notes[env] = note
+                if answer is not None:
+                    answers[env] = answer
         _flush()
         self._parent.relays_output = False
         progress[wire.ENV] = wire.NO_ENV
-        self._parent.send("answer", envs, notes, faults)
+        self._parent.send("answer", envs, answers, faults)
         for env in faults:  # at once, since its game may be frozen until then
             progress[wire.BEGAN], progress[wire.ENV] = monotonic(), env
-            hosted[env].close_if_failed()
+            self.hosted[env].close_if_failed()
             progress[wire.ENV] = wire.NO_ENV
 
-    def run_each(self, verb: str, envs: list[int], *rest: Any) -> None:
+    def run_each(self, method: str, envs: list[int], *rest: Any) -> None:
         """As `run`, with an answer for each environment."""
         for env in envs:
-            self.run(verb, [env], *rest)
+            self.run(method, [env], *rest)
 
     @contextmanager
     def _time_limit(self, seconds: float) -> Iterator[None]:
@@ -115,8 +111,6 @@ def serve(channel_fd: int, memory_fd: int) -> None:
 
 
 def _flush() -> None:
-    try:
+    with suppress(OSError, ValueError, AttributeError):  # an environment has closed or removed it
         sys.stdout.flush()
         sys.stderr.flush()
-    except (OSError, ValueError, AttributeError):  # an environment has closed or removed it
-        pass
