@@ -44,13 +44,8 @@ class Game(StarCraft2Env):
     _loops = 0
     _scale: float | None = None
 
-    @staticmethod
-    def take_over(env: Any, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> None:
-        """`patience` is the seconds that a launch may take, and `prefix` begins replays' names."""
-        env.__class__ = _mixed_into(env.__class__)
-        env.set_up(pysc2_map, step_mul, prefix, patience)
-
     def set_up(self, pysc2_map: Any, step_mul: int, prefix: str, patience: float) -> None:
+        """`patience` is the seconds that a launch may take, and `prefix` begins replays' names."""
         self._map, self._prefix, self._patience = pysc2_map, prefix, patience
         self._step_loops, self._bare_reward = step_mul, self.max_reward
         self.battle_loops = step_mul * self.get_env_info()["episode_limit"]
@@ -149,16 +144,21 @@ class Game(StarCraft2Env):
         self._config = config
 
 
-def find_starcraft(env: Any) -> None:
+def find_starcraft(env: Any, home: str) -> None:
     """Raises unless the game that a `StarCraft2Env` would launch is installed."""
     try:
         sys.modules[type(env).__module__].run_configs.get(env.game_version)
+    except Exception as error:
+        raise FileNotFoundError(
+            f"StarCraft II was not found ({error}). Install it and the SMAC maps as "
+            f"github.com/{home} describes, and set SC2PATH to its folder. 'smaclite' needs no game"
+        ) from error
     finally:
         _restore_library_path()
 
 
 @functools.cache
-def _mixed_into(base: type) -> type:
+def mixed_into(base: type) -> type:
     return type(base.__name__, (Game, base), {})
 
 

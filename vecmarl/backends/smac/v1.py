@@ -10,7 +10,7 @@ import numpy as np
 
 from vecmarl.backends.base import Start
 from vecmarl.backends.smac.battle import BattleBackend, Outcome
-from vecmarl.backends.smac.game import MAX_LOOPS, Game, find_starcraft
+from vecmarl.backends.smac.game import MAX_LOOPS, find_starcraft, mixed_into
 from vecmarl.backends.smac.packages import HOMES, load, warn_of_slow_protobuf
 from vecmarl.backends.spec import Space, Spec
 from vecmarl.core.errors import check_choice, check_flag, check_integer, check_keywords
@@ -47,9 +47,10 @@ class Smac(BattleBackend):
         prefix = self._options.get("replay_prefix") or self._map_name
         options = {**self._options, "replay_prefix": f"{prefix}_{seed}"}
         self.env = self._construct(package, map_name=self._map_name, seed=seed, **options)
-        self._check_install()
+        find_starcraft(self._game, HOMES[self._PACKAGE])
         pysc2_map = getattr(maps, self._map_name, lambda: self._map_name)()
-        Game.take_over(self._game, pysc2_map, self._step_mul, prefix, self._launch_timeout)
+        self._game.__class__ = mixed_into(self._game.__class__)
+        self._game.set_up(pysc2_map, self._step_mul, prefix, self._launch_timeout)
         if self._game.battle_loops > MAX_LOOPS:
             warnings.warn(
                 f"at step_mul={self._step_mul} a battle can outlast StarCraft II's limit of "
@@ -75,16 +76,6 @@ class Smac(BattleBackend):
 
     def _construct(self, package: Any, **options: Any) -> Any:
         return package.StarCraft2Env(**options)
-
-    def _check_install(self) -> None:
-        try:
-            find_starcraft(self._game)
-        except Exception as error:
-            raise FileNotFoundError(
-                f"StarCraft II was not found ({error}). Install it and the SMAC maps as "
-                f"github.com/{HOMES[self._PACKAGE]} describes, and set SC2PATH to its folder. "
-                "'smaclite' needs no game"
-            ) from error
 
     def _begin(self, start: Start) -> Any:
         # After a crash the first object plays on, with its counters, scale and distributions.

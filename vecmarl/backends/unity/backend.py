@@ -3,6 +3,7 @@
 import random
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Spec
 from vecmarl.backends.unity.behaviours import cameras, scene_spec
 from vecmarl.backends.unity.channels import Channels
-from vecmarl.backends.unity.client import warn_if_slow
+from vecmarl.backends.unity.client import Reports, warn_if_slow
 from vecmarl.backends.unity.deadline import Deadline
 from vecmarl.backends.unity.episode import UnityEpisode
 from vecmarl.backends.unity.player import Launch, Player
@@ -25,44 +26,38 @@ _DOWNLOAD_SECONDS = 3600.0
 _CLOSE_SECONDS = 30.0
 
 
+@dataclass(eq=False)
 class UnityBackend(Backend):
-    """The arguments are those of `make("unity")`, with the engine's settings in `engine`."""
+    """The fields are the options of `make("unity")`. `player` has those of a `Launch`."""
 
-    def __init__(
-        self,
-        *,
-        registered_name: str | None,
-        manifest: str | None,
-        engine: Mapping[str, float],
-        parameters: Mapping[str, float],
-        side_channels: Sequence[str],
-        max_agents: Mapping[str, int],
-        group_map: Mapping[str, Sequence[str]],
-        categorical_actions: bool,
-        ends: str,
-        horizon: int | None,
-        relaunch_on_reset: bool,
-        timeout: float | None,
-        **launch: Any,
-    ) -> None:
-        self._launch = Launch(**launch)
-        self._registered_name, self._manifest = registered_name, manifest
-        self._channels = Channels(engine, parameters, side_channels)
-        self._max_agents, self._group_map = max_agents, group_map
-        self._categorical, self._horizon = categorical_actions, horizon
-        self._goes_on = ends == "never"
-        self._relaunches, self._timeout = relaunch_on_reset, timeout
-        self._player: Any = None
-        self._episode: Any = None
-        self._opening: dict[str, Any] | None = None
-        self._agent_slots: dict[str, AgentSlots] = {}
+    player: Mapping[str, Any]
+    engine: Mapping[str, float]
+    registered_name: str | None
+    manifest: str | None
+    parameters: Mapping[str, float]
+    side_channels: Sequence[str]
+    max_agents: Mapping[str, int]
+    group_map: Mapping[str, Sequence[str]]
+    categorical_actions: bool
+    ends: str
+    horizon: int | None
+    relaunch_on_reset: bool
+    timeout: float | None
+
+    def __post_init__(self) -> None:
+        self._launch = Launch(**self.player)
+        self._channels = Channels(self.engine, self.parameters, self.side_channels)
+        self._player: Any = None  # a `Player`, while one runs
+        self._episode: UnityEpisode | None = None
+        self._opening: Reports | None = None
+        self._slots: dict[str, AgentSlots] = {}
 
     def launch(self, seed: int) -> Spec:
         warn_if_slow()
-        self._deadline = Deadline(self._timeout, self.time_limit)
-        if self._registered_name is not None:
+        self._deadline = Deadline(self.timeout, self.time_limit)
+        if self.registered_name is not None:
             with self._deadline.paused(_DOWNLOAD_SECONDS):
-                self._launch.file_name, arguments = download(self._registered_name, self._manifest)
+                self._launch.file_name, arguments = download(self.registered_name, self.manifest)
             self._launch.additional_args = [*self._launch.additional_args, *arguments]
         self._start_player(seed, anew=True)
         self._counts = self._count_agents()
@@ -71,10 +66,10 @@ class UnityBackend(Backend):
         self._spec = scene_spec(
             self._behaviours,
             self._counts,
-            self._group_map,
-            categorical=self._categorical,
-            final_obs=self._goes_on,
-            horizon=self._horizon,
+            self.group_map,
+            categorical=self.categorical_actions,
+            final_obs=self.ends == "never",
+            horizon=self.horizon,
         )
         return self._spec
 
@@ -83,14 +78,13 @@ class UnityBackend(Backend):
         reports, self._opening = self._opening, None
         is_as_launched = start.seed in (None, self._seed) and not start.options
         if reports is None or not is_as_launched or any(self._channels.unsent()):
-            if (start.restarts or self._relaunches) and self._launch.file_name is not None:
+            if (start.restarts or self.relaunch_on_reset) and self._launch.file_name is not None:
                 self._relaunch(start)
             self._channels.set_parameters(start.options)
             reports = self._player.advance(reset=True)
-        self._agent_slots = self._agent_slots or {
-            n: AgentSlots(n, size) for n, size in self._counts.items()
-        }
-        self._episode = UnityEpisode(row, self._spec, self._behaviours, self._agent_slots)
+        if not self._slots:
+            self._slots = {name: AgentSlots(name, size) for name, size in self._counts.items()}
+        self._episode = UnityEpisode(row, self._spec, self._behaviours, self._slots)
         while not self._episode.read(reports):
             reports = self._player.advance()
         self._steps = 0
@@ -98,16 +92,17 @@ class UnityBackend(Backend):
     def step(self, row: Row) -> tuple[bool, bool]:
         self._deadline.start()
         episode = self._episode
+        assert episode is not None
         row.clear_events()
         self._steps += 1
         while True:
-            for actions in episode.actions(self._categorical):
+            for actions in episode.actions(self.categorical_actions):
                 self._player.act(*actions)
             if episode.read(self._player.advance()) or episode.is_over:
                 break
         if episode.is_over:
             row.info["agent_mask"][...] = row.info["agent_truncated"]
-        elif self._steps == self._horizon:
+        elif self._steps == self.horizon:
             episode.cut_short()
         return episode.is_over and not episode.was_interrupted, episode.is_over
 
@@ -138,7 +133,7 @@ class UnityBackend(Backend):
         with self._deadline.paused(_CLOSE_SECONDS):
             self.close()
         self._player = Player(self._launch, self._seed, self._channels, self._deadline, anew)
-        self._agent_slots = {}
+        self._slots = {}
 
     def _relaunch(self, start: Start) -> None:
         if self._episode is None:  # the caller saw nothing of that player
@@ -152,10 +147,10 @@ class UnityBackend(Backend):
             if opening is None and _deciding(reports):
                 opening = reports
             # A behaviour's spaces are known only once one of its agents has reported.
-            if opening is not None and reports.keys() >= self._max_agents.keys():
+            if opening is not None and reports.keys() >= self.max_agents.keys():
                 break
             reports = self._player.advance()
-        for name in self._max_agents.keys() - reports.keys():
+        for name in self.max_agents.keys() - reports.keys():
             raise ValueError(
                 f"max_agents names a behaviour that did not appear in {_SEARCH_STEPS} steps: "
                 + unknown_name("behaviour", name, reports)
@@ -163,7 +158,7 @@ class UnityBackend(Backend):
         if opening is None:
             raise RuntimeError("no agent of the scene has asked for a decision")
         self._opening = opening if opening is reports else None
-        counts = {**_deciding(reports), **_deciding(opening), **self._max_agents}
+        counts = {**_deciding(reports), **_deciding(opening), **self.max_agents}
         return dict(sorted(counts.items()))
 
     def _warn_of_blank_images(self) -> None:
@@ -177,5 +172,5 @@ class UnityBackend(Backend):
             )
 
 
-def _deciding(reports: Mapping[str, Any]) -> dict[str, int]:
+def _deciding(reports: Reports) -> dict[str, int]:
     return {name: len(deciding) for name, (deciding, _) in reports.items() if len(deciding)}

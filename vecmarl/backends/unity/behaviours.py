@@ -4,21 +4,22 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from vecmarl.backends.spec import Space, Spec, flags, reals
-from vecmarl.backends.unity.client import CHANNELS_LAST
+from vecmarl.backends.unity.client import CHANNELS_LAST, BehaviorSpec
 from vecmarl.core.errors import unknown_name
 from vecmarl.core.reports import OWN_ENDINGS
+
+Behaviours = Mapping[str, BehaviorSpec]
 
 
 def agent_name(behaviour: str, slot: int) -> str:
     return f"{behaviour}_{slot}"
 
 
-def sensor_names(behaviour_spec: Any) -> list[str]:
+def sensor_names(behaviour_spec: BehaviorSpec) -> list[str]:
     given = [sensor.name for sensor in behaviour_spec.observation_specs]
     names = list(given)
     for place, name in enumerate(given):
@@ -30,7 +31,7 @@ def sensor_names(behaviour_spec: Any) -> list[str]:
     return names
 
 
-def cameras(behaviours: Mapping[str, Any]) -> list[str]:
+def cameras(behaviours: Behaviours) -> list[str]:
     """The sensors that may need rendering. Only its name tells a grid from a camera."""
     return [
         f"{name!r} of {behaviour!r}"
@@ -41,7 +42,7 @@ def cameras(behaviours: Mapping[str, Any]) -> list[str]:
 
 
 def scene_spec(
-    behaviours: Mapping[str, Any],
+    behaviours: Behaviours,
     counts: Mapping[str, int],
     group_map: Mapping[str, Sequence[str]],
     *,
@@ -76,7 +77,7 @@ def scene_spec(
     )
 
 
-def _spaces(spec: Any, categorical: bool) -> tuple[Any, Any]:
+def _spaces(spec: BehaviorSpec, categorical: bool) -> tuple[dict[str, Space], dict[str, Space]]:
     observation, action = {}, {}
     for name, sensor in zip(sensor_names(spec), spec.observation_specs):
         shape = sensor.shape

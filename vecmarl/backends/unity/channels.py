@@ -12,6 +12,7 @@ from vecmarl.backends.unity.client import (
     EngineConfigurationChannel,
     EnvironmentParametersChannel,
     IncomingMessage,
+    SideChannel,
     StatsSideChannel,
 )
 
@@ -21,7 +22,7 @@ _KEPT_STATS = 10_000
 class _MergedChannels:
     """Channels of one id as a single channel, since the client takes only one for each."""
 
-    def __init__(self, channels: list[Any]) -> None:
+    def __init__(self, channels: list[SideChannel]) -> None:
         self._channels, self.channel_id = channels, channels[0].channel_id
 
     @property
@@ -33,7 +34,7 @@ class _MergedChannels:
         for channel in self._channels:
             channel.message_queue = list(emptied)
 
-    def on_message_received(self, message: Any) -> None:
+    def on_message_received(self, message: IncomingMessage) -> None:
         for channel in self._channels:
             channel.on_message_received(IncomingMessage(message.buffer))
 
@@ -42,17 +43,17 @@ class Channels:
     """own: the user's channels, built by `factories`."""
 
     def __init__(
-        self, engine: Mapping[str, Any], parameters: Mapping[str, float], factories: Sequence[str]
+        self, engine: Mapping[str, float], parameters: Mapping[str, float], factories: Sequence[str]
     ) -> None:
         self._settings, self._first_parameters, self._factories = engine, parameters, factories
-        self.own: list[Any] = []
+        self.own: list[SideChannel] = []
         # For each of `own`: what it queued when it was built, and how many replies it has queued.
         self._first_messages: list[list[bytes]] = []
         self._n_replies = [0] * len(factories)
         self._stats: dict[str, deque[float]] = {}
         self._overflowed: set[str] = set()
 
-    def open(self, anew: bool) -> list[Any]:
+    def open(self, anew: bool) -> list[SideChannel]:
         """The channels for a new player, with all that it has to be told."""
         unsent = self.unsent() or [[]] * len(self._factories)
         if anew:
@@ -64,7 +65,7 @@ class Channels:
         engine.set_configuration_parameters(**self._settings)
         self._parameters, self._stats_channel = EnvironmentParametersChannel(), StatsSideChannel()
         self.set_parameters(self._first_parameters)
-        by_id: dict[Any, list[Any]] = {}
+        by_id: dict[Any, list[SideChannel]] = {}
         for channel in (*self.own, engine, self._parameters, self._stats_channel):
             by_id.setdefault(channel.channel_id, []).append(channel)
         return [_MergedChannels(channels) for channels in by_id.values()]

@@ -8,12 +8,12 @@ try:
     import mlagents_envs
     from google.protobuf.internal import api_implementation
     from mlagents_envs import rpc_communicator
-    from mlagents_envs.base_env import ActionTuple
+    from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
     from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
     from mlagents_envs.environment import UnityEnvironment
     from mlagents_envs.exception import UnityEnvironmentException, UnityTimeOutException
     from mlagents_envs.registry import UnityEnvRegistry, binary_utils, default_registry
-    from mlagents_envs.side_channel import IncomingMessage
+    from mlagents_envs.side_channel import IncomingMessage, SideChannel
     from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
     from mlagents_envs.side_channel.environment_parameters_channel import (
         EnvironmentParametersChannel,
@@ -26,6 +26,7 @@ except (ImportError, TypeError) as error:  # a new protobuf refuses the client w
         "that has it, as docs/games.md shows"
     ) from error
 
+Reports = dict[str, tuple[DecisionSteps, TerminalSteps]]  # by behaviour
 # How this client lays out the images that it decodes.
 CHANNELS_LAST = mlagents_envs.__version__.startswith("0.")
 

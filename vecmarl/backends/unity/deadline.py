@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from time import monotonic
 from typing import TypeVar
+
+from vecmarl.backends.base import TimeLimit
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 10.0
@@ -15,9 +17,7 @@ T = TypeVar("T")
 class Deadline:
     """`timeout` is `None` for no limit, and `time_limit` is the backend's."""
 
-    def __init__(
-        self, timeout: float | None, time_limit: Callable[[float], AbstractContextManager[None]]
-    ) -> None:
+    def __init__(self, timeout: float | None, time_limit: TimeLimit) -> None:
         self.timeout = math.inf if timeout is None else timeout
         self._time_limit = time_limit
         self.start()

@@ -11,8 +11,8 @@ import numpy as np
 
 from vecmarl.backends.row import Row
 from vecmarl.backends.spec import Spec
-from vecmarl.backends.unity.behaviours import agent_name, sensor_names
-from vecmarl.backends.unity.client import CHANNELS_LAST
+from vecmarl.backends.unity.behaviours import Behaviours, agent_name, sensor_names
+from vecmarl.backends.unity.client import CHANNELS_LAST, DecisionSteps, Reports, TerminalSteps
 from vecmarl.backends.unity.slots import AgentSlots
 
 
@@ -24,42 +24,38 @@ class UnityEpisode:
     """
 
     def __init__(
-        self,
-        row: Row,
-        spec: Spec,
-        behaviours: Mapping[str, Any],
-        agent_slots: Mapping[str, AgentSlots],
+        self, row: Row, spec: Spec, behaviours: Behaviours, slots: Mapping[str, AgentSlots]
     ) -> None:
-        self._row, self._behaviours, self._agent_slots = row, behaviours, agent_slots
+        self._row, self._behaviours, self._slots = row, behaviours, slots
         self._sensors = {name: sensor_names(behaviour) for name, behaviour in behaviours.items()}
-        self._firsts = {name: spec.agents.index(agent_name(name, 0)) for name in agent_slots}
+        self._firsts = {name: spec.agents.index(agent_name(name, 0)) for name in slots}
         self._goes_on = spec.final_obs
         self._write_final = row.writers(row.info["final_obs"]) if self._goes_on else []
         # The latest observation of each agent whose own episode has begun and not ended.
-        self._playing: dict[int, Any] = {}
+        self._playing: dict[int, dict[str, np.ndarray]] = {}
         self._sitting_out: set[int] = set()
         # Their ids too, since one may lose its slot to a new id and come back in another.
-        self._ids_out: dict[str, set[int]] = {name: set() for name in agent_slots}
-        self._deciding: dict[str, tuple[list[int], Any]] = {}
+        self._ids_out: dict[str, set[int]] = {name: set() for name in slots}
+        self._deciding: dict[str, tuple[list[int], list[np.ndarray]]] = {}
         self._masks: dict[int, bytes] = {}  # writing one costs more than an observation does
         self.was_interrupted = False
         self.picture: np.ndarray | None = None
         row.has_masks = bool(spec.masks)
-        for name, slots in agent_slots.items():
-            slots.start_episode()
-            row.info["group_id"][self._firsts[name] :][: len(slots.teams)] = slots.teams
+        for name, own in slots.items():
+            own.start_episode()
+            row.info["group_id"][self._firsts[name] :][: len(own.teams)] = own.teams
 
     @property
     def is_over(self) -> bool:
         return not self._playing and not self._goes_on
 
-    def read(self, reports: Mapping[str, Any]) -> bool:
+    def read(self, reports: Reports) -> bool:
         """Enters one report, and returns whether an agent that plays has to decide."""
         self._deciding.clear()
         acts = self._row.info["agent_mask"]
         acts.fill(False)
         for name, (deciding, ending) in reports.items():
-            if len(ending) and name in self._agent_slots:
+            if len(ending) and name in self._slots:
                 self._read_endings(name, ending)
             if len(deciding):
                 self._read_decisions(name, deciding)
@@ -92,8 +88,8 @@ class UnityEpisode:
             if not info["agent_absorbing"][agent] and not info["agent_truncated"][agent]:
                 self._finish(agent, obs, is_cut=True)
 
-    def _read_endings(self, name: str, steps: Any) -> None:
-        for place, slot in enumerate(self._agent_slots[name].end(steps.agent_id.tolist())):
+    def _read_endings(self, name: str, steps: TerminalSteps) -> None:
+        for place, slot in enumerate(self._slots[name].end(steps.agent_id.tolist())):
             if slot is None or (agent := self._firsts[name] + slot) not in self._playing:
                 continue
             is_cut = bool(steps.interrupted[place])
@@ -104,14 +100,14 @@ class UnityEpisode:
                 self._sitting_out.add(agent)
                 self._ids_out[name].add(int(steps.agent_id[place]))
 
-    def _read_decisions(self, name: str, steps: Any) -> None:
-        if name not in self._agent_slots:
+    def _read_decisions(self, name: str, steps: DecisionSteps) -> None:
+        if name not in self._slots:
             raise RuntimeError(
                 f"the behaviour {name!r} appeared after the first reset: "
                 f"leave room with max_agents={{{name!r}: n}}"
             )
         ids, ids_out = steps.agent_id.tolist(), self._ids_out[name]
-        slots = self._agent_slots[name].assign(ids, steps.group_id)
+        slots = self._slots[name].assign(ids, steps.group_id)
         agents, forbidden = [self._firsts[name] + slot for slot in slots], steps.action_mask or []
         self._deciding[name] = agents, forbidden
         legal = ~np.concatenate(forbidden, axis=1) if forbidden else None
@@ -142,7 +138,7 @@ class UnityEpisode:
             row.info["group_reward"][agent] += steps.group_reward[place]
         return obs
 
-    def _finish(self, agent: int, obs: Any, is_cut: bool) -> None:
+    def _finish(self, agent: int, obs: dict[str, np.ndarray], is_cut: bool) -> None:
         self._row.info["agent_truncated" if is_cut else "agent_absorbing"][agent] = True
         if self._goes_on:
             self._write_final[agent](obs)

@@ -9,8 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from vecmarl.backends.unity.channels import Channels
-from vecmarl.backends.unity.client import ActionTuple, UnityEnvironment
+from vecmarl.backends.unity.client import ActionTuple, Reports, UnityEnvironment
 from vecmarl.backends.unity.deadline import Deadline
 from vecmarl.backends.unity.server import PlayerServer
 
@@ -71,11 +73,10 @@ class Player:
             num_areas=launch.num_areas,
         )
 
-    def act(self, behaviour: str, continuous: Any, discrete: Any) -> None:
+    def act(self, behaviour: str, continuous: np.ndarray, discrete: np.ndarray) -> None:
         self.client.set_actions(behaviour, ActionTuple(continuous, discrete))
 
-    def advance(self, reset: bool = False) -> dict[str, Any]:
-        """Each behaviour's `(decision steps, terminal steps)`, after a step or a reset."""
+    def advance(self, reset: bool = False) -> Reports:
         self.client.reset() if reset else self.client.step()
         self._channels.collect()
         return {name: self.client.get_steps(name) for name in self.client.behavior_specs}

@@ -58,8 +58,8 @@ class PlayerServer(rpc_communicator.RpcCommunicator):
 
     def __init__(self, port: int, deadline: Deadline) -> None:
         self._deadline = deadline
-        self._reports: SimpleQueue[Any] = SimpleQueue()
-        self._orders: SimpleQueue[Any] = SimpleQueue()
+        self._reports: SimpleQueue[UnityMessageProto] = SimpleQueue()
+        self._orders: SimpleQueue[UnityMessageProto] = SimpleQueue()
         self.is_overdue = False
         super().__init__(base_port=port, timeout_wait=0)
 
@@ -76,7 +76,7 @@ class PlayerServer(rpc_communicator.RpcCommunicator):
         self.server.start()
         self.is_open = True
 
-    def Exchange(self, report: Any, context: Any) -> Any:
+    def Exchange(self, report: UnityMessageProto, context: object) -> UnityMessageProto:
         """The one remote procedure. It runs on the server's thread."""
         self._reports.put(report)
         goes_on = self.is_open and report.header.status == _OK
@@ -114,7 +114,7 @@ class PlayerServer(rpc_communicator.RpcCommunicator):
             self.server.stop(_FAREWELL_SECONDS).wait(10 * _FAREWELL_SECONDS)
             self._executor.shutdown()
 
-    def _receive(self, check_alive: Callable[[], None]) -> Any:
+    def _receive(self, check_alive: Callable[[], None]) -> UnityMessageProto:
         def attempt(seconds: float) -> Any:
             try:
                 return self._reports.get(timeout=seconds)
@@ -135,5 +135,5 @@ class PlayerServer(rpc_communicator.RpcCommunicator):
         return report
 
 
-def _message(status: int, inputs: Any = None) -> Any:
+def _message(status: int, inputs: Any = None) -> UnityMessageProto:
     return UnityMessageProto(header={"status": status}, unity_input=inputs)

@@ -59,14 +59,16 @@ def unity(
         )
     if manifest is not None and registered_name is None:
         raise ValueError("manifest lists registry names, so it needs a registered_name")
-    scene = {
-        "file_name": None if file_name is None else os.path.expanduser(file_name),
+    keywords = {
+        "player": {
+            "file_name": None if file_name is None else os.path.expanduser(file_name),
+            "editor_port": check_integer("editor_port", editor_port, 1, 65535),
+            "no_graphics": check_flag("no_graphics", no_graphics),
+            "additional_args": _texts("additional_args", additional_args),
+            "num_areas": check_integer("num_areas", num_areas, 1, _INT32_MAX),
+        },
         "registered_name": registered_name,
         "manifest": None if manifest is None else os.fspath(manifest),
-        "editor_port": check_integer("editor_port", editor_port, 1, 65535),
-        "no_graphics": check_flag("no_graphics", no_graphics),
-        "additional_args": _texts("additional_args", additional_args),
-        "num_areas": check_integer("num_areas", num_areas, 1, _INT32_MAX),
         "engine": {
             # The engine would raise a lower scale to 1 without a word.
             **_setting(check_number, "time_scale", time_scale, 1, _FLOAT32_MAX),
@@ -94,7 +96,7 @@ def unity(
     }
     pool.setdefault("n_workers", n_envs)
     env_fn = "vecmarl.backends.unity.backend:UnityBackend"
-    return configured(Pool(env_fn, n_envs, seed=seed, env_kwargs=scene, **pool), own)
+    return configured(Pool(env_fn, n_envs, seed=seed, env_kwargs=keywords, **pool), own)
 
 
 def _timeout(pool: Mapping[str, Any]) -> float | None:
@@ -110,13 +112,13 @@ def _setting(
     return {} if value is None else {name: check(name, value, *limits)}
 
 
-def _texts(name: str, value: Any) -> list[str]:
+def _texts(name: str, value: object) -> list[str]:
     if not isinstance(value, (list, tuple)) or not all(isinstance(item, str) for item in value):
         raise TypeError(f"{name} must be a list of strings, got {value!r:.80}")
     return list(value)
 
 
-def _named(name: str, value: Any) -> Mapping[str, Any]:
+def _named(name: str, value: object) -> Mapping[str, Any]:
     if value is None:
         return {}
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
