@@ -20,7 +20,7 @@ from vecmarl.core.trees import Info, Tree, at, leaves, map_leaves
 
 
 class AgentIndex:
-    """Where one agent sits in values of one space: perhaps in a group, at a place on axis 1."""
+    """Where one agent is in values of one space: perhaps in a group, at a place on axis 1."""
 
     def __init__(self, info: MDPInfo, space: Any, agent: str) -> None:
         self.column = self.place = info.agents.index(check_choice("agent", agent, info.agents))
@@ -62,11 +62,11 @@ def as_reported(metrics: Info, report: Report, mdp: MDPInfo, agent: str | None) 
     """One row's metrics without those that it did not report, and with what is no tensor."""
     column = None if agent is None else mdp.agents.index(agent)
     unreported = set(map(metric_name, report.unreported(column)))
-    said = {name: value for name, value in metrics.items() if name not in unreported}
+    kept = {name: value for name, value in metrics.items() if name not in unreported}
     rest = unbatched_info(report, mdp, agent)
     # An agent's own number goes before the team's of the same name.
-    own = said.keys() & map(metric_name, report.present)
-    return {**said, **{name: value for name, value in rest.items() if name not in own}}
+    own = kept.keys() & map(metric_name, report.present)
+    return {**kept, **{name: value for name, value in rest.items() if name not in own}}
 
 
 def unbatched_info(report: Report, mdp: MDPInfo, agent: str | None) -> Info:
@@ -85,32 +85,37 @@ def warn_of_unbatched(library: str) -> None:
     warnings.warn(message, stacklevel=3)
 
 
-def shared_space(info: MDPInfo, space: spaces.Space, advice: str) -> tuple[Any, list[AgentIndex]]:
-    """The one space that all agents have, and their indexes in its values."""
-    indexes = [AgentIndex(info, space, agent) for agent in info.agents]
-    if any(index.space != indexes[0].space for index in indexes):
-        raise ValueError(
-            "one shared policy needs agents with the same spaces, and the groups "
-            f"{list(info.groups)} differ. {advice}"
-        )
-    return indexes[0].space, indexes
+class SharedSpace:
+    """The one `space` that all agents have, though they may come by group."""
 
+    def __init__(self, info: MDPInfo, space: spaces.Space, advice: str) -> None:
+        self._agents = [AgentIndex(info, space, agent) for agent in info.agents]
+        self.space: Any = self._agents[0].space
+        if any(agent.space != self.space for agent in self._agents):
+            raise ValueError(
+                "one shared policy needs agents with the same spaces, and the groups "
+                f"{list(info.groups)} differ. {advice}"
+            )
 
-def in_team_order(indexes: list[AgentIndex], tree: Tree) -> Tree:
-    """`[E, A, ...]`, also of values that come by group."""
-    if indexes[0].group is None:
-        return tree
-    return map_leaves(lambda *own: torch.stack(own, 1), *[index.pick(tree) for index in indexes])
+    def join(self, tree: Tree) -> Tree:
+        """`[E, A, ...]`, in the team's order."""
+        if self._agents[0].group is None:
+            return tree
+        return map_leaves(lambda *own: torch.stack(own, 1), *[a.pick(tree) for a in self._agents])
+
+    def legal(self, actions: Tree, info: Info) -> Tensor:
+        """`[E, A, choices]` for a tree of `ActionLeaf`, with the branches side by side."""
+        return self.join(map_leaves(lambda leaf: torch.cat(legal_choices(leaf, info), -1), actions))
 
 
 def by_group(actions: Tree, team: Tree) -> Tree:
-    """The inverse of `in_team_order`, for a tree of `ActionLeaf`."""
+    """The inverse of `SharedSpace.join`, for a tree of `ActionLeaf`."""
 
-    def of_leaf(action: ActionLeaf) -> Any:
+    def of_leaf(action: ActionLeaf) -> Tree:
         leaf = action.leaf
-        return (
-            at(team, leaf.path) if leaf.group is None else at(team, leaf.path[1:])[:, leaf.columns]
-        )
+        if leaf.group is None:
+            return at(team, leaf.path)
+        return at(team, leaf.path[1:])[:, leaf.columns]
 
     return map_leaves(of_leaf, actions)
 

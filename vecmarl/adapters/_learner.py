@@ -12,7 +12,7 @@ from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_shape
 from vecmarl.core.internals import Internals
-from vecmarl.core.masks import as_tensor
+from vecmarl.core.masks import EnvMask, as_tensor
 from vecmarl.core.policies import Policy
 from vecmarl.core.spaces import Leaf, layout, repeated, space_of
 from vecmarl.core.trees import Info, Tree, map_leaves
@@ -24,7 +24,7 @@ class Learner:
     def __init__(
         self, env: VectorizedEnvironment, agent: str | None, others: Policy | None
     ) -> None:
-        self.env, self.internals, self.others = env, Internals(env), others
+        self.env, self._others, self._batch = env, others, Internals(env).batch
         if agent is None and others is not None:
             raise ValueError("others plays the agents that do not learn, so it needs agent=...")
         self.agent = env.info.agents[0] if agent is None and len(env.info.agents) == 1 else agent
@@ -41,11 +41,11 @@ class Learner:
             return space_of(map_leaves(_team_space, layout(space, self.env.info)))
         return index.space
 
-    def reset(self, mask: Any, state: Any = None, **choices: Any) -> tuple[Tree, Info]:
+    def reset(self, mask: EnvMask, state: Tree = None, **choices: Any) -> tuple[Tree, Info]:
         self._latest = self.env.reset_all(mask, state, **choices)
         return self._latest
 
-    def step(self, mask: Any, action: Tree) -> tuple[Tree, Tensor, Tensor, Tensor, Info]:
+    def step(self, mask: EnvMask, action: Tree) -> tuple[Tree, Tensor, Tensor, Tensor, Info]:
         """Everyone's `obs` and `info`, and the learner's reward, terminated and truncated."""
         obs, reward, absorbing, info = self.env.step_all(mask, self._complete(action))
         self._latest = obs, info
@@ -53,26 +53,22 @@ class Learner:
             reward, terminated, truncated = reward.mean(1), absorbing, info["truncated"]
         else:
             column = self._action_index.column
-            reward, terminated, truncated = (
-                values[:, column] for values in (reward, *endings(absorbing, info))
-            )
+            terminated, truncated = (flags[:, column] for flags in endings(absorbing, info))
+            reward = reward[:, column]
         if "final_obs" in info:  # the learner's last step must not show the next episode
             ended = own_endings(info) & (terminated | truncated)[:, None]
             obs = last_observations(self.env.info, obs, info, ended)
         return obs, reward, terminated, truncated, info
 
     def _complete(self, action: Tree) -> Tree:
-        index, env = self._action_index, self.env
+        index, env, actions = self._action_index, self.env, self._batch.actions
         if index is None:
             return action
         if len(env.info.agents) == 1 or self._latest is None:
-            everyone = self.internals.batch.actions.idle()
+            everyone = actions.idle()
         else:
-            theirs = env.sample_actions() if self.others is None else self.others(*self._latest)
-            everyone = map_leaves(
-                torch.clone,
-                self.internals.batch.actions.check(theirs, self.internals.batch.all_rows, False),
-            )
+            theirs = env.sample_actions() if self._others is None else self._others(*self._latest)
+            everyone = map_leaves(torch.clone, actions.check(theirs, self._batch.all_rows, False))
 
         def fill_in(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
             own, target = as_tensor(leaf.name, own), batch[:, index.place]
@@ -80,12 +76,7 @@ class Learner:
             leaf.check_type(own)
             target.copy_(own)
 
-        map_leaves(
-            fill_in,
-            index.branch(self.internals.batch.actions.tree),
-            index.branch(everyone),
-            action,
-        )
+        map_leaves(fill_in, index.branch(actions.tree), index.branch(everyone), action)
         return everyone
 
 

@@ -16,11 +16,12 @@ from vecmarl.adapters._learner import Learner
 from vecmarl.core.endings import last_observations, own_endings
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError, check_choice, check_integer, stated
+from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_mask, as_seeds, select
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.options import check_options
 from vecmarl.core.policies import Policy
-from vecmarl.core.reports import EVENTS, Report, WholeOptions
+from vecmarl.core.reports import EVENTS, Report, WholeOptions, check_metric_names
 from vecmarl.core.trees import Info, Tree, at, leaves, put_at
 
 __all__ = ["to_vector"]
@@ -57,11 +58,12 @@ def _plain(name: str) -> str:
 class _Vector(VectorEnv):
     def __init__(self, learner: Learner, mode: Any, render_mode: str | None) -> None:
         self._learner, self._env, self._mode = learner, learner.env, mode.name
+        self._internals = Internals(self._env)
         self._source: Any = self._env.unwrapped
-        self._learner.internals.reporter.start()
-        self._is_verbatim = self._learner.internals.reporter.is_verbatim
-        if "final_info" in self._env.info.metrics and not self._is_verbatim:
-            raise ValueError("info['final_info'] is Gymnasium's: call that metric something else")
+        self._internals.reporter.start()
+        self._is_verbatim = self._internals.reporter.is_verbatim
+        if not self._is_verbatim:
+            check_metric_names(self._env.info.metrics, "Gymnasium", "final_info")
         space = self._env.info.observation_space
         self._index = learner.index(space)
         self.num_envs = self._env.number
@@ -109,7 +111,7 @@ class _Vector(VectorEnv):
         reports = self._reports()
         return self._obs(obs, reports), self._infos(info, reports, chosen)
 
-    def step(self, actions: Any) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, Info]:
+    def step(self, actions: Tree) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, Info]:
         if self._mode == "DISABLED" and self._ended.any():
             raise RuntimeError(
                 f"environments {self._ended.nonzero()[0].tolist()} have ended, and autoreset is "
@@ -133,7 +135,7 @@ class _Vector(VectorEnv):
             # A reset clears these in the other rows too.
             events = {name: info[name].clone() for name in EVENTS if name in info}
             obs, info = self._learner.reset(restart)
-            fresh, reports = self._learner.internals.batch.mask(restart), self._reports()
+            fresh, reports = self._internals.batch.mask(restart), self._reports()
             info = {**info, **{k: select(fresh, info[k], v) for k, v in events.items()}}
         self._ended = ended & ~restart
         infos = {**self._infos(info, reports, np.ones_like(ended)), **finals}
@@ -150,7 +152,7 @@ class _Vector(VectorEnv):
     def set_attr(self, name: str, values: Any) -> None:
         self._pool().set_attr(name, values)
 
-    def render(self) -> Any:
+    def render(self) -> tuple[np.ndarray, ...] | None:
         if self.render_mode is None:
             return None
         frames = self._env.render_all(None, record=self.render_mode == "rgb_array")
@@ -163,7 +165,7 @@ class _Vector(VectorEnv):
         """Dropping the adapter leaves the environment, which the caller made, open."""
 
     def _pool(self) -> Any:
-        if not hasattr(self._source, "set_attr"):
+        if not self._internals.reporter.is_pool:
             raise AttributeError(
                 f"{type(self._source).__name__} is one batch: only a pool has environments to reach"
             )
@@ -180,24 +182,25 @@ class _Vector(VectorEnv):
         is_unaltered = getattr(self._env.info, name) is getattr(self._source.info, name)
         return self._own(name) if is_unaltered else None
 
-    def _spread(self, seed: int, mask: torch.Tensor, choices: WholeOptions) -> Any:
+    def _spread(self, seed: int, mask: torch.Tensor, choices: WholeOptions) -> list[int] | None:
         """The seeds of the rows, or `None` after restarting all of their streams."""
         if choices:  # refused options must not leave the streams restarted
             self._check_options(choices, mask)
         super().reset(seed=seed)
-        if not self._learner.internals.reporter.reseeds:
+        if not self._internals.reporter.reseeds:
             return [(seed + env) % 2**64 for env in range(self.num_envs)]
         if mask.all():
-            return self._env.seed(seed)
+            self._env.seed(seed)
+            return None
         return np.random.SeedSequence(seed).generate_state(self.num_envs, np.uint64).tolist()
 
     def _check_options(self, choices: WholeOptions, mask: torch.Tensor) -> None:
         self._learner.reset(torch.zeros_like(mask), options=choices)
-        if declared := self._learner.internals.episodes.declared:
-            check_options(choices, declared, mask, self._learner.internals.batch.validates)
+        if declared := self._internals.episodes.declared:
+            check_options(choices, declared, mask, self._internals.batch.validates)
 
     def _reports(self) -> list[Report]:
-        return self._learner.internals.reporter.reports(range(self.num_envs))
+        return self._internals.reporter.reports(range(self.num_envs))
 
     def _obs(self, obs: Tree, reports: list[Report]) -> Tree:
         arrays = to_numpy(self._env, obs if self._index is None else self._index.pick(obs))
@@ -260,10 +263,10 @@ class _Vector(VectorEnv):
         return finals
 
 
-def _whole(space: Any, arrays: Tree, others: list[Any]) -> Tree:
+def _whole(space: gymnasium.Space, arrays: Tree, others: list[Any]) -> Tree:
     """A batch of an environment's own space, from its numbers and each row's other parts."""
 
-    def part(key: Any, inner: Any) -> Tree:
+    def part(key: Any, inner: gymnasium.Space) -> Tree:
         rest = [_entry(row, key) for row in others]
         return _whole(inner, _entry(arrays, key), rest)
 

@@ -111,9 +111,9 @@ class _Parallel(ParallelEnv):
         return map_leaves(lambda batch: batch[0].copy(), self._info["global_state"])
 
     def render(self) -> np.ndarray | None:
-        return (
-            None if self.render_mode is None else self._env.render(self.render_mode == "rgb_array")
-        )
+        if self.render_mode is None:
+            return None
+        return self._env.render(self.render_mode == "rgb_array")
 
     def close(self) -> None:
         self._env.close()

@@ -2,28 +2,23 @@
 
 import math
 from collections import Counter
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
-from vecmarl.adapters._agents import (
-    by_group,
-    in_team_order,
-    legal_choices,
-    shared_space,
-    split_metrics,
-)
+from vecmarl.adapters._agents import SharedSpace, by_group, split_metrics
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import NotResetError, check_shape
 from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_tensor
-from vecmarl.core.trees import Info, Tree, map_leaves
+from vecmarl.core.reports import check_metric_names
+from vecmarl.core.trees import Info, Tree
 
 __all__ = ["to_smac"]
 
 
-def to_smac(env: VectorizedEnvironment) -> Any:
+def to_smac(env: VectorizedEnvironment) -> "_Smac":
     """An object with `StarCraft2Env`'s methods. Agents need one `Discrete` action and a vector.
 
     The reward is the agents' mean. With no `global_state`, the state is all observations.
@@ -36,8 +31,9 @@ class _Smac:
         self.env, self._internals, info = env, Internals(env), env.info
         self._batch = self._internals.batch
         advice = "PyMARL cannot train them"
-        seen, self._indexes = shared_space(info, info.observation_space, advice)
-        acts, self._action_indexes = shared_space(info, info.action_space, advice)
+        self._sees = SharedSpace(info, info.observation_space, advice)
+        self._acts = SharedSpace(info, info.action_space, advice)
+        seen, acts = self._sees.space, self._acts.space
         if not isinstance(acts, spaces.Discrete) or acts.start:
             raise ValueError(f"SMAC's agents choose one number from 0 up, not from {acts}")
         if not isinstance(seen, spaces.Box) or len(seen.shape) != 1:
@@ -55,7 +51,7 @@ class _Smac:
         self._is_over = False
         return self.get_obs(), self.get_state()
 
-    def step(self, actions: Any) -> tuple[float, bool, Info]:
+    def step(self, actions: ArrayLike) -> tuple[float, bool, Info]:
         """`(reward, terminated, info)`. An episode that is cut has `info["episode_limit"]`."""
         batch, row = self._batch, self._batch.default_env
         check_shape("actions", chosen := as_tensor("actions", actions).flatten(), (self.n_agents,))
@@ -130,14 +126,12 @@ class _Smac:
         self.env.close()
 
     def _see(self, obs: Tree, info: Info) -> None:
-        if "episode_limit" in info:
-            raise ValueError("PyMARL reads info['episode_limit'] as a time-out: rename that metric")
-        legal = map_leaves(lambda leaf: legal_choices(leaf, info)[0], self._batch.actions.tree)
-        obs = in_team_order(self._indexes, obs)
+        check_metric_names(info, "PyMARL", "episode_limit")
+        obs = self._sees.join(obs)
         state = obs if self.env.info.state_space is None else info["global_state"]
         row = self._batch.default_env
         shown = {"obs": obs[row].float(), "state": state[row].flatten().float()}
-        shown["legal"] = in_team_order(self._action_indexes, legal)[row]
+        shown["legal"] = self._acts.legal(self._batch.actions.tree, info)[row]
         self._latest = {name: values.to("cpu", copy=True).numpy() for name, values in shown.items()}
 
     def _shown(self, name: str) -> np.ndarray:

@@ -83,7 +83,7 @@ class _Batched(EnvBase):
                 self._legal[key] = torch.ones_like(legal)
             _follow(self.full_action_spec[key], self._legal[key])
 
-    def _reset(self, tensordict: Any = None, **choices: Any) -> TensorDict:
+    def _reset(self, tensordict: TensorDict | None = None, **choices: Any) -> TensorDict:
         """`reset(seeds=..., options=..., state=...)` reaches `reset_all`."""
         choices.pop("set_state", None)
         mask = self._mask(tensordict, "_reset")
@@ -91,11 +91,10 @@ class _Batched(EnvBase):
         self._terminated = self._terminated & ~mask
         return self._results(obs, info)
 
-    def _step(self, tensordict: Any) -> TensorDict:
+    def _step(self, tensordict: TensorDict) -> TensorDict:
         action = map_leaves(lambda leaf: self._action(tensordict, leaf), self._batch.actions.tree)
-        obs, reward, absorbing, info = self._source.step_all(
-            self._mask(tensordict, "_step"), action
-        )
+        mask = self._mask(tensordict, "_step")
+        obs, reward, absorbing, info = self._source.step_all(mask, action)
         self._terminated = absorbing.clone()
         forbidden = info.get("invalid_action")
         if forbidden is not None and forbidden.is_cpu and forbidden.any():  # a GPU is not awaited
@@ -108,13 +107,11 @@ class _Batched(EnvBase):
     def _set_seed(self, seed: int | None) -> None:
         self._source.seed(seed)
 
-    def rand_action(self, tensordict: Any = None) -> Any:
+    def rand_action(self, tensordict: TensorDict | None = None) -> TensorDict:
         """Uniform over the legal actions."""
         result = self.full_action_spec.zero()
-        sampled = self._by_group(
-            "action", self._source.sample_actions(), self._source.info.action_space
-        )
-        for key, value in sampled.items():
+        sampled, space = self._source.sample_actions(), self._source.info.action_space
+        for key, value in self._by_group("action", sampled, space).items():
             result[key] = value.to(result[key].dtype)
         return result if tensordict is None else tensordict.update(result)
 
@@ -132,12 +129,12 @@ class _Batched(EnvBase):
         }
         return Composite(groups, shape=self.batch_size, device=self.device)
 
-    def _mask(self, tensordict: Any, name: str) -> Tensor:
+    def _mask(self, tensordict: TensorDict | None, name: str) -> Tensor:
         mask = None if tensordict is None else tensordict.get(name, None)
         everyone = self._batch.all_rows  # a collector may have moved us to another device
         return everyone if mask is None else mask.reshape(everyone.shape).to(everyone.device)
 
-    def _action(self, tensordict: Any, leaf: ActionLeaf) -> Tensor:
+    def _action(self, tensordict: TensorDict, leaf: ActionLeaf) -> Tensor:
         group, path = leaf.leaf.group, tuple(map(str, leaf.leaf.path))
         if group is not None:
             return tensordict[(group, "action", *path[1:])]
@@ -175,33 +172,23 @@ class _Batched(EnvBase):
         for group, columns in self._columns.items():
             entries[group, "mask"] = info["agent_mask"][:, columns]
             for name, value in per_agent.items():
-                entries[group, "info", name] = (
-                    value[:, columns, None] if value.ndim == 2 else value[:, columns]
-                )
+                own = value[:, columns]
+                entries[group, "info", name] = own[..., None] if own.ndim == 2 else own
         return entries
 
     def _results(self, obs: Tree, info: Info) -> TensorDict:
-        groups = {
-            group: TensorDict({}, (*self.batch_size, len(team)), device=self.device)
-            for group, team in self.group_map.items()
-        }
-        results = TensorDict(groups, self.batch_size, device=self.device)
+        results = TensorDict({}, self.batch_size, device=self.device)
+        for group, team in self.group_map.items():
+            results[group] = TensorDict({}, (*self.batch_size, len(team)), device=self.device)
         extras = self._extras(info)
         entries = self._by_group("observation", obs, self._source.info.observation_space)
         self._check_against_specs(extras)
         for key, legal in self._legal_choices(extras).items():
             self._legal[key].copy_(legal)
             self.full_action_spec[key].update_mask(self._legal[key].to(self.device))
-        entries.update(extras)
-        terminated, truncated = (
-            self._terminated[:, None].clone(),
-            info["truncated"][:, None].clone(),
-        )
-        for key, value in entries.items():
-            results.set(key, value)
-        return results.update(
-            {"done": terminated | truncated, "terminated": terminated, "truncated": truncated}
-        )
+        terminated, truncated = self._terminated[:, None], info["truncated"][:, None]
+        flags = {"terminated": terminated.clone(), "truncated": truncated.clone()}
+        return results.update({**entries, **extras, **flags, "done": terminated | truncated})
 
     def _check_against_specs(self, extras: dict[Key, Tensor]) -> None:
         """A pool may report what its trial episode did not, and TorchRL's buffers are fixed."""

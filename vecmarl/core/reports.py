@@ -24,6 +24,12 @@ def check_not_ours(names: Iterable[Any], *more: str) -> None:
             raise ValueError(f"info[{name!r}] is vecmarl's to write: call yours something else")
 
 
+def check_metric_names(names: Iterable[str], library: str, *its_own: str) -> None:
+    """Refuses the names to which another library gives a meaning."""
+    if taken := set(its_own).intersection(names):
+        raise ValueError(f"{library} has its own {taken.pop()!r}: rename that metric")
+
+
 class Verbatim(NamedTuple):
     """What a Gymnasium environment of one agent returned, before it was made to fit a batch."""
 

@@ -16,13 +16,13 @@ from vecmarl.adapters.mushroom._samples import SampleCollector, Samples, as_data
 from vecmarl.adapters.mushroom._spaces import IS_VECTORIZED, stacked
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError
-from vecmarl.core.trees import map_leaves
+from vecmarl.core.trees import Tree, map_leaves
 
 _MAX_EMPTY_EPISODES = 20
 _PLAIN_DRAWS = Agent.draw_action, AbstractDQN.draw_action
 
 
-def _state_keeper(agent: Any) -> str | None:
+def _state_keeper(agent: Agent) -> str | None:
     """What holds traces, correlated noise, an episode's weights or a run of steps, if anything."""
     if type(agent).episode_start is not Agent.episode_start:
         return f"{type(agent).__name__}, with its episode_start,"
@@ -42,7 +42,7 @@ class VectorCore:
 
     def __init__(
         self,
-        agent: Any,
+        agent: Agent,
         env: VectorizedEnvironment,
         callbacks_fit: Sequence[Callable[[list[Any]], None]] | None = None,
         callback_step: Callable[[list[Any]], None] | None = None,
@@ -103,7 +103,7 @@ class VectorCore:
         self,
         total: Quota,
         per_fit: Quota | None,
-        starts: Any,
+        starts: Tree,
         render: bool,
         quiet: bool,
         record: bool,
@@ -137,7 +137,7 @@ class VectorCore:
         return batch
 
     def _collect(
-        self, quotas: list[Quota], turns: Turns, starts: Any, render: bool, record: bool
+        self, quotas: list[Quota], turns: Turns, starts: Tree, render: bool, record: bool
     ) -> Iterator[tuple[Samples, int]]:
         """Samples, never more than a quota has room for, and how many episodes they complete."""
         collector, started, empty = self._collector, 0, 0
@@ -153,7 +153,7 @@ class VectorCore:
             empty = 0 if len(samples["last"]) else empty + bool(over.any())
             if empty > _MAX_EMPTY_EPISODES and starts is None:
                 raise EnvError("episode after episode failed before its first step", rows.tolist())
-            if render and self._collector.batch.default_env in rows:
+            if render and collector.batch.default_env in rows:
                 self._render(record)
             # A step of several agents may give more than is due. The rest waits its turn.
             while (due := min(quota.steps_left for quota in quotas)) < len(samples["last"]):
@@ -163,7 +163,7 @@ class VectorCore:
                     return
             yield samples, int(over.sum())
 
-    def _start(self, rows: np.ndarray, first_episode: int, starts: Any) -> None:
+    def _start(self, rows: np.ndarray, first_episode: int, starts: Tree) -> None:
         state = None
         if starts is not None:
             index = np.zeros(self.env.number, np.int64)

@@ -17,23 +17,23 @@ from vecmarl.adapters._agents import (
 )
 from vecmarl.adapters._learner import Learner
 from vecmarl.adapters.mushroom._spaces import (
+    FIT_KEYWORDS,
     IS_VECTORIZED,
     USE_MASKS,
     ActionCodec,
     FlatObservations,
-    check_metric_names,
     mushroom_info,
     stacked,
     to_array,
 )
 from vecmarl.core.environment import VectorizedEnvironment
+from vecmarl.core.internals import Internals
 from vecmarl.core.masks import EnvMask
 from vecmarl.core.policies import Policy
+from vecmarl.core.reports import check_metric_names
 from vecmarl.core.trees import Info, Tree, map_leaves
 
-_Base: Any = (
-    mushroom_rl.core.VectorizedEnvironment if IS_VECTORIZED else mushroom_rl.core.Environment
-)
+_Base: Any = getattr(mushroom_rl.core, "VectorizedEnvironment", mushroom_rl.core.Environment)
 
 
 def to_mushroom(
@@ -45,9 +45,7 @@ def to_mushroom(
     reward. With `agent`, that one learns and the rest follow `others(obs, info)`, or act at random.
     """
     learner = Learner(env, agent, others)
-    if learner.agent is None and not all(
-        leaf.continuous for leaf in learner.internals.batch.actions.leaves
-    ):
+    if learner.agent is None and not all(a.continuous for a in Internals(env).batch.actions.leaves):
         raise ValueError(
             "one learner can control a team only with continuous actions. Choose one agent with "
             f"to_mushroom(env, agent={env.info.agents[0]!r}), or train one policy for all agents "
@@ -58,7 +56,9 @@ def to_mushroom(
 
 class _Adapter(_Base):
     def __init__(self, learner: Learner) -> None:
-        self._learner, self._source, self._batch = learner, learner.env, learner.internals.batch
+        self._learner, self._source = learner, learner.env
+        self._internals = Internals(learner.env)
+        self._batch = self._internals.batch
         info, n_envs = self._source.info, self._source.number
         self._flat, self._codec = FlatObservations(self._source), ActionCodec(learner.action_space)
         agents = info.agents if learner.agent is None else [learner.agent]
@@ -68,7 +68,7 @@ class _Adapter(_Base):
         self._ended = torch.zeros_like(self._batch.all_rows)
         self._steps = self._ended.long()
         self._shortened: Any = None
-        self._learner.internals.reporter.start()
+        self._internals.reporter.start()
 
     @property
     def info(self) -> Any:
@@ -94,7 +94,7 @@ class _Adapter(_Base):
         obs, info = self._learner.reset(mask, None if state is None else self._batched(state))
         self._steps, self._ended = self._steps * ~mask, self._ended & ~mask
         self._shortened = None
-        return self._observation(mask, obs), self._metrics(info)
+        return self._observation(obs), self._metrics(info)
 
     def _batched(self, state: Any) -> Any:
         """Earlier cores give one initial state whatever the mask, and later ones one a row."""
@@ -125,7 +125,7 @@ class _Adapter(_Base):
         metrics = self._metrics(info)
         if "invalid_action" in metrics and metrics["invalid_action"][moving].any():
             warn_of_forbidden(USE_MASKS)
-        return self._observation(moving, obs), reward.clone(), absorbing, metrics
+        return self._observation(obs), reward.clone(), absorbing, metrics
 
     def reset(self, state: Any = None) -> Any:
         return self._default_row(self._reset_rows(self._batch.default_mask(), state))
@@ -145,12 +145,12 @@ class _Adapter(_Base):
             lambda batch: batch[row].clone() if IS_VECTORIZED else to_array(batch)[row].copy(),
             results,
         )
-        for report in self._learner.internals.reporter.reports([row]):
+        for report in self._internals.reporter.reports([row]):
             own = as_reported(own, report, self._source.info, self._learner.agent)
-        check_metric_names(own)
+        check_metric_names(own, "MushroomRL's fit", *FIT_KEYWORDS)
         return *values, own
 
-    def _observation(self, mask: Tensor, obs: Tree) -> Tensor:
+    def _observation(self, obs: Tree) -> Tensor:
         flat = self._flat(obs)
         return torch.cat([index.pick(flat) for index in self._indexes], 1)
 
@@ -172,7 +172,7 @@ class _Vectorized(_Adapter):
 
     def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Any, ...]:
         results = self._step_rows(env_mask, action)
-        if self._learner.internals.reporter.has_unbatched():
+        if self._internals.reporter.has_unbatched():
             warn_of_unbatched("a vectorized core")
         return results
 

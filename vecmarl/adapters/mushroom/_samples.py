@@ -4,26 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
 from vecmarl.adapters._agents import (
+    SharedSpace,
     by_group,
-    in_team_order,
-    shared_space,
     split_metrics,
     to_numpy,
     warn_of_forbidden,
 )
 from vecmarl.adapters.mushroom._spaces import (
+    FIT_KEYWORDS,
     USE_MASKS,
     ActionCodec,
     FlatObservations,
-    check_metric_names,
     mushroom_info,
 )
 from vecmarl.core.endings import endings
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.internals import Internals
+from vecmarl.core.reports import check_metric_names
 from vecmarl.core.trees import Tree
 
 FIELDS = ("state", "action", "reward", "next_state", "absorbing", "last")
@@ -34,7 +33,7 @@ Samples = dict[Any, np.ndarray]
 def shared_info(env: VectorizedEnvironment) -> Any:
     """MushroomRL's `MDPInfo` of one agent, to build the agent that `VectorCore` trains."""
     collector = SampleCollector(env, lambda states: states)
-    return mushroom_info(env.info, [collector.indexes[0].space], collector.codec)
+    return mushroom_info(env.info, [collector.sees.space], collector.codec)
 
 
 class SampleCollector:
@@ -48,8 +47,8 @@ class SampleCollector:
         self.env, self.preprocess, info = env, preprocess, env.info
         self.flat = FlatObservations(env)
         advice = "Train one agent with to_mushroom(env, agent=...)"
-        _, self.indexes = shared_space(info, self.flat.space, advice)
-        self.codec = ActionCodec(shared_space(info, info.action_space, advice)[0])
+        self.sees = SharedSpace(info, self.flat.space, advice)
+        self.codec = ActionCodec(SharedSpace(info, info.action_space, advice).space)
         shape = (env.number, len(info.agents))
         self.acting, self.open = np.zeros((2, *shape), bool)
         self.trajectory, self.reward = np.zeros(shape, np.int64), np.zeros(shape)
@@ -57,34 +56,34 @@ class SampleCollector:
         self.action = np.zeros((*shape, self.codec.size), kind)
         self.state: Any = None  # its shape is the preprocessors' to choose
 
-    def reset(self, rows: np.ndarray, first_episode: int, state: Any) -> None:
+    def reset(self, rows: np.ndarray, first_episode: int, state: Tree) -> None:
         """`rows` are indices, and their episodes are numbered in that order."""
-        mask = self.mask_of(rows)
-        obs, info = self.env.reset_all(mask, state)
+        mask = np.isin(np.arange(self.env.number), rows)
+        obs, info = self.env.reset_all(self.batch.mask(mask), state)
         n_agents = self.acting.shape[1]
         numbers = (first_episode + np.arange(len(rows)))[:, None] * n_agents
         self.trajectory[rows] = numbers + np.arange(n_agents)
         self.open[rows], self.acting[rows] = False, info["agent_mask"].cpu().numpy()[rows]
         if isinstance(state, dict):  # a snapshot's row may have ended already
             self.acting[rows] &= self._internals.episodes.rows.running.cpu().numpy()[rows, None]
-        self._see(self._array(self.flat(obs)), self.acting & mask.cpu().numpy()[:, None])
+        self._see(self._vectors(obs), self.acting & mask[:, None])
 
     def step(
         self, rows: np.ndarray, draw: Callable[[np.ndarray], np.ndarray]
     ) -> tuple[Samples, np.ndarray]:
         """The samples that closed, and `[E]` flags of the episodes that ended."""
-        mask = self.mask_of(rows)
-        moving = mask.cpu().numpy()[:, None]
+        mask = np.isin(np.arange(self.env.number), rows)
+        moving = mask[:, None]
         deciding = self.acting & moving
         if deciding.any():
             self.action[deciding] = draw(self.state[deciding]).reshape(-1, self.codec.size)
         self.reward[deciding] = 0
         self.open |= deciding
-        obs, *outcome, info = self.env.step_all(mask, self._decoded(deciding))
-        seen = self._array(self.flat(obs))
-        final = self._array(self.flat(info["final_obs"])) if "final_obs" in info else None
+        obs, *outcome, info = self.env.step_all(self.batch.mask(mask), self._decoded(deciding))
+        seen = self._vectors(obs)
+        final = self._vectors(info["final_obs"]) if "final_obs" in info else None
         shared, per_agent = split_metrics(info, self.env)
-        check_metric_names([*shared, *per_agent], "unbatched")
+        check_metric_names([*shared, *per_agent], "MushroomRL's fit", *FIT_KEYWORDS, "unbatched")
         flags = {name: info[name] for name in ("agent_mask", "truncated")}
         (reward, absorbing), flags, shared, per_agent = to_numpy(
             self.env, (tuple(outcome), flags, shared, per_agent)
@@ -108,29 +107,19 @@ class SampleCollector:
         self._see(seen, self.acting & moving & (~closing | restarted))
 
         envs = closing.nonzero()[0]
-        columns = (
-            before,
-            self.action[closing],
-            self.reward[closing],
-            after,
-            terminated[closing],
-            last[closing],
-        )
-        samples: Samples = {**dict(zip(FIELDS, columns)), "trajectory": self.trajectory[closing]}
+        samples: Samples = {"state": before, "next_state": after}
+        rest = {"action": self.action, "reward": self.reward, "absorbing": terminated, "last": last}
+        samples.update({name: values[closing] for name, values in rest.items()})
+        samples["trajectory"] = self.trajectory[closing]
         samples.update({("info", name): values[envs] for name, values in shared.items()})
         samples.update({("info", name): values[closing] for name, values in per_agent.items()})
         if self._internals.reporter.has_unbatched():
             samples["info", "unbatched"] = np.array(self.env.unbatched, object)[envs]
         return samples, over[:, 0]
 
-    def mask_of(self, rows: np.ndarray) -> torch.Tensor:
-        mask = np.zeros(self.env.number, bool)
-        mask[rows] = True
-        return torch.from_numpy(mask).to(self.env.info.device)
-
-    def _array(self, flat: Tree) -> np.ndarray:
+    def _vectors(self, obs: Tree) -> np.ndarray:
         """`[E, A, D]`."""
-        return in_team_order(self.indexes, flat).cpu().numpy()
+        return self.sees.join(self.flat(obs)).cpu().numpy()
 
     def _see(self, seen: np.ndarray, which: np.ndarray) -> None:
         if self.state is None or which.any():
@@ -165,6 +154,5 @@ def as_dataset(chunks: list[Samples]) -> tuple[list[tuple[Any, ...]], dict[str, 
         ]
         joined[key] = np.concatenate(parts)[order]
     joined["last"] |= np.diff(joined["trajectory"], append=-1) != 0
-    return as_tuples(joined), {
-        key[1]: list(v) for key, v in joined.items() if isinstance(key, tuple)
-    }
+    metrics = {key[1]: list(column) for key, column in joined.items() if isinstance(key, tuple)}
+    return as_tuples(joined), metrics

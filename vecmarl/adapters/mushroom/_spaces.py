@@ -1,7 +1,7 @@
 """MushroomRL's flat spaces, and the way to and from them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -20,6 +20,7 @@ from vecmarl.wrappers.flatten import Flattener
 IS_VECTORIZED = hasattr(mushroom_rl.core, "VectorizedEnvironment")
 USE_MASKS = "WithMasks, MaskedNetwork and MaskedEpsGreedy keep it to the legal ones"
 MAX_CHOICES = 1_000_000
+FIT_KEYWORDS = ("self", "dataset")  # 1.10 passes metrics to `agent.fit` as further keywords
 
 
 def _native_spaces() -> Any:
@@ -41,12 +42,6 @@ def mushroom_info(info: MDPInfo, boxes: list[spaces.Space], actions: "ActionCode
     if IS_VECTORIZED:
         described.backend, described.device = "torch", str(info.device)
     return described
-
-
-def check_metric_names(names: Iterable[str], *others: str) -> None:
-    """1.10 passes metrics to `agent.fit` as keywords."""
-    if taken := {"self", "dataset", *others}.intersection(names):
-        raise ValueError(f"MushroomRL's fit gets its own {taken.pop()!r}: rename that metric")
 
 
 def to_array(values: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ from vecmarl.adapters.sb3._policy import ModelPolicy  # noqa: E402
 __all__ = ["evaluate_model", "to_sb3"]
 
 
-def to_sb3(env: VectorizedEnvironment) -> Any:
+def to_sb3(env: VectorizedEnvironment) -> AgentsVecEnv:
     """A `VecEnv` for one shared policy, whose entry `e * A + a` is agent `a` of row `e`.
 
     Rows reset themselves. It has `action_masks`, for `MaskablePPO`.

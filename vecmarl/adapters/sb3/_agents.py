@@ -1,19 +1,16 @@
 """Every agent of every row as one entry of a `VecEnv`."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from vecmarl.adapters._agents import (
+    SharedSpace,
     by_group,
-    in_team_order,
-    legal_choices,
-    shared_space,
     split_metrics,
     to_numpy,
     warn_of_forbidden,
@@ -22,10 +19,12 @@ from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import stated
 from vecmarl.core.internals import Internals
+from vecmarl.core.masks import EnvMask
 from vecmarl.core.reports import WholeOptions
 from vecmarl.core.trees import Info, Tree, map_leaves
 from vecmarl.wrappers import Wrapper
 
+Indices = int | Iterable[int] | None
 _MOST_DRAWN = 16
 _RESERVED = ("episode", "terminal_observation", "TimeLimit.truncated")  # SB3 trusts these
 
@@ -37,8 +36,9 @@ class AgentsVecEnv(VecEnv):
     def __init__(self, env: VectorizedEnvironment) -> None:
         self.env, self._batch, info = env, Internals(env).batch, env.info
         advice = "Train one agent with vecmarl.adapters.gymnasium"
-        seen, self._indexes = shared_space(info, info.observation_space, advice)
-        acts, self._action_indexes = shared_space(info, info.action_space, advice)
+        self._sees = SharedSpace(info, info.observation_space, advice)
+        self._acts = SharedSpace(info, info.action_space, advice)
+        seen, acts = self._sees.space, self._acts.space
         nested = (spaces.Dict, spaces.Tuple)
         parts = seen.values() if isinstance(seen, spaces.Dict) else [seen]
         if any(isinstance(part, nested) or np.any(getattr(part, "start", 0)) for part in parts):
@@ -58,7 +58,7 @@ class AgentsVecEnv(VecEnv):
         self._has_terminated = np.zeros(self.team, bool)
         super().__init__(env.number * len(info.agents), seen, acts)
 
-    def reset(self) -> Any:
+    def reset(self) -> Tree:
         n_agents = self.team[1]
         by_row = self._options[::n_agents]
         if not all(_same(each, by_row[n // n_agents]) for n, each in enumerate(self._options)):
@@ -75,10 +75,10 @@ class AgentsVecEnv(VecEnv):
         self._has_terminated = np.zeros(self.team, bool)
         return self.entries(obs)
 
-    def step_async(self, actions: Any) -> None:
+    def step_async(self, actions: np.ndarray) -> None:
         self._action = self.joined(actions)
 
-    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
+    def step_wait(self) -> tuple[Tree, np.ndarray, np.ndarray, list[Info]]:
         obs, reward, absorbing, info = self.env.step_all(None, self._action)
         rewards, infos = reward.cpu().numpy().flatten(), self._infos(info)
         if not self._has_warned and info.get("invalid_action", absorbing[:0]).any():
@@ -118,12 +118,12 @@ class AgentsVecEnv(VecEnv):
     def close(self) -> None:
         self.env.close()
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
         is_ours = attr_name in ("render_mode", "action_masks")
         value = getattr(self if is_ours else self._owner_of(attr_name) or self.env, attr_name)
         return [value for _ in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+    def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         self._check_all(indices)
         if (owner := self._owner_of(attr_name)) is None:
             raise AttributeError(
@@ -140,14 +140,13 @@ class AgentsVecEnv(VecEnv):
         method = getattr(self._owner_of(method_name) or self.env, method_name)
         return [method(*args, **kwargs)] * self.num_envs
 
-    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+    def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 
     def entries(self, obs: Tree) -> Tree:
-        team = in_team_order(self._indexes, obs)
-        return to_numpy(self.env, map_leaves(lambda values: values.flatten(0, 1), team))
+        return to_numpy(self.env, map_leaves(lambda team: team.flatten(0, 1), self._sees.join(obs)))
 
-    def joined(self, actions: Any) -> Tree:
+    def joined(self, actions: np.ndarray) -> Tree:
         """The entries' actions, as `step_all` takes them."""
         actions, shape = np.asarray(actions), self.action_space.shape or ()
         if actions.size != self.num_envs * np.prod(shape):
@@ -157,24 +156,22 @@ class AgentsVecEnv(VecEnv):
         return by_group(self._batch.actions.tree, actions.reshape(*self.team, *shape) + self._start)
 
     def legal(self, info: Info) -> np.ndarray:
-        leaves = self._batch.actions
-        if leaves.leaves[0].continuous:
+        if self._batch.actions.leaves[0].continuous:
             raise ValueError(f"only discrete actions have masks, not {self.action_space}")
-        legal = map_leaves(lambda leaf: torch.cat(legal_choices(leaf, info), -1), leaves.tree)
-        return in_team_order(self._action_indexes, legal).flatten(0, 1).cpu().numpy()
+        return self._acts.legal(self._batch.actions.tree, info).flatten(0, 1).cpu().numpy()
 
-    def _restart(self, rows: Any, **choices: Any) -> Tree:
+    def _restart(self, rows: EnvMask, **choices: Any) -> Tree:
         obs, self._info = self.env.reset_all(rows, **choices)
         return obs
 
-    def _owner_of(self, name: str) -> Any:
+    def _owner_of(self, name: str) -> VectorizedEnvironment | None:
         """The outermost of our layers that has the attribute, or `None`."""
         layer = self.env
         while not hasattr(layer, name) and isinstance(layer, Wrapper):
             layer = layer.env
         return layer if hasattr(layer, name) else None
 
-    def _check_all(self, indices: Any) -> None:
+    def _check_all(self, indices: Indices) -> None:
         if len(set(self._get_indices(indices))) < self.num_envs:
             raise ValueError("all entries are one environment, so indices cannot choose among them")
 
@@ -192,6 +189,6 @@ class AgentsVecEnv(VecEnv):
         return [dict(zip(names, row)) for row in rows] or [{} for _ in range(self.num_envs)]
 
 
-def _same(options: Any, others: Any) -> bool:
+def _same(options: object, others: object) -> bool:
     """Their values may be arrays."""
     return options is others or pickle.dumps(options) == pickle.dumps(others)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from vecmarl.adapters._agents import split_metrics
-from vecmarl.adapters.sb3._agents import AgentsVecEnv
+from vecmarl.adapters.sb3._agents import AgentsVecEnv, Indices
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.internals import Internals
+from vecmarl.core.masks import EnvMask
 from vecmarl.core.trees import Info, Tree
 
 
@@ -41,14 +42,14 @@ class GymnasiumVecEnv(AgentsVecEnv):
     def has_attr(self, attr_name: str) -> bool:
         return self._hosts(attr_name, None) or super().has_attr(attr_name)
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
         if attr_name == "action_masks" and not (self._has_own_masks or "action_mask" in self._info):
             raise AttributeError("the environments have no action_masks(), and give no action_mask")
         if attr_name == "render_mode" or not self._hosts(attr_name, indices):
             return super().get_attr(attr_name, indices)
         return self._inspect("member", indices, attr_name)
 
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+    def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         is_wrappers = self._owner_of(attr_name) is not None and not hasattr(self._pool, attr_name)
         if is_wrappers and not self._hosts(attr_name, indices):
             super().set_attr(attr_name, value, indices)
@@ -62,11 +63,11 @@ class GymnasiumVecEnv(AgentsVecEnv):
         results = self._pool.call(method_name, *args, env_mask=self._mask(indices), **kwargs)
         return self._in_order(results, indices)
 
-    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+    def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
         name = wrapper_class.__module__, wrapper_class.__qualname__
         return [name in names for names in self._inspect("wrappers", indices)]
 
-    def _restart(self, rows: Any, **choices: Any) -> Tree:
+    def _restart(self, rows: EnvMask, **choices: Any) -> Tree:
         obs = super()._restart(rows, **choices)
         chosen = np.flatnonzero(self._batch.mask(rows).cpu()).tolist()
         for row, report in zip(chosen, self._reporter.reports(chosen)):
@@ -85,18 +86,18 @@ class GymnasiumVecEnv(AgentsVecEnv):
             infos[row] = {**own, **infos[row], "TimeLimit.truncated": False}
         return infos
 
-    def _hosts(self, name: str, indices: Any) -> bool:
+    def _hosts(self, name: str, indices: Indices) -> bool:
         return all(self._inspect("has", indices, name))
 
-    def _inspect(self, question: str, indices: Any, *about: str) -> list[Any]:
+    def _inspect(self, question: str, indices: Indices, *about: str) -> list[Any]:
         rows = np.flatnonzero(self._mask(indices)).tolist()
         return self._in_order(self._reporter.inspect(question, rows, *about), indices)
 
-    def _mask(self, indices: Any) -> np.ndarray:
+    def _mask(self, indices: Indices) -> np.ndarray:
         mask = np.zeros(self.num_envs, bool)
         mask[list(self._get_indices(indices))] = True
         return mask
 
-    def _in_order(self, of_rows: list[Any], indices: Any) -> list[Any]:
+    def _in_order(self, of_rows: list[Any], indices: Indices) -> list[Any]:
         places = self._mask(indices).cumsum() - 1
         return [of_rows[places[index]] for index in self._get_indices(indices)]
