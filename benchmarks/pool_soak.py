@@ -30,14 +30,14 @@ def soak(n_steps: int, n_kills: int) -> dict[str, float]:
     others = set(parent.children())
     report = dict.fromkeys(["wrong rows", "episodes completed", "calls with failed rows"], 0)
 
-    def guardians() -> list[psutil.Process]:
+    def supervisors() -> list[psutil.Process]:
         return [child for child in parent.children() if child not in others]
 
     def measure(when: str) -> None:
-        crew = [member for guardian in guardians() for member in (guardian, *guardian.children())]
-        report[f"open files, {when}"] = sum(process.num_fds() for process in (parent, *crew))
+        started = [each for top in supervisors() for each in (top, *top.children())]
+        report[f"open files, {when}"] = sum(process.num_fds() for process in (parent, *started))
         report[f"parent's MB, {when}"] = parent.memory_info().rss / 1e6
-        report[f"workers' MB, {when}"] = sum(process.memory_info().rss for process in crew) / 1e6
+        report[f"workers' MB, {when}"] = sum(process.memory_info().rss for process in started) / 1e6
 
     with vecmarl.Pool(Tally, N_ENVS, 2, seed=0, on_failure="truncate") as pool:
         state = pool.reset_all()[0][:, 0].numpy()
@@ -46,7 +46,7 @@ def soak(n_steps: int, n_kills: int) -> dict[str, float]:
             if step == n_steps // 10 - 1:
                 measure("first")
             if step in kills:  # from a thread, so that it lands anywhere in a later call
-                workers = [worker for guardian in guardians() for worker in guardian.children()]
+                workers = [worker for top in supervisors() for worker in top.children()]
                 for victim in workers and [workers[random.integers(len(workers))]]:
                     threading.Timer(random.uniform(0, 0.002), kill, [victim]).start()
             action = random.integers(0, 5, (N_ENVS, 1))

@@ -206,8 +206,8 @@ def costs() -> list[list[object]]:
     with Pool(cartpole, N_ENVS) as pool:
         pool.reset_all()
         started = time.perf_counter() - start
-        guardians = psutil.Process().children()
-        family = [[guardian, *guardian.children()] for guardian in guardians]
+        supervisors = psutil.Process().children()
+        family = [[supervisor, *supervisor.children()] for supervisor in supervisors]
         processes = [psutil.Process(), *(member for pair in family for member in pair)]
         time.sleep(0.2)
         before = sum(sum(process.cpu_times()[:2]) for process in processes)
@@ -218,7 +218,7 @@ def costs() -> list[list[object]]:
     return [
         ["seconds to start and reset", started],
         ["CPU seconds in 2 idle seconds", idle],
-        ["MB resident: worker, guardian, Gymnasium and environments", resident / 1e6],
+        ["MB resident: worker, supervisor, Gymnasium and environments", resident / 1e6],
         ["MB private: the same", private / 1e6],
     ]
 

@@ -23,7 +23,7 @@ class Counter(gymnasium.Env):
     observation_space = spaces.Box(0, 1000, (3,), np.float32)
 
     def __init__(self, length=1000, trouble=None, at=1, gate=None, child=False):
-        self.length, self.trouble, self.at, self.batch = length, trouble, at, gate
+        self.length, self.trouble, self.at, self.gate = length, trouble, at, gate
         self.actions, self.pid, self.options = [], os.getpid(), None
         if child:
             sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
@@ -48,11 +48,11 @@ class Counter(gymnasium.Env):
                 os._exit(3)
             if self.trouble in ("wide", "narrow"):
                 obs = np.full(5 if self.trouble == "wide" else 1, 77, np.float32)
-            if self.batch:  # says that it has arrived, and waits to be let through
-                Path(f"{self.batch}.reached").touch()
+            if self.gate:  # says that it has arrived, and waits to be let through
+                Path(f"{self.gate}.reached").touch()
                 if self.trouble == "hold the GIL":
                     sum(range(10**12))
-                while not os.path.exists(self.batch):
+                while not os.path.exists(self.gate):
                     time.sleep(0.01)
         return obs, 1.0, self.count == self.length, False, {}
 

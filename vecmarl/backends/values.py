@@ -63,7 +63,15 @@ def writer(views: Tree, root: str, path: Path = ()) -> Callable[[Any], Any]:
     """
     name = label(root, path)
     if isinstance(views, np.ndarray):
-        return lambda value: put(views, value, name)
+        shape, dtype, ndarray = views.shape, views.dtype, np.ndarray
+
+        def write_array(value: Any) -> None:
+            if type(value) is ndarray and value.dtype is dtype and value.shape == shape:
+                views[...] = value
+            else:
+                put(views, value, name)
+
+        return write_array
     if not views:
         return lambda value: value
     keys = views if isinstance(views, dict) else range(len(views))

@@ -24,9 +24,9 @@ class LatestResults:
         if reply.results is not None:
             self.stale[span] &= ~started[span]
             self.failed[span] &= ~started[span]
-            sound = ~self.stale[span] if self.stale[span].any() else slice(None)
+            intact = ~self.stale[span] if self.stale[span].any() else slice(None)
             for path, new in leaves(reply.results):
-                at(self._arrays, path)[span][sound] = new[sound]
+                at(self._arrays, path)[span][intact] = new[intact]
 
     def fail(self, span: slice, asked: np.ndarray) -> list[int]:
         """Truncates the rows that were in an episode, or were asked to start one."""

@@ -96,7 +96,7 @@ class Shard:
         def column(array: np.ndarray) -> np.ndarray:
             return np.empty((n_steps, *array.shape), array.dtype)
 
-        def note(step: int, **values: Tree) -> None:
+        def record(step: int, **values: Tree) -> None:
             for name in values.keys() & keep:
                 arrays = to_arrays(values[name])
                 if step == 0:
@@ -108,15 +108,15 @@ class Shard:
             for step in range(n_steps):
                 if not running.all():
                     self.obs, self.info = env.reset_all(~running)
-                note(step, obs=self.obs, info=self.info)
+                record(step, obs=self.obs, info=self.info)
                 if policy is None:
                     action = env.sample_actions()
                 else:  # the shard's own environment may hand out views
                     action = policy(*self.batch.allocator.hand_over((self.obs, self.info), copy))
-                note(step, action=self.batch.actions.check(action, running, validate=False))
+                record(step, action=self.batch.actions.check(action, running, validate=False))
                 self.obs, reward, absorbing, self.info = env.step_all(None, action)
-                note(step, reward=reward, absorbing=absorbing, truncated=self.info["truncated"])
-                note(step, next_obs=self.obs)
+                record(step, reward=reward, absorbing=absorbing, truncated=self.info["truncated"])
+                record(step, next_obs=self.obs)
         return history
 
     def _reply(self, value: Any, moved: bool) -> Reply:

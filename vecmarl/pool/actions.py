@@ -1,6 +1,7 @@
 """Actions on their way to shared memory: checked, clipped and held to the masks."""
 
 from itertools import accumulate
+from types import EllipsisType
 
 import numpy as np
 import torch
@@ -60,7 +61,7 @@ class PoolActions(Actions):
         self.tree = map_leaves(refine, self.tree)
         self.leaves = [leaf for _, leaf in leaves(self.tree)]
 
-    def write(self, action: Tree, rows: np.ndarray, masks: Tree) -> None:
+    def write(self, action: Tree, rows: np.ndarray | EllipsisType, masks: Tree) -> None:
         """Writes `rows` of a checked action. The others may be in use by a worker."""
         is_legal = True
         for leaf in self.leaves:

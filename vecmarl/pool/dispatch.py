@@ -1,4 +1,4 @@
-"""Takes rows through the workers, and answers what comes back, failures included."""
+"""Takes rows through the workers, and records what comes back, failures included."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -9,6 +9,7 @@ import numpy as np
 from vecmarl.backends.spec import Spec
 from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.errors import failure
+from vecmarl.core.masks import all_true
 from vecmarl.core.trees import Tree
 from vecmarl.pool import wire
 from vecmarl.pool.actions import PoolActions
@@ -143,10 +144,11 @@ class Dispatch:
 
     def _prepare_step(self, mask: np.ndarray, action: Tree) -> tuple[list[int], wire.Arguments]:
         """Checks and counts a step, and writes its actions. Returns the request for it."""
-        self.idle(mask)
+        if self.sent:
+            self.idle(mask)
         active = self._episodes.active(mask, True)
         checked, moving = self.actions.check(action, active, True), active.numpy()
-        self.actions.write(checked, moving, self.latest.action_mask)
+        self.actions.write(checked, ... if all_true(moving) else moving, self.latest.action_mask)
         self._episodes.views.clock[:] += moving
         envs = moving.nonzero()[0].tolist()
         return envs, dict.fromkeys(envs, (True,)) if self.sends_reports else {}
@@ -162,19 +164,17 @@ class Dispatch:
         self._open = None
 
     def _take_results(self, envs: list[int]) -> None:
-        runner, latest = self._runner, self.latest
-        faults = _pop_all(runner.faults, envs)
-        latest.update([env for env in envs if env not in faults], _pop_all(runner.answers, envs))
+        outcomes, faults = _pop_all(self._runner.answers, envs), _pop_all(self._runner.faults, envs)
+        self.latest.update([env for env in envs if env not in faults], outcomes)
         if faults:
             self._fail(faults)
-        if runner.lost:
+        if self._runner.lost:
             self._fail_lost()
 
     def _fail_lost(self) -> None:
         """Rows that had finished lose nothing with their worker, and sent ones wait for `recv`."""
-        lost = _pop_all(
-            self._runner.lost, [env for env in self._runner.lost if env not in self.sent]
-        )
+        idle = [env for env in self._runner.lost if env not in self.sent]
+        lost = _pop_all(self._runner.lost, idle)
         running = self._episodes.views.running
         self.broken.update(lost)
         self._fail({env: cause for env, cause in lost.items() if running[env]})
@@ -189,4 +189,4 @@ class Dispatch:
 
 
 def _pop_all(entries: dict[int, Any], envs: list[int]) -> dict[int, Any]:
-    return {env: entries.pop(env) for env in envs if env in entries}
+    return {env: entries.pop(env) for env in envs if env in entries} if entries else {}

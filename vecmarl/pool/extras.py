@@ -42,9 +42,10 @@ class Extras:
         rows = ... if len(envs) == self._n_envs else envs
         for array in self.arrays.values():
             array[rows] = 0
-        for by_row in (self._entries, self.misfits, self.reports):
-            for env in by_row.keys() & envs:
-                del by_row[env]
+        for env in envs if self._entries or self.reports else ():
+            self._entries.pop(env, None)
+            self.misfits.pop(env, None)
+            self.reports.pop(env, None)
         self.unfetched.difference_update(envs)
 
     def write(
@@ -55,7 +56,9 @@ class Extras:
             self.unfetched.add(env)
         elif report:
             self.reports[env] = report
-        changed, self._entries[env] = False, entries
+        if entries:
+            self._entries[env] = entries
+        changed = False
         for path, ((dtype, shape, content), owners) in entries.items():
             value, before = np.ndarray(shape, dtype, content), self.arrays.get(path)
             if fault := self.make_room(path, value, owners is None):

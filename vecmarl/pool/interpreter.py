@@ -50,7 +50,7 @@ class Interpreter:
         return [self._executable, "-S", str(_BOOT), "supervise", scratch, *worker]
 
 
-def _find(python: Any) -> str:
+def _find(python: object) -> str:
     if not isinstance(python, (str, os.PathLike)):
         raise TypeError(f"python must be the path of an interpreter, got {python!r}")
     found = shutil.which(os.path.expanduser(python))

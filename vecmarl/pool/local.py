@@ -60,13 +60,14 @@ class LocalRunner(Runner):
             env.close()
 
     def _serve(self, method: str, envs: list[int], arguments: wire.Arguments) -> None:
-        hosted, interrupts, served = self._hosted, self.interrupts, 0
+        hosted, interrupts = self._hosted, self.interrupts
+        function, served = getattr(HostedEnv, method), 0
         try:
             for env in envs:
                 served += 1
                 try:
                     interrupts.is_working = True
-                    answer = getattr(hosted[env], method)(*arguments.get(env, ()))
+                    answer = function(hosted[env], *arguments.get(env, ()))
                     interrupts.is_working = False
                 except BaseException as error:
                     interrupts.is_working = False

@@ -1,4 +1,4 @@
-"""Says in the parent what a worker has printed, warned of or logged."""
+"""Shows in the parent what a worker has printed, warned of or logged."""
 
 import logging
 import pkgutil

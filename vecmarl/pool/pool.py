@@ -41,7 +41,7 @@ from vecmarl.pool.extras import Extras
 from vecmarl.pool.interpreter import Interpreter
 from vecmarl.pool.latest import LatestResults
 from vecmarl.pool.local import LocalRunner, copied
-from vecmarl.pool.recipes import name_of, recipes
+from vecmarl.pool.recipes import EnvFactory, name_of, recipes
 from vecmarl.pool.reporter import PoolReporter
 from vecmarl.pool.resets import ResetOptions, episode_seed
 from vecmarl.pool.workers import WorkerRunner
@@ -51,8 +51,6 @@ _MAX_WORKERS = 1024
 _WORKER_BYTES = 20 << 20
 _CPU = torch.device("cpu")
 _log = logging.getLogger("vecmarl.pool")
-
-EnvFactory = Callable[..., Any] | str
 
 
 class Pool(VectorizedEnvironment):
@@ -353,6 +351,8 @@ class Pool(VectorizedEnvironment):
         return dispatch
 
     def _host_mask(self, env_mask: EnvMask) -> np.ndarray:
+        if env_mask is None:
+            return np.ones(self._n_envs, bool)
         return as_mask(env_mask, self._n_envs, _CPU).numpy().copy()
 
     def _ask(self, method: str, mask: np.ndarray, arguments: wire.Arguments) -> list[Any]:

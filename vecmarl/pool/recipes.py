@@ -1,19 +1,22 @@
 """How each environment is made: its factory, that factory's keywords, and `multi_agent`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from vecmarl.core.errors import check_flag
+from vecmarl.pool.wire import Packed
+
+EnvFactory = Callable[..., Any] | str
 
 
 def recipes(
-    env_fn: Any,
+    env_fn: EnvFactory | Sequence[EnvFactory],
     n_envs: int,
-    keywords: Any,
+    keywords: Mapping[str, Any] | None,
     multi_agent: bool,
-    pack: Callable[[Any], Any],
+    pack: Callable[[Any], Packed],
     takes_code: bool,
-) -> list[Any]:
+) -> list[Packed]:
     """Packed. Environments that have the same factory get the same object."""
     if not isinstance(keywords, (Mapping, type(None))):
         raise TypeError(f"env_kwargs must be a dict, got {keywords!r:.80}")
@@ -26,7 +29,7 @@ def recipes(
     return [packed[id(factory)] for factory in factories]
 
 
-def _checked(factory: Any, takes_code: bool) -> Any:
+def _checked(factory: object, takes_code: bool) -> object:
     if isinstance(factory, str):
         if not all(factory.partition(":")):
             raise ValueError(f"env_fn as text must be 'module:callable', got {factory!r}")
@@ -43,7 +46,7 @@ def _checked(factory: Any, takes_code: bool) -> Any:
     return factory
 
 
-def name_of(env_fn: Any) -> str:
+def name_of(env_fn: object) -> str:
     """For a log. Of a list, each distinct name."""
     if isinstance(env_fn, (list, tuple)):
         return ", ".join(dict.fromkeys(map(name_of, env_fn)))

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from bisect import bisect_left
 from time import monotonic
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from vecmarl.backends.spec import Spec
 from vecmarl.pool import output, wire
@@ -131,13 +131,13 @@ class WorkerRunner(Runner):
         return True
 
     def _send(self, worker: _Worker, request: str, *arguments: Any) -> None:
-        process: Any = worker.process
+        process = cast(WorkerProcess, worker.process)
         process.send(request, *arguments)
         if process.unsent:
             self._poll.modify(process.descriptor, select.POLLIN | select.POLLOUT)
 
     def _handle(self, worker: _Worker, event: int) -> None:
-        process: Any = worker.process
+        process = cast(WorkerProcess, worker.process)
         if worker.progress[wire.ENV] == wire.NO_ENV:  # an environment may chatter as it hangs
             worker.last_heard = monotonic()
         if event & select.POLLOUT:
@@ -148,7 +148,6 @@ class WorkerRunner(Runner):
         if messages is None:
             self._discard(worker)
             return
-        printed = []
         for kind, content in messages:
             if kind == "answer":
                 envs, answers, faults = content
@@ -159,9 +158,7 @@ class WorkerRunner(Runner):
             elif kind == "question":
                 self._send(worker, "reply", self._script.answer(*content))
                 worker.last_heard = monotonic()
-            else:
-                printed.append((kind, content))
-        _show(printed)
+        _show_output(messages)
 
     def _check_deadlines(self) -> None:
         """The timeout holds for each environment's turn, however many a worker hosts."""
@@ -182,7 +179,7 @@ class WorkerRunner(Runner):
                 self._discard(worker, f"gave no answer within the timeout of {allowed:g} s")
 
     def _discard(self, worker: _Worker, silence: str = "") -> None:
-        process: Any = worker.process
+        process = cast(WorkerProcess, worker.process)
         self._poll.unregister(process.descriptor)
         del self._by_descriptor[process.descriptor]
         worker.process = None
@@ -201,7 +198,7 @@ class WorkerRunner(Runner):
         worker.n_pending = 0
 
 
-def _show(messages: list[tuple[str, Any]]) -> None:
+def _show_output(messages: list[tuple[str, Any]]) -> None:
     for kind, content in messages:
         if kind not in ("answer", "question"):
             getattr(output, kind)(*content)
@@ -217,7 +214,7 @@ def _show_last_output(processes: list[WorkerProcess], deadline: float) -> None:
             if (messages := by_descriptor[descriptor].receive()) is None:
                 poll.unregister(descriptor)
                 del by_descriptor[descriptor]
-            _show(messages or [])
+            _show_output(messages or [])
 
 
 def _nameless_file() -> IO[bytes]:

@@ -19,13 +19,13 @@ if __name__ == "__main__":
     sys.modules["vecmarl"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["vecmarl"])
 
-    from vecmarl.pool.worker import supervisor
+    from vecmarl.pool.worker.supervisor import end_with_supervisor, supervise
 
     role, *arguments = sys.argv[1:]
     if role == "supervise":
-        supervisor.supervise(arguments[0], arguments[1:])
+        supervise(arguments[0], arguments[1:])
     channel, memory, lifeline = map(int, arguments)
-    supervisor.follow(lifeline)
+    end_with_supervisor(lifeline)
 
     from vecmarl.pool.worker.main import serve
 

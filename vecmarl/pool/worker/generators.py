@@ -60,26 +60,29 @@ class Generators:
 
     latest_seed = 0  # of the environment that has its turn, for a torch that it imports
     _torch: Any = None
+    _is_new = False
 
     def seed(self, seed: int) -> None:
-        np.random.seed(seed)
-        random.seed(seed)
-        self._seed = Generators.latest_seed = seed
-        seed_torch()
-        self.save()
+        """The next `with` starts from this seed."""
+        self._seed, self._is_new, self._torch = seed, True, None
 
     def restore(self) -> None:
+        if self._is_new:
+            np.random.seed(self._seed)
+            random.seed(self._seed)
+        else:
+            self._restore_twisters()
         if self._torch is None:
             Generators.latest_seed = self._seed
             seed_torch()
         else:
-            _torch_generator().set_state(self._torch)
-        self._restore_twisters()
+            self._generator.set_state(self._torch)
 
     def save(self, *exception: object) -> None:
         if (generator := _torch_generator()) is not None:
-            self._torch = generator.get_state()
+            self._generator, self._torch = generator, generator.get_state()
         self._save_twisters()
+        self._is_new = False
 
     __enter__, __exit__ = restore, save
 
@@ -108,7 +111,7 @@ class CopiedGenerators(Generators):
     def _save_twisters(self) -> None:
         self._python_words, self._gauss = _PYTHON.raw, _PYTHON_GLOBAL.gauss_next
         words = _NUMPY.raw
-        if words != self._numpy_words or self._normal is not None:
+        if self._is_new or words != self._numpy_words or self._normal is not None:
             # Takes out a deviate that is held back: it alone comes without moving the words.
             self._numpy_words, self._normal = words, np.random.standard_normal()
             if _NUMPY.raw != words or _NUMPY_GLOBAL._bit_generator is not _TWISTER:

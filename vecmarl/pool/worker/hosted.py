@@ -127,27 +127,29 @@ class HostedEnv:
         has_more, obs = bool(row.other_obs or row.other_info), row.other_obs
         if self._spec.is_verbatim:
             obs = obs.get(self._spec.agents[0], {})
-        outcome, info = None, {}
+        result, info = None, {}
         if is_verbatim and self._spec.is_verbatim:
-            outcome, info = row.verbatim[:2], row.verbatim[2]
+            result, info = row.verbatim[:2], row.verbatim[2]
         if not (has_more or info):
-            return False, outcome, None
+            return False, result, None
         try:
             packed = pack((obs, row.other_info, info))
         except Exception:
             packed = pack(tuple(_sendable(part, pack) for part in (obs, row.other_info, info)))
-        return has_more, outcome, packed
+        return has_more, result, packed
 
     def close_if_failed(self) -> None:
         if not self._is_usable:
             self.close()
 
     def close(self) -> None:
+        if self._env is None:
+            return
         _HOSTED.discard(id(self._env))
-        env, self._env, self._is_usable = self._env, None, False
+        backend, self._env, self._is_usable = self._backend, None, False
+        del self._backend
         try:
-            if env is not None:
-                vars(self).pop("_backend").close()
+            backend.close()
         except Exception:
             traceback.print_exc()
 
@@ -159,6 +161,7 @@ class HostedEnv:
             self._backend.assign(name, self._hosting.unpack(packed))
 
     def _own_generators(self) -> Generators:
+        """For a call between steps, which an environment that has failed cannot take."""
         if not self._is_usable:
             raise RuntimeError("it has failed, and is rebuilt by its next reset")
         return self._generators
@@ -167,11 +170,8 @@ class HostedEnv:
         row = self._row
         extras = {p: (wire.to_raw(array), row.owners.get(p)) for p, array in row.extras.items()}
         row.extras, row.owners = {}, {}
-        report = (
-            self.report(is_verbatim=True)
-            if sends_reports
-            else bool(row.other_obs or row.other_info)
-        )
+        has_more = bool(row.other_obs or row.other_info)
+        report = self.report(is_verbatim=True) if sends_reports else has_more
         return ending, row.has_masks, extras, report
 
 

@@ -46,7 +46,7 @@ class ImportHook:
         self._calls = list(settings.calls)
         self._patcher, self._files = Patcher(), FileGuard(partial(parent.ask, "appends"))
         self._depth: Counter[str] = Counter()
-        self._waiting: dict[str, list[tuple[ModuleType, dict[Place, Any]]]] = {}
+        self._waiting: dict[str, list[tuple[ModuleType, dict[Place, bytes]]]] = {}
         self._registries: dict[tuple[str, str], dict[str, Any]] = {}
 
     def install(self) -> None:
@@ -120,7 +120,7 @@ class ImportHook:
             raise AttributeError(f"the script has no {name!r} that can be sent to a worker")
         return vars(sys.modules["__main__"]).setdefault(name, pickle.loads(packed))
 
-    def _changes(self, module: ModuleType) -> dict[Place, Any]:
+    def _changes(self, module: ModuleType) -> dict[Place, bytes]:
         own = dict(members(module))
         fresh = {place: digest(value) for place, value in own.items()}
         changes = self._parent.ask("changes", module.__name__, fresh)

@@ -54,12 +54,13 @@ class Worker:
 
     def run(self, method: str, envs: list[int], arguments: wire.Arguments, relays: bool) -> None:
         """Calls a method of each `HostedEnv` in `envs`. `relays`: the parent shows the output."""
-        progress, answers, faults = self._progress, {}, {}
+        function, progress = getattr(HostedEnv, method), self._progress
+        answers, faults = {}, {}
         self._parent.relays_output = relays
         for env in envs:
             progress[wire.BEGAN], progress[wire.ENV] = monotonic(), env
             try:
-                answer = getattr(self.hosted[env], method)(*arguments.get(env, ()))
+                answer = function(self.hosted[env], *arguments.get(env, ()))
             except BaseException:
                 faults[env] = fault(method)
             else:

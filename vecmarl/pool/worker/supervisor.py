@@ -47,13 +47,13 @@ def supervise(scratch: str, command: list[str]) -> NoReturn:
             {**os.environ, _SCRATCH: scratch},
             file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
         )
-        code = _outlive(worker, signals)
+        code = _wait_and_clean_up(worker, signals)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     _end_like(code)
 
 
-def follow(lifeline: int) -> None:
+def end_with_supervisor(lifeline: int) -> None:
     """In the worker: does the supervisor's work if that is killed."""
 
     def wait() -> None:
@@ -67,7 +67,7 @@ def follow(lifeline: int) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def _outlive(worker: int, signals: int) -> int:
+def _wait_and_clean_up(worker: int, signals: int) -> int:
     """The worker's exit code, once nothing of it is left."""
     watched, deadline = [0, signals], None
     while (status := _reap().get(worker)) is None:
