@@ -6,13 +6,13 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vecmarl.adapters._agents import Seat
+from vecmarl.adapters._agents import AgentIndex
 from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.endings import endings, last_observations, own_endings
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_shape
 from vecmarl.core.internals import Internals
-from vecmarl.core.masks import as_tensor
+from vecmarl.core.masks import EnvMask, as_tensor
 from vecmarl.core.policies import Policy
 from vecmarl.core.spaces import Leaf, layout, repeated, space_of
 from vecmarl.core.trees import Info, Tree, map_leaves
@@ -24,68 +24,59 @@ class Learner:
     def __init__(
         self, env: VectorizedEnvironment, agent: str | None, others: Policy | None
     ) -> None:
-        self.env, self.internals, self.others = env, Internals(env), others
+        self.env, self._others, self._batch = env, others, Internals(env).batch
         if agent is None and others is not None:
             raise ValueError("others plays the agents that do not learn, so it needs agent=...")
         self.agent = env.info.agents[0] if agent is None and len(env.info.agents) == 1 else agent
         self.action_space = self.space(env.info.action_space)
-        self._action_seat = self.seat(env.info.action_space)
+        self._action_index = self.index(env.info.action_space)
         self._latest: tuple[Tree, Info] | None = None
 
-    def seat(self, space: spaces.Space) -> Seat | None:
-        return None if self.agent is None else Seat(self.env.info, space, self.agent)
+    def index(self, space: spaces.Space) -> AgentIndex | None:
+        return None if self.agent is None else AgentIndex(self.env.info, space, self.agent)
 
     def space(self, space: spaces.Space) -> spaces.Space:
-        seat = self.seat(space)
-        if seat is None:
+        index = self.index(space)
+        if index is None:
             return space_of(map_leaves(_team_space, layout(space, self.env.info)))
-        return seat.space
+        return index.space
 
-    def reset(self, mask: Any, state: Any = None, **choices: Any) -> tuple[Tree, Info]:
+    def reset(self, mask: EnvMask, state: Tree = None, **choices: Any) -> tuple[Tree, Info]:
         self._latest = self.env.reset_all(mask, state, **choices)
         return self._latest
 
-    def step(self, mask: Any, action: Tree) -> tuple[Tree, Tensor, Tensor, Tensor, Info]:
+    def step(self, mask: EnvMask, action: Tree) -> tuple[Tree, Tensor, Tensor, Tensor, Info]:
         """Everyone's `obs` and `info`, and the learner's reward, terminated and truncated."""
         obs, reward, absorbing, info = self.env.step_all(mask, self._complete(action))
         self._latest = obs, info
-        if self._action_seat is None:
+        if self._action_index is None:
             reward, terminated, truncated = reward.mean(1), absorbing, info["truncated"]
         else:
-            column = self._action_seat.column
-            reward, terminated, truncated = (
-                values[:, column] for values in (reward, *endings(absorbing, info))
-            )
+            column = self._action_index.column
+            terminated, truncated = (flags[:, column] for flags in endings(absorbing, info))
+            reward = reward[:, column]
         if "final_obs" in info:  # the learner's last step must not show the next episode
             ended = own_endings(info) & (terminated | truncated)[:, None]
             obs = last_observations(self.env.info, obs, info, ended)
         return obs, reward, terminated, truncated, info
 
     def _complete(self, action: Tree) -> Tree:
-        seat, env = self._action_seat, self.env
-        if seat is None:
+        index, env, actions = self._action_index, self.env, self._batch.actions
+        if index is None:
             return action
         if len(env.info.agents) == 1 or self._latest is None:
-            everyone = self.internals.batch.actions.idle()
+            everyone = actions.idle()
         else:
-            theirs = env.sample_actions() if self.others is None else self.others(*self._latest)
-            everyone = map_leaves(
-                torch.clone,
-                self.internals.batch.actions.check(theirs, self.internals.batch.all_rows, False),
-            )
+            theirs = env.sample_actions() if self._others is None else self._others(*self._latest)
+            everyone = map_leaves(torch.clone, actions.check(theirs, self._batch.all_rows, False))
 
-        def seat_learner(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
-            own, target = as_tensor(leaf.name, own), batch[:, seat.place]
+        def fill_in(leaf: ActionLeaf, batch: Tensor, own: Any) -> None:
+            own, target = as_tensor(leaf.name, own), batch[:, index.place]
             check_shape(leaf.name, own, target.shape)
             leaf.check_type(own)
             target.copy_(own)
 
-        map_leaves(
-            seat_learner,
-            seat.branch(self.internals.batch.actions.tree),
-            seat.branch(everyone),
-            action,
-        )
+        map_leaves(fill_in, index.branch(actions.tree), index.branch(everyone), action)
         return everyone
 
 

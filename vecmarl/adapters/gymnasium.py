@@ -16,11 +16,12 @@ from vecmarl.adapters._learner import Learner
 from vecmarl.core.endings import last_observations, own_endings
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import EnvError, check_choice, check_integer, stated
+from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_mask, as_seeds, select
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.options import check_options
 from vecmarl.core.policies import Policy
-from vecmarl.core.reports import EVENTS, Report, WholeOptions
+from vecmarl.core.reports import EVENTS, Report, WholeOptions, check_metric_names
 from vecmarl.core.trees import Info, Tree, at, leaves, put_at
 
 __all__ = ["to_vector"]
@@ -57,13 +58,14 @@ def _plain(name: str) -> str:
 class _Vector(VectorEnv):
     def __init__(self, learner: Learner, mode: Any, render_mode: str | None) -> None:
         self._learner, self._env, self._mode = learner, learner.env, mode.name
+        self._internals = Internals(self._env)
         self._source: Any = self._env.unwrapped
-        self._learner.internals.reporter.start()
-        self._is_verbatim = self._learner.internals.reporter.is_verbatim
-        if "final_info" in self._env.info.metrics and not self._is_verbatim:
-            raise ValueError("info['final_info'] is Gymnasium's: call that metric something else")
+        self._internals.reporter.start()
+        self._is_verbatim = self._internals.reporter.is_verbatim
+        if not self._is_verbatim:
+            check_metric_names(self._env.info.metrics, "Gymnasium", "final_info")
         space = self._env.info.observation_space
-        self._seat = learner.seat(space)
+        self._index = learner.index(space)
         self.num_envs = self._env.number
         self._own_space = self._unaltered_space("observation_space")
         self.single_observation_space = (
@@ -109,7 +111,7 @@ class _Vector(VectorEnv):
         reports = self._reports()
         return self._obs(obs, reports), self._infos(info, reports, chosen)
 
-    def step(self, actions: Any) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, Info]:
+    def step(self, actions: Tree) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, Info]:
         if self._mode == "DISABLED" and self._ended.any():
             raise RuntimeError(
                 f"environments {self._ended.nonzero()[0].tolist()} have ended, and autoreset is "
@@ -133,7 +135,7 @@ class _Vector(VectorEnv):
             # A reset clears these in the other rows too.
             events = {name: info[name].clone() for name in EVENTS if name in info}
             obs, info = self._learner.reset(restart)
-            fresh, reports = self._learner.internals.batch.mask(restart), self._reports()
+            fresh, reports = self._internals.batch.mask(restart), self._reports()
             info = {**info, **{k: select(fresh, info[k], v) for k, v in events.items()}}
         self._ended = ended & ~restart
         infos = {**self._infos(info, reports, np.ones_like(ended)), **finals}
@@ -150,7 +152,7 @@ class _Vector(VectorEnv):
     def set_attr(self, name: str, values: Any) -> None:
         self._pool().set_attr(name, values)
 
-    def render(self) -> Any:
+    def render(self) -> tuple[np.ndarray, ...] | None:
         if self.render_mode is None:
             return None
         frames = self._env.render_all(None, record=self.render_mode == "rgb_array")
@@ -163,7 +165,7 @@ class _Vector(VectorEnv):
         """Dropping the adapter leaves the environment, which the caller made, open."""
 
     def _pool(self) -> Any:
-        if not hasattr(self._source, "set_attr"):
+        if not self._internals.reporter.is_pool:
             raise AttributeError(
                 f"{type(self._source).__name__} is one batch: only a pool has environments to reach"
             )
@@ -180,27 +182,28 @@ class _Vector(VectorEnv):
         is_unaltered = getattr(self._env.info, name) is getattr(self._source.info, name)
         return self._own(name) if is_unaltered else None
 
-    def _spread(self, seed: int, mask: torch.Tensor, choices: WholeOptions) -> Any:
+    def _spread(self, seed: int, mask: torch.Tensor, choices: WholeOptions) -> list[int] | None:
         """The seeds of the rows, or `None` after restarting all of their streams."""
         if choices:  # refused options must not leave the streams restarted
             self._check_options(choices, mask)
         super().reset(seed=seed)
-        if not self._learner.internals.reporter.reseeds:
+        if not self._internals.reporter.reseeds:
             return [(seed + env) % 2**64 for env in range(self.num_envs)]
         if mask.all():
-            return self._env.seed(seed)
+            self._env.seed(seed)
+            return None
         return np.random.SeedSequence(seed).generate_state(self.num_envs, np.uint64).tolist()
 
     def _check_options(self, choices: WholeOptions, mask: torch.Tensor) -> None:
         self._learner.reset(torch.zeros_like(mask), options=choices)
-        if declared := self._learner.internals.episodes.declared:
-            check_options(choices, declared, mask, self._learner.internals.batch.validates)
+        if declared := self._internals.episodes.declared:
+            check_options(choices, declared, mask, self._internals.batch.validates)
 
     def _reports(self) -> list[Report]:
-        return self._learner.internals.reporter.reports(range(self.num_envs))
+        return self._internals.reporter.reports(range(self.num_envs))
 
     def _obs(self, obs: Tree, reports: list[Report]) -> Tree:
-        arrays = to_numpy(self._env, obs if self._seat is None else self._seat.pick(obs))
+        arrays = to_numpy(self._env, obs if self._index is None else self._index.pick(obs))
         if self._own_space is None:
             return arrays
         return _whole(self._own_space, arrays, [report.obs for report in reports])
@@ -216,9 +219,9 @@ class _Vector(VectorEnv):
             if report.verbatim:
                 report = report._replace(info=report.verbatim.info, present={})
             own[env] = unbatched_info(report, self._env.info, agent)
-            unsaid = report.unsaid(None if self._seat is None else self._seat.column)
+            unreported = report.unreported(None if self._index is None else self._index.column)
             for path in report.present:
-                if path in unsaid:
+                if path in unreported:
                     continue
                 value = at(batched, path)[env]
                 put_at(own[env], path, bool(value) if isinstance(value, np.bool_) else value)
@@ -228,15 +231,15 @@ class _Vector(VectorEnv):
 
     def _learners_part(self, info: Info) -> Info:
         info = {k: v for k, v in info.items() if k not in ("truncated", "final_obs")}
-        seat = self._learner.seat(self._env.info.action_space)
-        if seat is not None:
+        index = self._learner.index(self._env.info.action_space)
+        if index is not None:
             masks = info.pop("action_mask", None)
             known, entries, info = self._env.info.metrics.learn(info), list(leaves(info)), {}
             for path, values in entries:
                 is_own = known[metric_name(path)].per_agent
-                put_at(info, path, values[:, seat.column] if is_own else values)
-            if masks is not None and (seat.group is None or seat.group in masks):
-                info["action_mask"] = seat.pick(masks)
+                put_at(info, path, values[:, index.column] if is_own else values)
+            if masks is not None and (index.group is None or index.group in masks):
+                info["action_mask"] = index.pick(masks)
         return to_numpy(self._env, info)
 
     def _finals(
@@ -250,7 +253,7 @@ class _Vector(VectorEnv):
         if "final_obs" in info:  # agents end, and go straight on
             done = own_endings(info)
             obs = last_observations(self._env.info, obs, info, done)
-            own = done.any(1) if self._seat is None else done[:, self._seat.column]
+            own = done.any(1) if self._index is None else done[:, self._index.column]
             hidden = hidden | (own.cpu().numpy() & moving)
         if hidden.any():
             last = self._obs(obs, reports)
@@ -260,10 +263,10 @@ class _Vector(VectorEnv):
         return finals
 
 
-def _whole(space: Any, arrays: Tree, others: list[Any]) -> Tree:
+def _whole(space: gymnasium.Space, arrays: Tree, others: list[Any]) -> Tree:
     """A batch of an environment's own space, from its numbers and each row's other parts."""
 
-    def part(key: Any, inner: Any) -> Tree:
+    def part(key: Any, inner: gymnasium.Space) -> Tree:
         rest = [_entry(row, key) for row in others]
         return _whole(inner, _entry(arrays, key), rest)
 

@@ -24,6 +24,12 @@ def check_not_ours(names: Iterable[Any], *more: str) -> None:
             raise ValueError(f"info[{name!r}] is vecmarl's to write: call yours something else")
 
 
+def check_metric_names(names: Iterable[str], library: str, *its_own: str) -> None:
+    """Refuses the names to which another library gives a meaning."""
+    if taken := set(its_own).intersection(names):
+        raise ValueError(f"{library} has its own {taken.pop()!r}: rename that metric")
+
+
 class Verbatim(NamedTuple):
     """What a Gymnasium environment of one agent returned, before it was made to fit a batch."""
 
@@ -46,7 +52,7 @@ class Report(NamedTuple):
     absent: Set[Path]
     verbatim: Verbatim | None
 
-    def unsaid(self, agent: int | None) -> set[Path]:
+    def unreported(self, agent: int | None) -> set[Path]:
         """The entries that hold only a filler for this row, or for one agent of it."""
         partial = () if agent is None else self.present.items()
         return {*self.absent, *(path for path, by in partial if by and agent not in by)}
@@ -71,7 +77,7 @@ class Reporter:
         """Each hosted environment's answer to `has`, `member` or `wrappers`, in the rows' order."""
         return []
 
-    def survey(self) -> None:
+    def discover_info(self) -> None:
         """Makes `info` show from now on the entries that would otherwise appear later."""
 
 

@@ -44,13 +44,13 @@ class Interpreter:
             self.path = [*filter(is_own_code, inherited), None, *filter(is_own_code, own)]
 
     def command(self, scratch: str, *descriptors: int) -> list[str]:
-        """Starts a guardian, and under it a worker whose C libraries hold back no output."""
+        """Starts a supervisor, and under it a worker whose C libraries hold back no output."""
         flags = ["-u", *["-O"] * sys.flags.optimize]
         worker = [self._executable, *flags, str(_BOOT), "work", *map(str, descriptors)]
-        return [self._executable, "-S", str(_BOOT), "guard", scratch, *worker]
+        return [self._executable, "-S", str(_BOOT), "supervise", scratch, *worker]
 
 
-def _find(python: Any) -> str:
+def _find(python: object) -> str:
     if not isinstance(python, (str, os.PathLike)):
         raise TypeError(f"python must be the path of an interpreter, got {python!r}")
     found = shutil.which(os.path.expanduser(python))

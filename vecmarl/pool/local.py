@@ -1,4 +1,4 @@
-"""Environments in the caller's own process, behind the requests that a crew of workers takes."""
+"""Environments in the caller's own process, behind the requests that workers take."""
 
 import os
 from bdb import BdbQuit
@@ -9,9 +9,10 @@ from typing import Any
 
 from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import Cause
-from vecmarl.pool.interrupts import Shield
-from vecmarl.pool.worker.generators import CallersGenerators, shared_generators
-from vecmarl.pool.worker.slot import Hosting, Slot, attach, fault
+from vecmarl.pool import wire
+from vecmarl.pool.dispatch import Runner
+from vecmarl.pool.worker.generators import new_generators, setting_aside
+from vecmarl.pool.worker.hosted import HostedEnv, Hosting, attach, fault
 
 
 def copied(value: Any) -> Any:
@@ -22,74 +23,67 @@ def copied(value: Any) -> Any:
         return value
 
 
-class LocalCrew:
-    """As `Crew`. Requests are carried out while the caller listens."""
+class LocalRunner(Runner):
+    """Requests are carried out while the caller listens."""
 
-    def __init__(self, recipes: list[Any]) -> None:
-        self.shield = Shield()
-        self.owed: set[int] = set()
-        self.notes: dict[int, Any] = {}
-        self.faults: dict[int, str] = {}
-        self.lost: dict[int, str] = {}
+    def __init__(self, recipes: list[wire.Packed]) -> None:
+        super().__init__()
         hosting = Hosting(copied, copied, lambda seconds: nullcontext())
-        self._slots = [Slot(recipe, shared_generators(), hosting) for recipe in recipes]
-        self._callers = CallersGenerators()
-        self._requests: deque[tuple[str, list[int], Any]] = deque()
+        self._hosted = [HostedEnv(recipe, new_generators(), hosting) for recipe in recipes]
+        self._callers = new_generators()
+        self._requests: deque[tuple[str, list[int], wire.Arguments]] = deque()
         self._owner = os.getpid()
 
     def share(self, spec: Spec, size: int) -> memoryview:
         memory = memoryview(bytearray(size))
-        attach(dict(enumerate(self._slots)), spec, len(self._slots), memory)
+        attach(dict(enumerate(self._hosted)), spec, len(self._hosted), memory)
         return memory
 
     def request(
-        self, verb: str, envs: list[int], arguments: Any = None, one_by_one: bool = False
+        self, method: str, envs: list[int], arguments: wire.Arguments, one_by_one: bool = False
     ) -> None:
         if envs:
-            self.owed.update(envs)
-            self._requests.append((verb, envs, arguments))
+            self.pending.update(envs)
+            self._requests.append((method, envs, arguments))
 
     def listen(self, block: bool = True) -> bool:
         if not self._requests:
             return False
-        self.shield.deliver()
-        callers = self._callers
-        callers.set_aside()
-        try:
+        self.interrupts.deliver()
+        with setting_aside(self._callers):
             self._serve(*self._requests.popleft())
-        finally:
-            callers.put_back()
         return True
 
     def close(self) -> None:
-        slots, self._slots = self._slots, []
-        for slot in slots if os.getpid() == self._owner else ():
-            slot.close()
+        hosted, self._hosted = self._hosted, []
+        for env in hosted if os.getpid() == self._owner else ():
+            env.close()
 
-    def _serve(self, verb: str, envs: list[int], arguments: Any) -> None:
-        method, slots, shield, served = getattr(Slot, verb), self._slots, self.shield, 0
+    def _serve(self, method: str, envs: list[int], arguments: wire.Arguments) -> None:
+        hosted, interrupts = self._hosted, self.interrupts
+        function, served = getattr(HostedEnv, method), 0
         try:
             for env in envs:
                 served += 1
                 try:
-                    shield.is_working = True
-                    note = method(slots[env], *arguments[env]) if arguments else method(slots[env])
-                    shield.is_working = False
+                    interrupts.is_working = True
+                    answer = function(hosted[env], *arguments.get(env, ()))
+                    interrupts.is_working = False
                 except BaseException as error:
-                    shield.is_working = False
-                    self.faults[env] = cause = Cause(fault(verb))
+                    interrupts.is_working = False
+                    self.faults[env] = cause = Cause(fault(method))
                     cause.error = error
-                    slots[env].close_if_failed()
+                    hosted[env].close_if_failed()
                     if isinstance(error, (KeyboardInterrupt, BdbQuit)):
                         raise
-                    if verb == "build":
+                    if method == "build":
                         return
                 else:
-                    if note is not None:
-                        self.notes[env] = note
-                if shield.is_pending:
+                    if answer is not None:
+                        self.answers[env] = answer
+                if interrupts.is_pending:
                     return
         finally:
-            self.owed.difference_update(envs[:served])
+            self.pending.difference_update(envs[:served])
             if served < len(envs):
-                self._requests.appendleft((verb, envs[served:], arguments))
+                self._requests.appendleft((method, envs[served:], arguments))

@@ -28,31 +28,29 @@ from vecmarl.core.errors import (
     report,
     stated,
 )
-from vecmarl.core.masks import EnvMask, Seeds, all_true, as_mask, as_seeds
+from vecmarl.core.masks import EnvMask, Seeds, as_mask, as_seeds
 from vecmarl.core.mdp_info import check_device, check_discount
 from vecmarl.core.memory import check_fits
 from vecmarl.core.streams import row_keys
 from vecmarl.core.trees import Info, Tree, map_leaves
 from vecmarl.pool import wire
 from vecmarl.pool.actions import PoolActions
-from vecmarl.pool.board import Board
-from vecmarl.pool.choices import Choices, episode_seed
-from vecmarl.pool.crew import Crew
 from vecmarl.pool.describe import common_spec, mdp_info, to_device
-from vecmarl.pool.dispatch import Dispatch
+from vecmarl.pool.dispatch import Dispatch, Runner
 from vecmarl.pool.extras import Extras
 from vecmarl.pool.interpreter import Interpreter
-from vecmarl.pool.local import LocalCrew, copied
-from vecmarl.pool.recipes import name_of, recipes
+from vecmarl.pool.latest import LatestResults
+from vecmarl.pool.local import LocalRunner, copied
+from vecmarl.pool.recipes import EnvFactory, name_of, recipes
 from vecmarl.pool.reporter import PoolReporter
+from vecmarl.pool.resets import ResetOptions, episode_seed
+from vecmarl.pool.workers import WorkerRunner
 
 _MAX_ENVS = 1 << 16
 _MAX_WORKERS = 1024
 _WORKER_BYTES = 20 << 20
 _CPU = torch.device("cpu")
 _log = logging.getLogger("vecmarl.pool")
-
-EnvFactory = Callable[..., Any] | str
 
 
 class Pool(VectorizedEnvironment):
@@ -98,7 +96,7 @@ class Pool(VectorizedEnvironment):
         timeout = check_number("timeout", timeout, 0.001)
         self._raises = check_choice("on_failure", on_failure, ("raise", "truncate")) == "raise"
         device, copy = check_device(device), check_flag("copy", copy)
-        gamma: Any = check_discount(discount)
+        gamma: dict[str, Any] = check_discount(discount)
         seed = secrets.randbits(64) if seed is None else seed
         keys = row_keys(seed, torch.arange(n_envs, device=_CPU)).tolist()
         self._first_seeds = [episode_seed(key, 0) for key in keys]
@@ -111,9 +109,12 @@ class Pool(VectorizedEnvironment):
         else:
             raise ValueError("python= is for workers, and with n_workers=0 there are none")
         packed = recipes(env_fn, n_envs, env_kwargs, multi_agent, self._pack, python is None)
-        crew = Crew(interpreter, packed, n_workers, timeout) if n_workers else LocalCrew(packed)
-        self._crew: Crew | LocalCrew = crew
-        self._close_crew = weakref.finalize(self, crew.close)
+        self._runner: Runner = (
+            WorkerRunner(interpreter, packed, n_workers, timeout)
+            if n_workers
+            else LocalRunner(packed)
+        )
+        self._close_runner = weakref.finalize(self, self._runner.close)
         try:
             spec = common_spec(self._build())
             tables = Tables(spec, n_envs)
@@ -121,33 +122,25 @@ class Pool(VectorizedEnvironment):
             info = mdp_info(dataclasses.replace(spec, **gamma), device)
             super().__init__(info, n_envs, seed=seed, copy=copy)
             with torch.inference_mode(False):
-                self._host_actions = PoolActions(spec, n_envs)
-                memory = crew.share(spec, tables.size)
-                board = Board(tables, memory, self._episodes.views, self.info, copy, self._unpack)
-            if spec.masks and not spec.open_info:
-                board.show_masks()
-            self._choices = Choices(spec, n_envs, self._pack)
-            self._dispatch: Dispatch | None = Dispatch(crew, board, self._episodes)
+                self._dispatch: Dispatch | None = self._make_dispatch(spec, tables)
+            self._reset_options = ResetOptions(spec, n_envs, self._pack)
         except BaseException:
-            self._close_crew()
+            self._close_runner()
             raise
         options: Any = {"env_fn": name_of(env_fn), "env_kwargs": dict(env_kwargs or {})}
         options.update(n_workers=n_workers, timeout=timeout, on_failure=on_failure)
         options.update(python=python and os.fspath(python), multi_agent=multi_agent, reseed=reseed)
         vars(self).setdefault("config", {**options, **stated(discount=discount)})
         self._repr_options = {"env_fn": options["env_fn"], "n_workers": n_workers}
-        self._everyone = np.ones(n_envs, bool)
-        self._all_active = torch.from_numpy(self._everyone)
-        self._settings: dict[int, dict[str, Any]] = {}  # by row, what `set_attr` has sent
+        self._settings: dict[int, dict[str, wire.Packed]] = {}  # by row, what `set_attr` has sent
         self._scored: set[int] = set()  # the rows whose generators last followed a score's seed
         self._frame_shape: tuple[int, ...] = (0, 0, 3)
-        self._reports = PoolReporter(
-            self._dispatch, self._reseeds, spec.is_verbatim, weakref.WeakMethod(self._inspect)
-        )
+        self._is_verbatim = spec.is_verbatim
+        self._make_spares: Callable[[], Pool] | None = None
         if spec.open_info:
             listed = env_fn if isinstance(env_fn, (list, tuple)) else [env_fn]
             kinds: Any = list({id(factory): factory for factory in listed}.values())
-            self._reports.make_spares = partial(
+            self._make_spares = partial(
                 Pool,
                 *(kinds, len(kinds), n_workers, seed, timeout, "raise", python, env_kwargs),
                 multi_agent=multi_agent,
@@ -173,11 +166,11 @@ class Pool(VectorizedEnvironment):
             seeds: `E` integers. One in `0..2**31-1` reaches the environment's `reset` as it is.
             options: name to one value or `E` of them, handed to `reset` from this episode on.
         """
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch, mask, episodes = self._settled(), self._host_mask(env_mask), self._episodes
             envs = dispatch.idle(mask)
             given = None if seeds is None else as_seeds(seeds, self._n_envs, _CPU)
-            choices = self._choices.update(envs, options, state)
+            choices = self._reset_options.update(envs, options, state)
             episodes.begin(mask)
             if given is not None:
                 episodes.reseed(torch.from_numpy(mask), given)
@@ -188,28 +181,24 @@ class Pool(VectorizedEnvironment):
                 if not 0 <= seed < 2**31:
                     seed = episode_seed(rows.key.item(env), episode)
                 restarts = episode == 0 or env in self._scored
-                is_lost = env in dispatch.broken or env in self._crew.lost
+                is_lost = env in dispatch.broken or env in self._runner.lost
                 settings = self._settings.get(env) if is_lost else None
-                how = (self._reseeds, restarts, choices.get(env), settings, dispatch.tells)
+                how = (self._reseeds, restarts, choices.get(env), settings, dispatch.sends_reports)
                 arguments[env] = (self._first_seeds[env], seed, *how)
             self._scored.difference_update(envs)
             dispatch.reset(envs, arguments)
-            return self._report(dispatch, (dispatch.board.obs(), dispatch.board.info()))
+            return self._report(dispatch, dispatch.latest.of_reset())
 
-    def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
-        with self._crew.shield:
+    def step_all(self, env_mask: EnvMask, action: Tree) -> tuple[Tree, Tensor, Tensor, Info]:
+        with self._runner.interrupts:
             dispatch = self._settled()
-            active = self._stage(dispatch, self._host_mask(env_mask), action)
-            dispatch.step(active)
-            board = dispatch.board
-            results = (board.obs(), board.reward(), board.absorbing(), board.info())
-            return self._report(dispatch, results)
+            dispatch.step(self._host_mask(env_mask), action)
+            return self._report(dispatch, dispatch.latest.of_step())
 
-    def send(self, env_mask: EnvMask, action: Any) -> None:
+    def send(self, env_mask: EnvMask, action: Tree) -> None:
         """Starts a step in the masked rows, which are out of reach until `recv` returns them."""
-        with self._crew.shield:
-            dispatch, mask = self._settled(), self._host_mask(env_mask)
-            dispatch.send(mask, self._stage(dispatch, mask, action))
+        with self._runner.interrupts:
+            self._settled().send(self._host_mask(env_mask), action)
 
     def recv(self, min_ready: int = 1) -> tuple[Tensor, Tree, Tensor, Tensor, Info]:
         """Waits for `min_ready` of the sent rows, or for all if fewer are under way.
@@ -217,24 +206,22 @@ class Pool(VectorizedEnvironment):
         Returns `(ready_mask, obs, reward, absorbing, info)`. The other rows are as if masked out.
         """
         min_ready = check_integer("min_ready", min_ready, 0, self._n_envs)
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch = self._settled()
             ready = torch.from_numpy(dispatch.receive(min_ready)).to(self.info.device)
-            board = dispatch.board
-            results = (ready, board.obs(), board.reward(), board.absorbing(), board.info())
-            return self._report(dispatch, results)
+            return self._report(dispatch, (ready, *dispatch.latest.of_step()))
 
     def call(
-        self, name: Any = None, /, *args: Any, env_mask: EnvMask = None, **kwargs: Any
+        self, name: str | None = None, /, *args: Any, env_mask: EnvMask = None, **kwargs: Any
     ) -> list:
         """Calls a method, or reads an attribute, of each masked environment.
 
         An exception there raises `EnvError` here, and leaves the episodes running.
         """
         name = _checked_name(kwargs.pop("name", None) if name is None else name)
-        arguments = [(name, self._pack((args, kwargs)))] * self._n_envs
+        arguments = dict.fromkeys(range(self._n_envs), (name, self._pack((args, kwargs))))
         self._fetched()  # which the method may change
-        return self._ask("call", self._host_mask(env_mask), arguments, self._unpack)
+        return self._ask("call", self._host_mask(env_mask), arguments)
 
     def get_attr(self, name: str, *, env_mask: EnvMask = None) -> list[Any]:
         """`call` without arguments."""
@@ -251,16 +238,16 @@ class Pool(VectorizedEnvironment):
                 f"a list or tuple needs a value for each of {self._n_envs} environments, "
                 f"got {len(values)}"
             )
-        arguments = [(_checked_name(name), value) for value in packed]
+        arguments = {env: (_checked_name(name), value) for env, value in enumerate(packed)}
         mask = self._host_mask(env_mask)
-        self._ask("assign", mask, arguments, self._unpack)
+        self._ask("assign", mask, arguments)
         for env in mask.nonzero()[0].tolist():
             self._settings.setdefault(env, {})[name] = packed[env]
 
     def sample_actions(self) -> Tree:
-        with self._crew.shield:
-            action_mask = self._settled().board.action_mask
-            action = self._host_actions.sample(self._episodes.sample_streams(), action_mask)
+        with self._runner.interrupts:
+            dispatch, streams = self._settled(), self._episodes.sample_streams()
+            action = dispatch.actions.sample(streams, dispatch.latest.action_mask)
         return map_leaves(lambda tensor: to_device(tensor, self.info.device), action)
 
     def snapshot(self) -> dict[str, Tensor]:
@@ -269,8 +256,7 @@ class Pool(VectorizedEnvironment):
     def close(self) -> None:
         super().close()
         self._dispatch = None
-        vars(self).pop("_reports", None)
-        self._close_crew()
+        self._close_runner()
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool owns processes, so it cannot be pickled or copied: make another")
@@ -280,8 +266,8 @@ class Pool(VectorizedEnvironment):
         return EpisodeTable(self._n_envs, seed, 0, self.info.horizon, {}, _CPU)
 
     def _reporter(self) -> PoolReporter:
-        self._settled()
-        return self._reports
+        how = self._inspect, self._make_spares, self._reseeds, self._is_verbatim
+        return PoolReporter(self._settled(), *how)
 
     def _how_to_set(self, name: str) -> str:
         with suppress(RuntimeError):  # that row is out of reach
@@ -296,38 +282,39 @@ class Pool(VectorizedEnvironment):
     @contextmanager
     def _scoring(self, rows: Tensor) -> Iterator[None]:
         """Hosted environments cannot be put back, so their episodes under way are lost."""
-        with self._crew.shield:
+        with self._runner.interrupts:
             played = self._settled().idle(mask := self._host_mask(rows))
         running = self._episodes.views.running
-        was_running, board = running.copy(), self._settled().board
-        before = board.records()
+        was_running, latest = running.copy(), self._settled().latest
+        before = latest.records.copy()
         try:
             with self._episodes.keeping_streams():
                 yield
         finally:
             self._scored.update(played)
             self._abandon(torch.from_numpy(mask & (was_running | running)))
-            board.show_again(before, mask & was_running)  # as any failed row shows its last
+            lost = mask & was_running
+            latest.records[lost] = before[lost]  # as any failed row shows its last
 
     def _fetched(self) -> Extras:
         """With all that the environments have reported but not sent."""
-        with self._crew.shield:
+        with self._runner.interrupts:
             dispatch = self._settled()
-            extras = dispatch.board.extras
-            envs = sorted(extras.untold - dispatch.sent.keys())
-            told, faults = dispatch.ask("report", envs, None)
-            extras.told.update(told)
-            extras.untold.difference_update(envs)
+            extras = dispatch.latest.extras
+            envs = sorted(extras.unfetched - dispatch.sent.keys())
+            reports, faults = dispatch.ask("report", envs, {})
+            extras.reports.update(reports)
+            extras.unfetched.difference_update(envs)
         report(faults, None, self._raises, _log)
         return extras
 
     def _inspect(self, question: str, rows: Sequence[int], *about: str) -> list[Any]:
         mask = np.isin(np.arange(self._n_envs), rows)
-        return self._ask("inspect", mask, [(question, *about)] * self._n_envs, self._unpack)
+        return self._ask("inspect", mask, dict.fromkeys(rows, (question, *about)))
 
     def _render_rows(self, rows: list[int]) -> np.ndarray:
         mask = np.isin(np.arange(self._n_envs), rows)
-        frames = self._ask("render", mask, None, lambda raw: wire.from_raw(*raw))
+        frames = self._ask("render", mask, {})
         shapes = sorted({frame.shape for frame in frames})
         if len(shapes) > 1:
             raise ValueError(f"the frames differ in size, {shapes}: render them one at a time")
@@ -335,13 +322,25 @@ class Pool(VectorizedEnvironment):
         return np.array(frames, np.uint8).reshape(len(rows), *self._frame_shape)
 
     def _build(self) -> list[Spec]:
-        crew, envs = self._crew, list(range(len(self._first_seeds)))
-        crew.request("build", envs, [(seed, seed) for seed in self._first_seeds])
-        while crew.owed and not (crew.faults or crew.lost):
-            crew.listen()
-        if crew.faults or crew.lost:
-            raise failure({**crew.lost, **crew.faults})
-        return [crew.notes.pop(env) for env in envs]
+        runner, envs = self._runner, list(range(len(self._first_seeds)))
+        runner.request("build", envs, {env: (s, s) for env, s in enumerate(self._first_seeds)})
+        while runner.pending and not (runner.faults or runner.lost):
+            runner.listen()
+        if runner.faults or runner.lost:
+            raise failure({**runner.lost, **runner.faults})
+        return [runner.answers.pop(env) for env in envs]
+
+    def _make_dispatch(self, spec: Spec, tables: Tables) -> Dispatch:
+        """It alone holds the shared memory, which goes with it."""
+        results, actions = tables.split(self._runner.share(spec, tables.size))
+        invalid = tables.results.arrays(results)["info"].get("invalid_action")
+        writer = PoolActions(spec, self._n_envs, tables.actions.arrays(actions), invalid)
+        rows, metrics = self._episodes.views, self.info.metrics
+        extras = Extras(self._n_envs, self._unpack)
+        latest = LatestResults(tables.results, results, rows, self._batch, metrics, extras)
+        if spec.masks and not spec.open_info:
+            latest.show_masks()
+        return Dispatch(self._runner, latest, writer, self._episodes)
 
     def _settled(self) -> Dispatch:
         """The dispatch, after it has completed any call that was interrupted."""
@@ -353,39 +352,25 @@ class Pool(VectorizedEnvironment):
 
     def _host_mask(self, env_mask: EnvMask) -> np.ndarray:
         if env_mask is None:
-            return self._everyone
+            return np.ones(self._n_envs, bool)
         return as_mask(env_mask, self._n_envs, _CPU).numpy().copy()
 
-    def _stage(self, dispatch: Dispatch, mask: np.ndarray, action: Any) -> np.ndarray:
-        """Checks a step and writes its actions. Returns the rows that will move."""
-        if dispatch.sent:
-            dispatch.idle(mask)
-        actions = self._host_actions
-        if mask is self._everyone and all_true(self._episodes.views.running):
-            actions.write(actions.check(action, self._all_active, True), ..., dispatch.board)
-            return mask
-        active = self._episodes.active(mask, True)
-        actions.write(actions.check(action, active, True), active.numpy(), dispatch.board)
-        return active.numpy()
-
-    def _ask(self, verb: str, mask: np.ndarray, arguments: Any, read: Callable) -> list[Any]:
-        with self._crew.shield:
+    def _ask(self, method: str, mask: np.ndarray, arguments: wire.Arguments) -> list[Any]:
+        with self._runner.interrupts:
             dispatch = self._settled()
             envs = dispatch.idle(mask)
-            notes, faults = dispatch.ask(verb, envs, arguments)
-        results = [read(notes[env]) if env in notes else None for env in envs]
+            answers, faults = dispatch.ask(method, envs, arguments)
+        results = [self._unpack(answers[env]) if env in answers else None for env in envs]
         if faults:
             raise failure(faults, results)
         return results
 
-    def _report(self, dispatch: Dispatch, results: Any) -> Any:
-        if dispatch.unreported:
-            causes, dispatch.unreported = dispatch.unreported, {}
-            report(causes, results, self._raises, _log)
-        return results
+    def _report(self, dispatch: Dispatch, results: Tree) -> Tree:
+        causes, dispatch.unreported = dispatch.unreported, {}
+        return report(causes, results, self._raises, _log)
 
 
-def _checked_name(name: Any) -> str:
+def _checked_name(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, got {name!r:.80}")
     return name

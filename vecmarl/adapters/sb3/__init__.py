@@ -10,19 +10,19 @@ from vecmarl.rollouts import Episodes, evaluate
 
 import_extra("stable_baselines3.common.vec_env", "sb3")
 
-from vecmarl.adapters.sb3._agents import Agents  # noqa: E402
-from vecmarl.adapters.sb3._hosted import Hosted  # noqa: E402
+from vecmarl.adapters.sb3._agents import AgentsVecEnv  # noqa: E402
+from vecmarl.adapters.sb3._gymnasium import GymnasiumVecEnv  # noqa: E402
 from vecmarl.adapters.sb3._policy import ModelPolicy  # noqa: E402
 
 __all__ = ["evaluate_model", "to_sb3"]
 
 
-def to_sb3(env: VectorizedEnvironment) -> Any:
+def to_sb3(env: VectorizedEnvironment) -> AgentsVecEnv:
     """A `VecEnv` for one shared policy, whose entry `e * A + a` is agent `a` of row `e`.
 
     Rows reset themselves. It has `action_masks`, for `MaskablePPO`.
     """
-    return Hosted(env) if Internals(env).reporter.is_verbatim else Agents(env)
+    return GymnasiumVecEnv(env) if Internals(env).reporter.is_verbatim else AgentsVecEnv(env)
 
 
 def evaluate_model(

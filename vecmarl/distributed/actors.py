@@ -10,14 +10,14 @@ from typing import Any
 import ray
 
 from vecmarl.distributed import cluster
-from vecmarl.distributed.shard import Shard
+from vecmarl.distributed.shard import Reply, Shard
 
 # A new actor imports torch, and may compile kernels.
 START_TIMEOUT = 300.0
 _LEAST_WAIT = 0.05
 
 
-class Fleet:
+class Actors:
     """A call is noted before it is waited for, so the next one completes it after an interrupt."""
 
     def __init__(
@@ -26,24 +26,24 @@ class Fleet:
         self._recipes = recipes
         # No CPU is reserved by default, so more shards than cores still start.
         self._options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **actor_options}
-        self.actors: list[Any] = [None] * len(recipes)
-        self._pending: dict[int, tuple[Any, float, float]] = {}
+        self.handles: list[Any] = [None] * len(recipes)
+        self._pending: dict[int, tuple[ray.ObjectRef, float, float]] = {}
         self._owns_ray = cluster.join(address)
 
-    def start(self, shard: int, episodes: Any, timeout: float) -> None:
-        self.actors[shard] = ray.remote(Shard).options(**self._options).remote()
+    def start(self, shard: int, timeout: float) -> None:
+        self.handles[shard] = ray.remote(Shard).options(**self._options).remote()
         paths = [os.path.abspath(path) for path in sys.path]
         threads = max(1, int(self._options["num_cpus"]))
-        arguments = (paths, self._recipes[shard], threads, episodes)
+        arguments = (paths, self._recipes[shard], threads)
         self.send(shard, "build", arguments, max(timeout, START_TIMEOUT))
 
     def send(self, shard: int, method: str, arguments: tuple[Any, ...], timeout: float) -> None:
-        reply = getattr(self.actors[shard], method).remote(*arguments)
+        reply = getattr(self.handles[shard], method).remote(*arguments)
         self._pending[shard] = (reply, timeout, time.monotonic() + timeout)
 
-    def collect(self) -> tuple[dict[int, Any], dict[int, Exception]]:
-        """The answers and the faults of all that was sent. `settle` must follow."""
-        answers: dict[int, Any] = {}
+    def collect(self) -> tuple[dict[int, Reply], dict[int, Exception]]:
+        """The answers and the faults of all that was sent. `clear` must follow."""
+        answers: dict[int, Reply] = {}
         faults: dict[int, Exception] = {}
         if not self._pending:
             return answers, faults
@@ -62,25 +62,27 @@ class Fleet:
                 faults[shard] = error
         return answers, faults
 
-    def settle(self) -> None:
+    def clear(self) -> None:
         self._pending = {}
 
     def end(self, shard: int) -> None:
-        actor, self.actors[shard] = self.actors[shard], None
+        actor, self.handles[shard] = self.handles[shard], None
         if actor is not None and ray.is_initialized():
             with contextlib.suppress(ray.exceptions.RayError, ValueError):
                 ray.kill(actor)
 
     def close(self) -> None:
         try:
-            for shard in range(len(self.actors)):
+            for shard in range(len(self.handles)):
                 self.end(shard)
         finally:
             if self._owns_ray:
                 cluster.leave()
 
 
-def _wait(replies: Sequence[Any], seconds: float, fetch_local: bool) -> list[Any]:
+def _wait(
+    replies: Sequence[ray.ObjectRef], seconds: float, fetch_local: bool
+) -> list[ray.ObjectRef]:
     """Those that are ready when all are, or when the time is up."""
     if not replies:
         return []
