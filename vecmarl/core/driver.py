@@ -11,7 +11,7 @@ from vecmarl.core.declaration import Declaration
 from vecmarl.core.fields import Action, Field
 from vecmarl.core.kernels.kernel import Config, Row, Rule
 from vecmarl.core.kernels.lanes import copy_values, fill_values
-from vecmarl.core.kernels.linker import names_in, written
+from vecmarl.core.kernels.linker import names_in, unchecked, written
 from vecmarl.core.kernels.random import GIVEN, KEY, Random, open_stream
 
 # What a launch does to its rows, before it observes them. PLACEHOLDER is a reset that opens no
@@ -130,6 +130,7 @@ def _taking(name: str, field: Action) -> str:
     return "; ".join(calls)
 
 
+@unchecked
 def _clip(action: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
     """`ActionLeaf.clip`, of `[A, parts]`."""
     for agent in range(action.shape[0]):
@@ -139,6 +140,7 @@ def _clip(action: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
             action[agent, part] = min(max(action[agent, part], low[part]), high[part])
 
 
+@unchecked
 def _police(
     action: np.ndarray, low: np.ndarray, high: np.ndarray, legal: np.ndarray, flags: np.ndarray
 ) -> None:

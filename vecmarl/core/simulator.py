@@ -31,7 +31,7 @@ from vecmarl.core.tensor_engine import TensorEngine
 
 # Beside the fields, results are held twice with `copy=True`: the caller's last and the next.
 _HELD_RESULTS, _TENSOR_CODE_COPIES = 2, 5
-_GRAIN_BYTES = 1 << 18
+_GRAIN_BYTES = 1 << 17
 _DEVICES = {"fused": ("cpu", "cuda"), "python": ("cpu",)}
 
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+import torch
 
 from vecmarl.backends.spec import Spec
 from vecmarl.core.episodes import EpisodeTable
@@ -69,6 +70,7 @@ class Dispatch:
         self.unreported: dict[int, str] = {}
         self.broken: set[int] = set()
         self._runner, self._episodes = runner, episodes
+        self._everyone = torch.from_numpy(np.ones_like(latest.failed))
         self._open: tuple[str, list[int]] | None = None
 
     def idle(self, mask: np.ndarray) -> list[int]:
@@ -146,9 +148,11 @@ class Dispatch:
         """Checks and counts a step, and writes its actions. Returns the request for it."""
         if self.sent:
             self.idle(mask)
-        active = self._episodes.active(mask, True)
-        checked, moving = self.actions.check(action, active, True), active.numpy()
-        self.actions.write(checked, ... if all_true(moving) else moving, self.latest.action_mask)
+        moving, active, rows = mask, self._everyone, ...
+        if not (all_true(mask) and all_true(self._episodes.views.running)):
+            active = self._episodes.active(mask, True)
+            rows = moving = active.numpy()  # type: ignore[assignment]
+        self.actions.write(self.actions.check(action, active, True), rows, self.latest.action_mask)
         self._episodes.views.clock[:] += moving
         envs = moving.nonzero()[0].tolist()
         return envs, dict.fromkeys(envs, (True,)) if self.sends_reports else {}
@@ -165,7 +169,7 @@ class Dispatch:
 
     def _take_results(self, envs: list[int]) -> None:
         outcomes, faults = _pop_all(self._runner.answers, envs), _pop_all(self._runner.faults, envs)
-        self.latest.update([env for env in envs if env not in faults], outcomes)
+        self.latest.update([env for env in envs if env not in faults] if faults else envs, outcomes)
         if faults:
             self._fail(faults)
         if self._runner.lost:

@@ -11,7 +11,7 @@ from vecmarl.backends.spec import Spec
 from vecmarl.core.errors import Cause
 from vecmarl.pool import wire
 from vecmarl.pool.dispatch import Runner
-from vecmarl.pool.worker.generators import new_generators, setting_aside
+from vecmarl.pool.worker.generators import CallersGenerators, new_generators
 from vecmarl.pool.worker.hosted import HostedEnv, Hosting, attach, fault
 
 
@@ -30,7 +30,7 @@ class LocalRunner(Runner):
         super().__init__()
         hosting = Hosting(copied, copied, lambda seconds: nullcontext())
         self._hosted = [HostedEnv(recipe, new_generators(), hosting) for recipe in recipes]
-        self._callers = new_generators()
+        self._callers = CallersGenerators()
         self._requests: deque[tuple[str, list[int], wire.Arguments]] = deque()
         self._owner = os.getpid()
 
@@ -50,7 +50,7 @@ class LocalRunner(Runner):
         if not self._requests:
             return False
         self.interrupts.deliver()
-        with setting_aside(self._callers):
+        with self._callers:
             self._serve(*self._requests.popleft())
         return True
 
@@ -67,7 +67,11 @@ class LocalRunner(Runner):
                 served += 1
                 try:
                     interrupts.is_working = True
-                    answer = function(hosted[env], *arguments.get(env, ()))
+                    answer = (
+                        function(hosted[env], *arguments[env])
+                        if arguments
+                        else function(hosted[env])
+                    )
                     interrupts.is_working = False
                 except BaseException as error:
                     interrupts.is_working = False

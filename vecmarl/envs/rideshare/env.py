@@ -123,9 +123,7 @@ class Rideshare(Simulator):
                 (team, n_tasks), int32, kept=True
             ),  # where each of `tasks` is in the list
             "due": Scratch((2, -(-n_tasks // 8) * 8), int32, kept=True, fill=c.NEVER),
-            # For `observe` to catch up with: the list past its unchanged head, and riders in that.
-            **dict.fromkeys(("n_written", "n_unchanged", "n_moved"), Scratch((), int32, kept=True)),
-            "moved": Scratch((n_tasks, 2), int32, kept=True),  # places in `tasks` and in the list
+            "n_written": Scratch((), int32, kept=True),  # the length of the list when last observed
         }
 
     def mdp(self, config: RideshareConfig) -> dict[str, Any]:

@@ -101,6 +101,7 @@ class UrbanConfig:
         self.volume_high = size * np.array([0.5, 0.5, 1], np.float32)
         self.volume_low = self.volume_high - size
         self.position_scale, self.offset_scale = 1 / self.volume_high, 1 / size
+        self.crowd_scale = np.tile(self.position_scale, self.n_users)
         speed, climb = self.max_horizontal_speed, self.max_vertical_speed
         self.velocity_scale = 1 / np.array([speed, speed, climb], np.float32)
         self.start_altitudes = [self.volume_size[2] * s for s in self.scenario.start_heights]

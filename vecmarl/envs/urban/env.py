@@ -41,7 +41,8 @@ docs/urban.md explains the options.
         scenario = options.pop("scenario", UrbanConfig.scenario)
         task, shared = tasks.make_task(scenario, options)
         if isinstance(task, Task):
-            self.rules, self.checks_bounds = RulesOfTask(type(task)), task.checks_bounds
+            self.rules = RulesOfTask(type(task))
+            self.checks_bounds = vars(type(task)).get("checks_bounds", True)
         elif shared.setdefault("engine", "auto") == "auto":
             shared["engine"] = "torch"
         elif shared["engine"] in ("fused", "python"):

@@ -41,7 +41,8 @@ class Task:
         has_users: without users, the observation has no `users`.
         start_heights: UAVs start between these shares of the ceiling.
         n_shares: further parts of an action, each in 0..1, from `row.action[uav, 3]` on.
-        checks_bounds: whether its rules raise at a wrong index or a division by zero.
+        checks_bounds: whether its rules raise at a wrong index or a division by zero. It is not
+            inherited, since a subclass has new rules.
     """
 
     has_users: ClassVar[bool] = True

@@ -8,8 +8,6 @@ import ctypes
 import random
 import struct
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -123,18 +121,21 @@ def new_generators() -> Generators:
     return CopiedGenerators() if _NUMPY and _PYTHON else Generators()
 
 
-@contextmanager
-def setting_aside(callers: Generators) -> Iterator[None]:
-    """Keeps the script's state in `callers`. Its numpy may have been given another kind."""
-    kind, state = _NUMPY_GLOBAL._bit_generator, None
-    if kind is not _TWISTER:
-        state = np.random.get_state(legacy=False)
-        np.random.mtrand.set_bit_generator(_TWISTER)
-    callers.save()
-    try:
-        yield
-    finally:
-        callers.restore()
-        if state is not None:
-            np.random.mtrand.set_bit_generator(kind)
-            np.random.set_state(state)
+class CallersGenerators:
+    """Inside `with`, the script's state is set aside. Its numpy may be of another kind."""
+
+    def __init__(self) -> None:
+        self._kept = new_generators()
+
+    def __enter__(self) -> None:
+        self._kind = _NUMPY_GLOBAL._bit_generator
+        if self._kind is not _TWISTER:
+            self._state = np.random.get_state(legacy=False)
+            np.random.mtrand.set_bit_generator(_TWISTER)
+        self._kept.save()
+
+    def __exit__(self, *exception: object) -> None:
+        self._kept.restore()
+        if self._kind is not _TWISTER:
+            np.random.mtrand.set_bit_generator(self._kind)
+            np.random.set_state(self._state)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vecmarl.envs.rideshare import columns as c
-from vecmarl.envs.rideshare.rules.lists import note_due, note_rider, offer, status_of
+from vecmarl.envs.rideshare.rules.lists import note_due, offer, status_of
 from vecmarl.toolkit import Config, Row, copy_values
 
 
@@ -61,7 +61,6 @@ def carry_riders(row: Row) -> None:
             task = row.passengers[row.slots[driver, place]]
             if task[c.RIDING_BY] != c.PAD:
                 task[c.Y], task[c.X] = row.drivers[driver, c.Y], row.drivers[driver, c.X]
-                note_rider(row, place, row.slots[driver, place])
                 left -= 1
             place += 1
 
@@ -103,7 +102,6 @@ def serve(config: Config, row: Row, now: int) -> bool:
             task[c.ACCEPTED_BY], task[c.RIDING_BY] = c.PAD, driver
             row.loads[driver, c.CARRIES] += 1
             note_due(config, row, slot)
-            note_rider(row, mine[c.PLACE], slot)
             offer(config, row, driver, mine[c.PLACE], slot)
         elif mine[c.VERB] == c.WAITING:
             task[c.ACCEPTED_BY], shifted = driver, True

@@ -23,11 +23,6 @@ def note_due(config: Config, row: Row, slot: int) -> None:
     row.due[c.STRANDED, slot] = stranded if status == c.WAITING else c.NEVER
 
 
-def note_rider(row: Row, place: int, slot: int) -> None:
-    row.moved[row.n_moved, 0], row.moved[row.n_moved, 1] = place, slot
-    row.n_moved += 1
-
-
 def offer(config: Config, row: Row, driver: int, place: int, slot: int) -> None:
     """At a place in one driver's `tasks`."""
     task = row.passengers[slot]
@@ -51,7 +46,6 @@ def append_from(config: Config, row: Row, first: int) -> None:
 
 def withdraw_all(config: Config, row: Row) -> None:
     """Also counts the drivers' loads again."""
-    row.n_unchanged = 0
     for driver in range(len(row.drivers)):
         held = row.loads[driver]
         for place in range(held[c.SHOWN]):

@@ -62,7 +62,6 @@ def _look_ahead(config: Config, row: Row) -> None:
     later = lanes.upcoming(row, 2)
     lanes.prefetch_range(later.passengers, row.count * c.TASK_SIZE + 1)
     lanes.prefetch(later.since, row.count)
-    lanes.prefetch(later.moved, 0)
     for cost in (c.OVERDUE, c.STRANDED):
         lanes.prefetch_range(later.due[cost], row.count)
     for driver in range(len(row.drivers)):

@@ -1,4 +1,4 @@
-"""Observations. Only what has changed is written again."""
+"""Observations. The tables hold their padding already, but for the rows that were last in use."""
 
 import numpy as np
 
@@ -17,16 +17,8 @@ def _scale(target: np.ndarray, at: int, values: np.ndarray, scales: np.ndarray, 
 
 def observe(config: Config, row: Row, random: Random) -> None:
     _show_drivers(config, row)
-    if row.whole[_place_in_state(row, 0) + c.Y] == -1:  # the tables are blank
-        row.n_unchanged = 0
     _show_tasks(row)
     _show_passengers(config, row)
-    for rider in range(row.n_moved if row.n_unchanged else 0):
-        place, slot = row.moved[rider, 0], row.moved[rider, 1]
-        task = row.passengers[slot]
-        copy_values(row.tasks[task[c.RIDING_BY], place], task, c.TASK_SIZE)
-        _show_passenger(config, row, slot)
-    row.n_unchanged, row.n_moved = row.count, 0
 
 
 def _show_drivers(config: Config, row: Row) -> None:
@@ -53,7 +45,7 @@ def _show_tasks(row: Row) -> None:
     for driver in range(len(row.drivers)):
         tasks, slots, load = row.tasks[driver], row.slots[driver], row.loads[driver]
         shown = load[c.SHOWN]
-        for place in range(load[c.WRITTEN] if row.n_unchanged else 0, shown):
+        for place in range(shown):
             copy_values(
                 tasks[np.uint32(place)], row.passengers[np.uint32(slots[place])], c.TASK_SIZE
             )
@@ -63,7 +55,7 @@ def _show_tasks(row: Row) -> None:
 
 
 def _show_passengers(config: Config, row: Row) -> None:
-    for slot in range(row.n_unchanged, row.count):
+    for slot in range(row.count):
         _show_passenger(config, row, slot)
     for place in range(_place_in_state(row, row.count), _place_in_state(row, row.n_written)):
         row.whole[place] = -1

@@ -85,12 +85,12 @@ def watchers_of(row: Row, first: int, count: int) -> Lanes:
 
 def share_seen(row: Row, uav: int) -> f32:
     """The share of users that a UAV sees."""
-    return f32(count_true(row.los[uav])) / f32(len(row.users))
+    return f32(count_true(row.los[uav])) / f32(row.los.shape[1])
 
 
 def share_covered(row: Row) -> f32:
     """The share of users that any UAV sees."""
-    n_users, tally = len(row.users), broadcast(0)
+    n_users, tally = row.los.shape[1], broadcast(0)
     for first in range(0, n_users, WIDTH):
         tally = tally + minimum(watchers_of(row, first, min(WIDTH, n_users - first)), 1)
     return total_of(tally) / f32(n_users)
@@ -118,7 +118,7 @@ def sojourn_fields(config: Config) -> dict[str, Field]:
 
 
 def count_sojourn(row: Row, uav: int) -> None:
-    n_users, tally = len(row.users), ramp() * 0
+    n_users, tally = row.los.shape[1], ramp() * 0
     for first in range(0, n_users, WIDTH):
         count = min(WIDTH, n_users - first)
         seen = sight_of(row, uav, first, count)

@@ -1,35 +1,45 @@
 """What the UAVs observe, and the global state."""
 
+import numpy as np
 from numpy import float32 as f32
 
 from vecmarl import lanes
 from vecmarl.envs.urban.rules.rays import broadcast_point, load_points
 from vecmarl.envs.urban.rules.sight import share_seen
 from vecmarl.envs.urban.rules.vectors import clamp
-from vecmarl.toolkit import Config, Row, copy_values, fill_values, unchecked
+from vecmarl.toolkit import Config, Row, copy_values, unchecked
 
 CITY_WIDTH = 2  # the entries of the global state that come before the UAVs'
 
 
 @unchecked
-def clear_features(row: Row) -> None:
-    fill_values(row.features, 0)
-    fill_values(row.global_features, 0)
+def observe(config: Config, row: Row) -> None:
+    """It takes the task's features, and leaves zeros for the next call."""
+    _show_fleet(config, row)
+    _show_users(config, row)
+    copy_values(row.seen_lidar, row.lidar, row.lidar.size)
+    copy_values(row.whole[CITY_WIDTH:], row.own, row.own.size)
+    features = row.global_features
+    shown = row.whole[len(row.whole) - len(features) :]
+    for place in range(len(features)):
+        shown[place], features[place] = clamp(features[place], -1, 1), 0
 
 
 @unchecked
-def observe(config: Config, row: Row) -> None:
-    _show_fleet(config, row)
-    _show_users(config, row)
-    _show_whole(config, row)
-    copy_values(row.seen_lidar, row.lidar, row.lidar.size)
+def show_ground(config: Config, row: Row) -> None:
+    """What changes only with the city, or when the users move."""
+    row.whole[0] = row.built_share
+    row.whole[1] = min(row.mean_height * config.offset_scale[2], f32(1))
+    crowd = row.whole[CITY_WIDTH + row.own.size :]
+    for place in range(row.users.size):
+        crowd[place] = row.users.flat[place] * config.crowd_scale[place]
     copy_values(row.user_position, row.users, row.users.size)
     for axis in range(3):
         row.volume_size[axis] = config.volume_size[axis]
 
 
 def _show_fleet(config: Config, row: Row) -> None:
-    position, n_features = row.position, row.features.shape[1]
+    position = row.position
     for uav in range(len(position)):
         own = row.own[uav]
         for axis in range(3):
@@ -41,8 +51,9 @@ def _show_fleet(config: Config, row: Row) -> None:
         own[6] = clamp(row.battery[uav] / f32(config.battery_capacity), 0, 1)
         if len(row.users):
             own[7] = share_seen(row, uav)
-        for feature in range(n_features):
-            own[len(own) - n_features + feature] = clamp(row.features[uav, feature], -1, 1)
+        features, first = row.features[uav], len(own) - row.features.shape[1]
+        for place, feature in enumerate(features):
+            own[np.uint32(first + place)], features[place] = clamp(feature, -1, 1), 0
 
 
 def _show_users(config: Config, row: Row) -> None:
@@ -58,17 +69,3 @@ def _show_users(config: Config, row: Row) -> None:
                 (z - here[2]) * scale_z,
             )
             lanes.store(row.seen_users[uav], 4 * first, count, (east, north, up, seen))
-
-
-def _show_whole(config: Config, row: Row) -> None:
-    row.whole[0] = row.built_share
-    row.whole[1] = min(row.mean_height * config.offset_scale[2], f32(1))
-    copy_values(row.whole[CITY_WIDTH:], row.own, row.own.size)
-    crowd, users = row.whole[CITY_WIDTH + row.own.size :], row.users
-    scale_x, scale_y, scale_z = config.position_scale
-    for user in range(len(users)):
-        crowd[3 * user], crowd[3 * user + 1] = users[user, 0] * scale_x, users[user, 1] * scale_y
-        crowd[3 * user + 2] = users[user, 2] * scale_z
-    rest, features = crowd[users.size :], row.global_features
-    for place in range(len(features)):
-        rest[place] = clamp(features[place], -1, 1)

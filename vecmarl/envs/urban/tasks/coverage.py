@@ -18,6 +18,8 @@ class Coverage(Task):
     min_distance_threshold: float = setting(100.0, 0, 1e6)
     w_separation: float = weight(0.25)
 
+    checks_bounds = False
+
     def fields(self, config: Config) -> dict[str, Field]:
         return {"coverage": Metric((), *FINITE), "features": Scratch((config.n_uavs, 3))}
 

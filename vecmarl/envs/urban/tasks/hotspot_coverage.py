@@ -34,6 +34,7 @@ class HotspotCoverage(Task):
     w_energy: float = weight(0.1)
     w_collision: float = weight(2.0)
 
+    checks_bounds = False
     start_heights = (0.4, 0.55)
 
     @property

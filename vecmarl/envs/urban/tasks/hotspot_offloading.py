@@ -29,6 +29,7 @@ class HotspotOffloading(HotspotCoverage):
     uav_cpu_freq: float = setting(4e9, 1, 1e12)
     uav_num_cores: int = setting(3, 1, MAX_CORES)
 
+    checks_bounds = False
     n_shares = 1
 
     @property

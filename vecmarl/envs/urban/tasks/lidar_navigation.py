@@ -24,6 +24,7 @@ class LidarNavigation(Task):
     w_collision: float = weight(5.0)
     w_proximity: float = weight(1.0)
 
+    checks_bounds = False
     has_users = False
     start_heights = (0.1, 0.6)
 

@@ -35,6 +35,8 @@ class MobileUsers(Task):
     w_collision: float = weight(2.0)
     w_sojourn: float = weight(0.5)
 
+    checks_bounds = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_order(self, "ue_speed_min", "ue_speed_max")

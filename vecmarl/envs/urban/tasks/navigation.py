@@ -10,6 +10,8 @@ from vecmarl.toolkit import Config, Random, Row
 class Navigation(Task):
     """Each UAV is paid the share of users that it sees."""
 
+    checks_bounds = False
+
     @staticmethod
     def step(config: Config, row: Row, random: Random) -> None:
         for uav in range(config.n_uavs):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from vecmarl import Metric, Scratch, lanes, setting
+from vecmarl import Metric, Scratch, setting
 from vecmarl.envs.urban.checks import check_order
 from vecmarl.envs.urban.computing import MAX_CORES, SATURATION
 from vecmarl.envs.urban.energy import KILOWATT, computing_power
@@ -106,6 +106,7 @@ class Offloading(_EdgeComputing):
     w_latency: float = weight(0.5)
     extended_mec_obs: bool = True
 
+    checks_bounds = False
     is_uplink, fades = True, False
     task_bits = property(lambda self: (self.task_data_size_min, self.task_data_size_max))
     deadline = property(lambda self: self.max_latency_deadline)
@@ -134,6 +135,7 @@ class AdvancedPhysics(_EdgeComputing):
     w_delay: float = weight(1.5)
     fading: bool = True
 
+    checks_bounds = False
     start_heights = (0.1, 0.6)
     is_uplink, user_power = False, 0.0
     task_bits = property(lambda self: (self.task_data_min, self.task_data_max))
@@ -158,12 +160,8 @@ def _serve(
     system_time = computing.time_in_queue(demand, cores, config.service_rate)
     here, least, most = row.position[uav], config.task_bits[0], config.task_bits[1]
     on_time, lateness, total_rate = 0, 0.0, 0.0
-    for first in range(0, n_users, 32):
-        clients = 0  # as bits, since a branch for each user would be mispredicted
-        for user in range(first, min(first + 32, n_users)):
-            clients |= (server[user] == uav) << (user - first)
-        while clients:
-            user, clients = first + lanes.trailing_zeros(clients), clients & (clients - 1)
+    for user in range(n_users):
+        if server[user] == uav:
             rate = _link_rate(config, row, here, user, count, fades)
             latency = to_uniform(derive(sizes, user), least, most) / max(rate, 1e-6) + system_time
             on_time += latency <= config.deadline
