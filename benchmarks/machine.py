@@ -4,7 +4,7 @@ python benchmarks/machine.py
 
 It runs 1,024 environments with two threads allowed. A ratio is the median of seven pairs of runs.
 `copy=True` costs rideshare most: it must write every observation in full, since the caller may
-have changed a tensor that it was given, while `copy=False` rewrites only what has changed.
+have changed a tensor that it was given, while `copy=False` leaves the padding alone.
 """
 
 import subprocess

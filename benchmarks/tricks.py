@@ -50,8 +50,8 @@ def rate(name: str, n_envs: int) -> float:
     def run() -> tuple[int, float]:
         env.reset_all()
         began = time.perf_counter()
-        play(env, 100)
-        return 100 * n_envs, time.perf_counter() - began
+        play(env, 50)
+        return 50 * n_envs, time.perf_counter() - began
 
     return median_rate(run, seconds=0.5)
 
@@ -61,17 +61,17 @@ def gain(name: str, n_envs: int, *replacement: Any) -> float:
         with mock.patch.object(*replacement):
             return rate(name, n_envs)
 
-    with_it, plain = in_turn(partial(rate, name, n_envs), without, rounds=3)
+    with_it, plain = in_turn(partial(rate, name, n_envs), without, rounds=5)
     return with_it / plain
 
 
 def main() -> None:
     print_machine()
     rows = [
-        [trick, *(f"{gain(name, n_envs, *replacement):.2f}" for n_envs in (64, 4096))]
+        [trick, *(f"{gain(name, n_envs, *replacement):.2f}" for n_envs in (256, 16_384))]
         for trick, (name, *replacement) in TRICKS.items()
     ]
-    print_table("The rate with each trick, over that without", ["trick", "64", "4,096"], rows)
+    print_table("The rate with each trick, over that without", ["trick", "256", "16,384"], rows)
 
 
 if __name__ == "__main__":

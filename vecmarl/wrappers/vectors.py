@@ -87,7 +87,7 @@ class Vector:
         self.grain = max(1, _GRAIN_VALUES // max(n_agents * size, 1))
 
     def of(self, obs: Tree, allocator: Allocator) -> Tensor:
-        """On a CPU a kernel writes it, which for a padded table is five times as fast."""
+        """On a CPU a kernel writes it, which for a padded table is several times as fast."""
         leaves = [at(obs, part.path) for part in self.parts]
         if not on_host(leaves[0]) or leaves[0].shape[:2] != self.shape[:2]:
             return torch.cat([part.compute(leaf) for part, leaf in zip(self.parts, leaves)], -1)

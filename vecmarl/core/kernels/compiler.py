@@ -160,7 +160,7 @@ class _Lower(lowering.Lower):
         errors.lower = self
         context.error_model = type(context.error_model)(errors)
         context.__class__ = type("Context", (type(context),), {"call_conv": errors})
-        # The loop inlines every function and optimises the whole, so once is enough.
+        # The loop inlines every function and optimises the whole. Twice takes a fifth longer.
         self.library._optimize_final_module = lambda: None
         super().pre_lower()
 

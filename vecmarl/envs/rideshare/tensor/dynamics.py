@@ -8,21 +8,7 @@ from torch import Tensor
 from vecmarl.core.episodes import Episode
 from vecmarl.core.fields import Tensors
 from vecmarl.core.masks import select
-from vecmarl.envs.rideshare.columns import (
-    ACCEPTED,
-    ACCEPTED_BY,
-    FARE,
-    NOOP,
-    PAD,
-    RIDING,
-    RIDING_BY,
-    TASK_SIZE,
-    TRIP_FARE,
-    TRIP_TIME,
-    WAITING,
-    X,
-    Y,
-)
+from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.config import RideshareConfig
 from vecmarl.envs.rideshare.tasks import driver_of, goal_of, status_of
 from vecmarl.envs.rideshare.tensor.demand import DrawnDemand, ScheduledDemand
@@ -52,7 +38,7 @@ class Dynamics:
         drawn = episode.random.integers((n_drivers - fixed, 2), 0, self.grid).int()
         state = {
             "drivers": torch.cat([self.starts.expand(n_envs, -1, -1), drawn], 1),
-            "passengers": drawn.new_full((n_envs, self.max_tasks, TASK_SIZE), PAD),
+            "passengers": drawn.new_full((n_envs, self.max_tasks, c.TASK_SIZE), c.PAD),
             "since": drawn.new_zeros(n_envs, self.max_tasks),
             "count": drawn.new_zeros(n_envs),
             "delivered": drawn.new_zeros(n_envs),
@@ -68,29 +54,33 @@ class Dynamics:
         passengers, now = state["passengers"], episode.clock
         verb, slot, state["invalid_action"], refused = self._decode(passengers, action)
         named = _take(passengers, slot)
-        offset = select(verb != NOOP, goal_of(named) - state["drivers"], named.new_zeros(()))
+        offset = select(verb != c.NOOP, goal_of(named) - state["drivers"], named.new_zeros(()))
         gap = (offset * offset).sum(-1)
 
         move = self._move(offset)
         state["drivers"] = state["drivers"] + move
-        carrier = passengers[..., RIDING_BY]
+        carrier = passengers[..., c.RIDING_BY]
         cars = _take(state["drivers"], carrier.clamp(min=0).long())
-        passengers[..., Y : X + 1] = select(carrier != PAD, cars, passengers[..., Y : X + 1])
+        passengers[..., c.Y : c.X + 1] = select(
+            carrier != c.PAD, cars, passengers[..., c.Y : c.X + 1]
+        )
 
-        picked, dropped = (verb == ACCEPTED) & (gap == 0), (verb == RIDING) & (gap == 0)
+        picked, dropped = (verb == c.ACCEPTED) & (gap == 0), (verb == c.RIDING) & (gap == 0)
         accepter, picker, dropper = (
             self._by_passenger(slot, done)
-            for done in (self._settle_accepts(verb == WAITING, slot, gap), picked, dropped)
+            for done in (self._settle_accepts(verb == c.WAITING, slot, gap), picked, dropped)
         )
-        claim = torch.maximum(passengers[..., ACCEPTED_BY], accepter)
-        passengers[..., ACCEPTED_BY] = torch.where(picker == PAD, claim, PAD)
-        passengers[..., RIDING_BY] = torch.maximum(carrier, picker)
-        stamped = torch.maximum(accepter, picker) > PAD  # GCC 12 can miscompile (a != b) | (c != d)
+        claim = torch.maximum(passengers[..., c.ACCEPTED_BY], accepter)
+        passengers[..., c.ACCEPTED_BY] = torch.where(picker == c.PAD, claim, c.PAD)
+        passengers[..., c.RIDING_BY] = torch.maximum(carrier, picker)
+        stamped = (
+            torch.maximum(accepter, picker) > c.PAD
+        )  # GCC 12 can miscompile (a != b) | (c != d)
         state["since"] = torch.where(stamped, now[:, None].int(), state["since"])
         state["delivered"] = state["delivered"] + dropped.sum(1).int()
-        state = self._admit(self._remove(state, dropper != PAD), now + 1)
+        state = self._admit(self._remove(state, dropper != c.PAD), now + 1)
 
-        outcome = Outcome(verb, refused, picked, dropped, named[..., FARE], move)
+        outcome = Outcome(verb, refused, picked, dropped, named[..., c.FARE], move)
         reward = driver_rewards(self.config, state, outcome, *self.loads(state["passengers"]), now)
         return state, reward, torch.zeros_like(now, dtype=torch.bool)
 
@@ -101,14 +91,14 @@ class Dynamics:
         """How many passengers each driver has accepted, and how many ride with it."""
         accepted, riding = (
             (passengers[:, None, :, column] == self.numbers[:, None]).sum(-1, dtype=torch.int32)
-            for column in (ACCEPTED_BY, RIDING_BY)
+            for column in (c.ACCEPTED_BY, c.RIDING_BY)
         )
         return accepted, riding
 
     def visible(self, passengers: Tensor) -> Tensor:
         """`[E, A, T]`: a driver sees the waiting passengers and its own."""
         own = driver_of(passengers)[:, None] == self.numbers[:, None]
-        return own | (status_of(passengers) == WAITING)[:, None]
+        return own | (status_of(passengers) == c.WAITING)[:, None]
 
     def full(self, passengers: Tensor) -> Tensor:
         """`[E, A]`: who may not accept."""
@@ -117,7 +107,7 @@ class Dynamics:
 
     def _decode(self, passengers: Tensor, action: Tensor) -> Intent:
         if self.config.pairs:
-            row, acts = action[..., 0], action[..., 1] != NOOP
+            row, acts = action[..., 0], action[..., 1] != c.NOOP
         else:
             row, acts = action - 1, action != 0
         seen = self.visible(passengers).cumsum(-1)
@@ -126,9 +116,9 @@ class Dynamics:
         fits = acts & (row >= 0) & (row < seen[..., -1])
         if self.config.pairs:
             fits = fits & (action[..., 1] == status)
-        refused = fits & (status == WAITING) & self.full(passengers)
+        refused = fits & (status == c.WAITING) & self.full(passengers)
         legal = fits & ~refused
-        return Intent(torch.where(legal, status, NOOP), slot, acts & ~legal, refused)
+        return Intent(torch.where(legal, status, c.NOOP), slot, acts & ~legal, refused)
 
     def _move(self, offset: Tensor) -> Tensor:
         if self.config.use_fast_travel:
@@ -152,13 +142,13 @@ class Dynamics:
     def _by_passenger(self, slot: Tensor, done: Tensor) -> Tensor:
         """`[E, T]`: the driver that did it to each passenger, or PAD."""
         hit = done[..., None] & (slot[..., None] == self.slots)
-        return torch.where(hit, self.numbers[:, None], PAD).amax(1).int()
+        return torch.where(hit, self.numbers[:, None], c.PAD).amax(1).int()
 
     def _remove(self, state: Tensors, leaving: Tensor) -> Tensors:
         order, filled = front_order((self.slots < state["count"][:, None]) & ~leaving)
         return {
             **state,
-            "passengers": torch.where(filled[..., None], _take(state["passengers"], order), PAD),
+            "passengers": torch.where(filled[..., None], _take(state["passengers"], order), c.PAD),
             "since": torch.where(filled, state["since"].gather(1, order), 0),
             "count": filled.sum(1, dtype=torch.int32),
         }
@@ -167,17 +157,17 @@ class Dynamics:
         """Appends the trips that are due, as far as there is room."""
         trips, own = self.demand.upcoming(state, self.max_tasks)
         count = state["count"][:, None]
-        enters = (trips[..., TRIP_TIME] <= time[:, None]) & (self.slots + count < self.max_tasks)
+        enters = (trips[..., c.TRIP_TIME] <= time[:, None]) & (self.slots + count < self.max_tasks)
         arrivals = enters.sum(1, dtype=torch.int32)
         new = (self.slots >= count) & (self.slots < count + arrivals[:, None])
         trips = _take(trips, (self.slots - count).clamp(min=0))
-        unclaimed = torch.full_like(trips[..., :2], PAD)
-        rows = torch.cat([trips[..., :TRIP_FARE], unclaimed, trips[..., TRIP_FARE:]], -1)
+        unclaimed = torch.full_like(trips[..., :2], c.PAD)
+        rows = torch.cat([trips[..., : c.TRIP_FARE], unclaimed, trips[..., c.TRIP_FARE :]], -1)
         taken = torch.stack([(enters & ~own).sum(1), (enters & own).sum(1)], 1)
         return {
             **state,
             "passengers": select(new, rows, state["passengers"]),
-            "since": torch.where(new, trips[..., TRIP_TIME], state["since"]),
+            "since": torch.where(new, trips[..., c.TRIP_TIME], state["since"]),
             "count": state["count"] + arrivals,
             "cursor": state["cursor"] + taken,
         }
