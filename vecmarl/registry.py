@@ -68,10 +68,10 @@ def names() -> list[str]:
 def find_factory(name: str) -> Factory:
     factory = {**_BUILT_IN, **_registered}.get(name) if isinstance(name, str) else None
     if factory is None:
-        from vecmarl.envs.urban import scenario_names
+        from vecmarl.envs.urban.tasks import BUILT_IN, scenario_names
 
         if name not in scenario_names():
-            check_choice("environment", name, {*names(), *scenario_names()})
+            check_choice("environment", name, [*names(), *scenario_names()[len(BUILT_IN) :]])
         return functools.partial(_of_scenario, name)
     return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
 

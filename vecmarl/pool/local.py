@@ -30,7 +30,7 @@ class LocalRunner(Runner):
         super().__init__()
         hosting = Hosting(copied, copied, lambda seconds: nullcontext())
         self._hosted = [HostedEnv(recipe, new_generators(), hosting) for recipe in recipes]
-        self._callers = CallersGenerators()
+        self._callers = CallersGenerators(new_generators())
         self._requests: deque[tuple[str, list[int], wire.Arguments]] = deque()
         self._owner = os.getpid()
 

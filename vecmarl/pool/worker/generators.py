@@ -124,8 +124,8 @@ def new_generators() -> Generators:
 class CallersGenerators:
     """Inside `with`, the script's state is set aside. Its numpy may be of another kind."""
 
-    def __init__(self) -> None:
-        self._kept = new_generators()
+    def __init__(self, kept: Generators) -> None:
+        self._kept = kept
 
     def __enter__(self) -> None:
         self._kind = _NUMPY_GLOBAL._bit_generator
