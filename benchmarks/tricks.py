@@ -15,13 +15,17 @@ from cities import play
 from harness import in_turn, median_rate, print_machine, print_table
 
 import vecmarl
-from vecmarl.core import results, rule_engine
+from vecmarl.core import driver, results, rule_engine
 from vecmarl.envs.rideshare.rules import turn
 from vecmarl.envs.urban.rules import sight
 from vecmarl.wrappers import Flatten, vectors
 
 
 def nothing(config: Any, row: Any) -> None:
+    pass
+
+
+def prefetch_range(array: Any, stop: int) -> None:
     pass
 
 
@@ -39,6 +43,7 @@ TRICKS: dict[str, tuple[Any, ...]] = {
     ),
     "`Flatten`'s kernel": ("flat", vectors, "on_host", lambda _: False),
     "prefetching rideshare's next row": ("rideshare", turn, "_look_ahead", nothing),
+    "prefetching its new results": ("rideshare", driver, "prefetch_range", prefetch_range),
     "a glance before each ray's walk": ("uav_navigation", sight, "_see_over_lattice", sight._see),
 }
 

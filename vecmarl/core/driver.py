@@ -10,7 +10,7 @@ from vecmarl.core import episodes
 from vecmarl.core.declaration import Declaration
 from vecmarl.core.fields import Action, Field
 from vecmarl.core.kernels.kernel import Config, Row, Rule
-from vecmarl.core.kernels.lanes import copy_values, fill_values
+from vecmarl.core.kernels.lanes import copy_values, fill_values, prefetch_range
 from vecmarl.core.kernels.linker import names_in, unchecked, written
 from vecmarl.core.kernels.random import GIVEN, KEY, Random, open_stream
 
@@ -57,9 +57,18 @@ def check_unkept(rules: Rules, declaration: Declaration) -> None:
 
 def driver(rules: Rules, declaration: Declaration) -> Rule:
     reset, step, observe, restore, redraw, _ = rules.functions()
-    # These three have a line for each field, which `written` turns into a function.
+    # These have a line for each field, which `written` turns into a function.
     fill_state = _filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
     fill_unkept = _filling(declaration.unkept)
+    # The memory of new results arrives while the rules run.
+    fetch_unkept = written(
+        (prefetch_range,),
+        *[
+            f"prefetch_range(row.{n}, row.{n}.size)"
+            for n, f in declaration.unkept.items()
+            if f.shape
+        ],
+    )
     take_actions = written(
         (copy_values, fill_values, _clip, _police),
         "fill_values(row.invalid_action, False)" if declaration.masks else "pass",
@@ -68,6 +77,8 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
 
     def drive(config: Config, row: Row, random: Random) -> None:
         call = config._call
+        if config._has_unkept:
+            fetch_unkept(config, row, random)
         if call == STEP:
             fill_values(row.reward, 0)
         if not row._chosen or (call == STEP and not row._running):

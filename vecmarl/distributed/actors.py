@@ -10,7 +10,7 @@ from typing import Any
 import ray
 
 from vecmarl.distributed import cluster
-from vecmarl.distributed.shard import Reply, Shard
+from vecmarl.distributed.shard import Shard
 
 # A new actor imports torch, and may compile kernels.
 START_TIMEOUT = 300.0
@@ -27,23 +27,23 @@ class Actors:
         # No CPU is reserved by default, so more shards than cores still start.
         self._options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **actor_options}
         self.handles: list[Any] = [None] * len(recipes)
-        self._pending: dict[int, tuple[ray.ObjectRef, float, float]] = {}
+        self._pending: dict[int, tuple[Any, float, float]] = {}
         self._owns_ray = cluster.join(address)
 
-    def start(self, shard: int, timeout: float) -> None:
+    def start(self, shard: int, episodes: Any, timeout: float) -> None:
         self.handles[shard] = ray.remote(Shard).options(**self._options).remote()
         paths = [os.path.abspath(path) for path in sys.path]
         threads = max(1, int(self._options["num_cpus"]))
-        arguments = (paths, self._recipes[shard], threads)
+        arguments = (paths, self._recipes[shard], threads, episodes)
         self.send(shard, "build", arguments, max(timeout, START_TIMEOUT))
 
     def send(self, shard: int, method: str, arguments: tuple[Any, ...], timeout: float) -> None:
         reply = getattr(self.handles[shard], method).remote(*arguments)
         self._pending[shard] = (reply, timeout, time.monotonic() + timeout)
 
-    def collect(self) -> tuple[dict[int, Reply], dict[int, Exception]]:
-        """The answers and the faults of all that was sent. `clear` must follow."""
-        answers: dict[int, Reply] = {}
+    def collect(self) -> tuple[dict[int, Any], dict[int, Exception]]:
+        """The answers and the faults of all that was sent. `settle` must follow."""
+        answers: dict[int, Any] = {}
         faults: dict[int, Exception] = {}
         if not self._pending:
             return answers, faults
@@ -62,7 +62,7 @@ class Actors:
                 faults[shard] = error
         return answers, faults
 
-    def clear(self) -> None:
+    def settle(self) -> None:
         self._pending = {}
 
     def end(self, shard: int) -> None:
@@ -80,9 +80,7 @@ class Actors:
                 cluster.leave()
 
 
-def _wait(
-    replies: Sequence[ray.ObjectRef], seconds: float, fetch_local: bool
-) -> list[ray.ObjectRef]:
+def _wait(replies: Sequence[Any], seconds: float, fetch_local: bool) -> list[Any]:
     """Those that are ready when all are, or when the time is up."""
     if not replies:
         return []

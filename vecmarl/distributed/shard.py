@@ -2,8 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -12,20 +13,9 @@ import torch
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import BatchWarning
 from vecmarl.core.internals import Internals
-from vecmarl.core.policies import Policy
+from vecmarl.core.memory import Allocator
 from vecmarl.core.simulator import Simulator
-from vecmarl.core.trees import Tree, at, leaves, map_leaves
-
-
-class Reply(NamedTuple):
-    """episodes: the shard's part of the `EpisodeTable`, or `{}` if that is not to be taken over.
-
-    results: `(obs, info)`, after a method that moves rows.
-    """
-
-    value: Any
-    episodes: dict[str, np.ndarray]
-    results: Tree = None
+from vecmarl.core.trees import Tree, map_leaves
 
 
 def to_arrays(tree: Tree) -> Tree:
@@ -43,82 +33,99 @@ def _compile_kernels(env: VectorizedEnvironment) -> None:
 
 
 class Shard:
-    """The driver keeps the episodes' book-keeping, and lends it for each call."""
+    """A reply may hold `rows` (the latest results), `reward`, `episodes` and a `value`."""
 
-    def build(self, paths: list[str], recipe: bytes, threads: int) -> Reply:
+    def build(self, paths: list[str], recipe: bytes, threads: int, episodes: Tree) -> Tree:
+        """`episodes` carries streams and options over from a shard that failed."""
         sys.path += [path for path in paths if path not in sys.path]
         torch.set_num_threads(threads)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BatchWarning)
             self.env = env = cloudpickle.loads(recipe)()
-        self.episodes, self.batch = Internals(env).episodes, Internals(env).batch
+        self._internals = Internals(env)
+        self.episodes, self.batch = self._internals.episodes, self._internals.batch
         _compile_kernels(env)
         self.obs, self.info = env.reset_all(torch.zeros(env.number, dtype=torch.bool))
-        return Reply((env.info, self.episodes.declared, self._reply(None, moved=True)), {})
+        for name, saved in (episodes or {}).items():
+            self.episodes.tensors()[name].copy_(torch.tensor(saved))
+        return {"value": (env.info, self.episodes.declared, self._reply())}
 
-    def run(self, method: str, episodes: dict[str, np.ndarray], *arguments: Any) -> Reply:
-        for name, tensor in self.episodes.tensors().items():
-            tensor.copy_(torch.tensor(episodes[name]))
-        value = getattr(self, method)(*arguments)
-        return self._reply(value, moved=method in ("reset", "step", "rollout"))
-
-    def reset(self, mask: np.ndarray, state: Tree, seeds: np.ndarray | None, options: Tree) -> None:
+    def reset(self, mask: np.ndarray, state: Tree, seeds: Any, options: Any) -> Tree:
         self.obs, self.info = self.env.reset_all(mask, state, seeds=seeds, options=options)
+        return self._reply()
 
-    def try_restore(self, mask: np.ndarray, state: Tree) -> Exception | None:
+    def try_restore(self, mask: np.ndarray, state: Tree) -> Tree:
         """What restoring `state` would raise, so that no shard moves unless all can."""
         before = self.env.snapshot()
         try:
             self.env.reset_all(mask, state)
         except (ValueError, TypeError) as error:
-            return error
+            return {"value": error}
         self.obs, self.info = self.env.reset_all(None, before)
-        return None
+        return {"value": None}
 
-    def step(self, mask: np.ndarray, action: Tree) -> np.ndarray:
+    def step(self, mask: np.ndarray, action: Tree) -> Tree:
         self.obs, reward, _, self.info = self.env.step_all(mask, action)
-        return to_arrays(reward)
+        return {**self._reply(), "reward": to_arrays(reward)}
+
+    def abandon(self, mask: np.ndarray) -> Tree:
+        self._internals.abandon(self.batch.mask(mask))
+        return {"episodes": to_arrays(self.episodes.tensors())}
+
+    def seed(self, seed: int) -> Tree:
+        self.env.seed(seed)
+        return {"episodes": to_arrays(self.episodes.tensors())}
 
     def sample(self) -> Tree:
-        return to_arrays(self.env.sample_actions())
+        action = to_arrays(self.env.sample_actions())
+        return {"value": action, "episodes": to_arrays(self.episodes.tensors())}
 
     def snapshot(self) -> Tree:
-        return to_arrays(self.env.snapshot())
+        return {"value": to_arrays(self.env.snapshot())}
 
-    def render(self, mask: np.ndarray) -> np.ndarray:
-        return self.env.render_all(mask, record=True)
+    def render(self, mask: np.ndarray) -> Tree:
+        return {"value": self.env.render_all(mask, record=True)}
 
-    def rollout(self, packed_policy: bytes, n_steps: int, keep: set[str], copy: bool) -> Tree:
+    def rollout(
+        self, packed_policy: bytes, n_steps: int, keep: tuple[str, ...], copy: bool
+    ) -> Tree:
         env, running = self.env, self.episodes.rows.running
-        policy: Policy | None = cloudpickle.loads(packed_policy)
+        policy: Callable[[Tree, Tree], Tree] | None = cloudpickle.loads(packed_policy)
         history: dict[str, Tree] = {}
+        allocator = Allocator()
 
-        def column(array: np.ndarray) -> np.ndarray:
-            return np.empty((n_steps, *array.shape), array.dtype)
-
-        def record(step: int, **values: Tree) -> None:
-            for name in values.keys() & keep:
+        def note(step: int, **values: Tree) -> None:
+            for name in values.keys() & set(keep):
                 arrays = to_arrays(values[name])
-                if step == 0:
-                    history[name] = map_leaves(column, arrays)
-                for path, array in leaves(arrays):
-                    at(history[name], path)[step] = array
+                if name not in history:
+                    history[name] = map_leaves(
+                        lambda a: np.empty((n_steps, *a.shape), a.dtype), arrays
+                    )
+                map_leaves(
+                    lambda column, array: column.__setitem__(step, array), history[name], arrays
+                )
 
         with torch.no_grad():
             for step in range(n_steps):
                 if not running.all():
                     self.obs, self.info = env.reset_all(~running)
-                record(step, obs=self.obs, info=self.info)
+                note(step, obs=self.obs, info=self.info)
                 if policy is None:
                     action = env.sample_actions()
                 else:  # the shard's own environment may hand out views
-                    action = policy(*self.batch.allocator.hand_over((self.obs, self.info), copy))
-                record(step, action=self.batch.actions.check(action, running, validate=False))
+                    action = policy(
+                        *allocator.hand_over((self.obs, self.info), copy and not self.batch.copies)
+                    )
+                note(step, action=self.batch.actions.check(action, running, validate=False))
                 self.obs, reward, absorbing, self.info = env.step_all(None, action)
-                record(step, reward=reward, absorbing=absorbing, truncated=self.info["truncated"])
-                record(step, next_obs=self.obs)
-        return history
+                note(
+                    step,
+                    reward=reward,
+                    absorbing=absorbing,
+                    truncated=self.info["truncated"],
+                    next_obs=self.obs,
+                )
+        return {**self._reply(), "value": history}
 
-    def _reply(self, value: Any, moved: bool) -> Reply:
-        results = to_arrays((self.obs, self.info)) if moved else None
-        return Reply(value, to_arrays(self.episodes.tensors()), results)
+    def _reply(self) -> Tree:
+        return to_arrays({"rows": (self.obs, self.info), "episodes": self.episodes.tensors()})

@@ -23,11 +23,10 @@ from vecmarl.core.options import check_options
 from vecmarl.core.trees import Info, Tree, leaves, map_leaves
 from vecmarl.distributed.actors import Actors
 from vecmarl.distributed.latest import LatestResults
-from vecmarl.distributed.shard import Reply, to_arrays
+from vecmarl.distributed.shard import to_arrays
 
 MAX_SHARDS = 4096
-_ALWAYS_KEPT = {"reward", "absorbing", "truncated"}
-_MAY_BE_KEPT = ("obs", "info", "action", "next_obs")
+_ALWAYS_KEPT = ("reward", "absorbing", "truncated")
 _CPU = torch.device("cpu")
 _log = logging.getLogger("vecmarl.distributed")
 
@@ -84,33 +83,33 @@ class Sharded(VectorizedEnvironment):
             )
             for s in self._spans
         ]
-        self._starting = np.zeros(n_envs, bool)  # the rows that the call in flight resets
-        self._abandoned = np.zeros(n_envs, bool)  # which its replies must not bring back
-        self._unreported: dict[int, str] = {}
-        self._actors = Actors(recipes, address, actor_options or {})
-        self._close_actors = weakref.finalize(self, self._actors.close)
+        self._actors = actors = Actors(recipes, address, actor_options or {})
+        self._close_actors = weakref.finalize(self, actors.close)
         try:
             built = self._first_build()
-            info, declared, reply = built[0].value
-            self._row_bytes = sum(part[:1].nbytes for _, part in leaves(reply.results))
+            info, declared, reply = built[0]["value"]
+            self._row_bytes = sum(part[:1].nbytes for _, part in leaves(reply["rows"]))
             check_fits(n_envs, 3 * self._row_bytes, _CPU)
             validate = options.get("validate", True)
             info = dataclasses.replace(info, device=_CPU)
             super().__init__(
                 info, n_envs, copy=copy, validate=validate, first_env=first_env, options=declared
             )
-            self._latest = LatestResults(self._episodes, reply.results)
+            self._latest = LatestResults(self._episodes, reply["rows"], len(info.agents))
             for shard, answer in built.items():
-                self._latest.update(self._spans[shard], answer.value[-1], self._starting)
+                self._latest.update(self._spans[shard], answer["value"][-1])
             self.info.metrics.learn(self._latest.results()[1])
         except BaseException:
             self._close_actors()
             raise
+        self._starting = np.zeros(n_envs, bool)  # the rows that the call in flight resets
+        self._unreported: dict[int, str] = {}
+        self._abandoned = np.zeros(n_envs, bool)  # of which their shards do not know yet
 
     def reset_all(
         self,
         env_mask: EnvMask = None,
-        state: Tree = None,
+        state: Any = None,
         *,
         seeds: Seeds | None = None,
         options: Mapping[str, Any] | None = None,
@@ -136,28 +135,28 @@ class Sharded(VectorizedEnvironment):
 
         shards = self._rebuilt(chosen)
         if state is not None:
-            refusals = self._ask("try_restore", shards, lambda span: share(span, "state"))
-            for shard, refusal in refusals.items():
-                if refusal is not None:
+            for shard, reply in self._ask(
+                "try_restore", shards, lambda s: share(s, "state")
+            ).items():
+                if (refusal := reply["value"]) is not None:
                     first = self._spans[shard].start
                     raise type(refusal)(f"in the shard whose row 0 is row {first}: {refusal}")
         self._starting = chosen
         self._ask("reset", shards, lambda span: share(span, "state", "seeds", "options"))
         return self._report(self._batch.hand_over(self._latest.results()))
 
-    def step_all(self, env_mask: EnvMask, action: Tree) -> tuple[Tree, Tensor, Tensor, Info]:
+    def step_all(self, env_mask: EnvMask, action: Any) -> tuple[Tree, Tensor, Tensor, Info]:
         active = self._episodes.active(self._ready(env_mask), self._batch.validates)
         taken = to_arrays(self._batch.actions.check(action, active, self._batch.validates))
-        moving = active.numpy()
-
-        def share(span: slice) -> tuple[np.ndarray, Tree]:
-            return moving[span], map_leaves(lambda values: values[span], taken)
-
-        reward = torch.zeros(self.number, len(self.info.agents), dtype=torch.float32, device=_CPU)
-        for shard, paid in self._ask("step", self._shards_of(moving), share).items():
-            reward.numpy()[self._spans[shard]] = paid
-        obs, info = self._latest.results()
-        results = (obs, reward, self._episodes.rows.absorbing, info)
+        moving, latest = active.numpy(), self._latest
+        latest.reward.fill(0)
+        self._ask(
+            "step",
+            self._shards_of(moving),
+            lambda span: (moving[span], map_leaves(lambda a: a[span], taken)),
+        )
+        obs, info = latest.results()
+        results = (obs, torch.from_numpy(latest.reward), self._episodes.rows.absorbing, info)
         return self._report(self._batch.hand_over(results))
 
     def rollout(
@@ -174,11 +173,18 @@ class Sharded(VectorizedEnvironment):
         if policy is not None and not callable(policy):
             raise TypeError(f"policy must be callable or None, got {policy!r:.80}")
         names = [keep] if isinstance(keep, str) else keep
-        extra = {check_choice("entry", name, _MAY_BE_KEPT) for name in names}
-        copies = 2 * len(extra - {"action"})
+        extra = [
+            check_choice("entry", name, ("obs", "info", "action", "next_obs")) for name in names
+        ]
+        copies = 2 * len(set(extra) - {"action"})
         size = self.number * (copies * self._row_bytes + 16 * len(self.info.agents))
         check_fits(n_steps, size, _CPU, f"n_steps={n_steps:,} of {self.number:,} environments")
-        arguments = cloudpickle.dumps(policy), n_steps, _ALWAYS_KEPT | extra, self._batch.copies
+        arguments = (
+            cloudpickle.dumps(policy),
+            n_steps,
+            (*_ALWAYS_KEPT, *extra),
+            self._batch.copies,
+        )
         shards = self._rebuilt(everyone)
         self._starting = everyone
         replies = self._ask("rollout", shards, lambda _: arguments, max(1, n_steps / 100))
@@ -196,8 +202,10 @@ class Sharded(VectorizedEnvironment):
         return self._joined(replies) if replies else self._batch.actions.idle()
 
     def seed(self, seed: int | None) -> None:
-        self._ready(None)
-        super().seed(seed)
+        shards = self._shards_of(self._ready(None).numpy())
+        seed = secrets.randbits(64) if seed is None else seed
+        self._episodes.seed(seed)  # for the shards that are waiting to be rebuilt
+        self._ask("seed", shards, lambda _: (seed,))
 
     def snapshot(self) -> dict[str, Tensor]:
         everyone = self._ready(None).numpy()
@@ -217,13 +225,13 @@ class Sharded(VectorizedEnvironment):
         shards = self._shards_of(chosen if rows else ~chosen)
         replies = self._ask("render", shards, lambda span: (chosen[span],))
         self._require_states(chosen)
-        return np.concatenate(list(replies.values()))
+        return np.concatenate([reply["value"] for reply in replies.values()])
 
-    def _first_build(self) -> dict[int, Reply]:
+    def _first_build(self) -> dict[int, Any]:
         for shard in range(len(self._spans)):
-            self._actors.start(shard, self._timeout)
+            self._actors.start(shard, None, self._timeout)
         built, faults = self._actors.collect()
-        self._actors.clear()
+        self._actors.settle()
         for shard, fault in faults.items():
             if isinstance(cause := getattr(fault, "cause", None), (ValueError, TypeError)):
                 raise cause from fault
@@ -234,8 +242,9 @@ class Sharded(VectorizedEnvironment):
     def _ready(self, env_mask: EnvMask) -> Tensor:
         self._batch.check_open()
         self._collect()
-        self._episodes.fail(self._abandoned)
-        self._abandoned.fill(False)
+        if (lost := self._abandoned).any():
+            self._ask("abandon", self._shards_of(lost), lambda span: (lost[span],))
+            lost.fill(False)
         return self._batch.mask(env_mask)
 
     def _abandon(self, rows: Tensor) -> None:
@@ -250,7 +259,11 @@ class Sharded(VectorizedEnvironment):
         shards = self._shards_of(rows)
         for shard in shards:
             if self._actors.handles[shard] is None:
-                self._actors.start(shard, self._timeout)
+                span = self._spans[shard]
+                episodes = {
+                    name: kept.numpy()[span] for name, kept in self._episodes.tensors().items()
+                }
+                self._actors.start(shard, episodes, self._timeout)
         self._starting = rows
         self._collect()
         return shards
@@ -262,29 +275,29 @@ class Sharded(VectorizedEnvironment):
         arguments: Callable[[slice], tuple[Any, ...]] = lambda _: (),
         patience: float = 1.0,
     ) -> dict[int, Any]:
-        """By shard, what `Shard.<method>` returns. One that fails is left out."""
-        episodes = to_arrays(self._episodes.tensors())
         for shard in shards:
             if self._actors.handles[shard] is not None:
-                span = self._spans[shard]
-                own = {name: values[span] for name, values in episodes.items()}
-                request = (method, own, *arguments(span))
-                self._actors.send(shard, "run", request, self._timeout * patience)
-        return {shard: reply.value for shard, reply in self._collect().items()}
+                self._actors.send(
+                    shard, method, arguments(self._spans[shard]), self._timeout * patience
+                )
+        return self._collect()
 
-    def _collect(self) -> dict[int, Reply]:
+    def _collect(self) -> dict[int, Any]:
         replies, faults = self._actors.collect()
         for shard, reply in replies.items():
-            self._latest.update(self._spans[shard], reply, self._starting)
+            span = self._spans[shard]
+            if "rows" in reply:
+                self._latest.revive(span.start + self._starting[span].nonzero()[0])
+            self._latest.update(span, reply)
         for shard, fault in faults.items():
             self._actors.end(shard)
             lost = self._latest.fail(self._spans[shard], self._starting)
             self._unreported.update(dict.fromkeys(lost, f"shard {shard}: {fault}"))
-        self._actors.clear()
+        self._actors.settle()
         self._starting = np.zeros_like(self._starting)
         return replies
 
-    def _joined(self, replies: dict[int, Tree], axis: int = 0) -> Tree:
+    def _joined(self, replies: dict[int, Any], axis: int = 0) -> Tree:
         """The shards' values as one batch, with zeros for the shards that gave none."""
 
         def join(*parts: np.ndarray) -> Tensor:
@@ -295,13 +308,13 @@ class Sharded(VectorizedEnvironment):
                 whole[(*[slice(None)] * axis, self._spans[shard])] = part
             return torch.from_numpy(whole)
 
-        return map_leaves(join, *replies.values())
+        return map_leaves(join, *[reply["value"] for reply in replies.values()])
 
     def _require_states(self, rows: np.ndarray) -> None:
         lost = (self._latest.stale & rows).nonzero()[0].tolist()
         if lost:
             raise failure(dict.fromkeys(lost, "their shard was lost, so reset them first"))
 
-    def _report(self, results: Tree) -> Tree:
+    def _report(self, results: Any) -> Any:
         causes, self._unreported = self._unreported, {}
         return report(causes, results, self._raises, _log)
