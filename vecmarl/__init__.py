@@ -3,8 +3,9 @@
 Names load on first use, so importing the package pulls in neither torch nor an extra.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from vecmarl.core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from vecmarl.core.check import check_env as check_env
@@ -52,13 +53,7 @@ _SUBPACKAGES = ("adapters", "distributed", "envs", "lanes", "rollouts", "toolkit
 
 __all__ = list(_HOMES)
 
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in _SUBPACKAGES:
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, *_SUBPACKAGES, **_HOMES)
 
 
 def __dir__() -> list[str]:

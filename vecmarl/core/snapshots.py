@@ -55,9 +55,8 @@ class Stamps:
         older: Sequence[object] = (),
     ) -> None:
         usual = {} if config is None else settings.defaults_of(config)
-        own = [
-            name for name in usual if not (name in covered or name in settings.cosmetic_of(config))
-        ]
+        cosmetic = () if config is None else settings.cosmetic_of(config)
+        own = [name for name in usual if name not in covered and name not in cosmetic]
         self._older, self._own = older, {name: fingerprint(getattr(config, name)) for name in own}
         self._defaults = {n: usual[n] is not MISSING and fingerprint(usual[n]) for n in own}
         self.written = {"configuration": fingerprint(configuration)}

@@ -119,9 +119,8 @@ class Rideshare(Simulator):
             "work": Scratch((team, c.PAID + 1), int32),
             # Derived from the state, so that a step need not walk the list.
             "loads": Scratch((team, 4), int32, kept=True),
-            "slots": Scratch(
-                (team, n_tasks), int32, kept=True
-            ),  # where each of `tasks` is in the list
+            # Where each row of `tasks` is in the list.
+            "slots": Scratch((team, n_tasks), int32, kept=True),
             "due": Scratch((2, -(-n_tasks // 8) * 8), int32, kept=True, fill=c.NEVER),
             "n_written": Scratch((), int32, kept=True),  # the length of the list when last observed
         }

@@ -34,8 +34,7 @@ def declare(
     limits = np.array([config.max_horizontal_speed, math.pi, config.max_vertical_speed])
     low, high = [*-limits, *[0] * config.n_shares], [*limits, *[1] * config.n_shares]
     flight = (team, len(low)), float32, low, high
-    x, y, z = config.volume_size
-    volume = float32, [-x / 2, -y / 2, 0], [x / 2, y / 2, z]
+    volume = float32, config.volume_low, config.volume_high
     # A reset writes all of these, so they need no `fill`.
     state, by_uav = partial(State, fill=None), partial(Metric, fill=None, per_agent=True)
     fields: dict[str, Field | Option] = {

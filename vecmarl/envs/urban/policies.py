@@ -66,9 +66,8 @@ def seek_goal(obs: Tensors, info: Info) -> Tensor:
 
 def for_scenario(name: str) -> Policy:
     """The baseline of a built-in scenario."""
-    return for_task(tasks.BUILT_IN[check_choice("built-in scenario", name, tasks.BUILT_IN)])[
-        "scripted"
-    ]
+    task = tasks.BUILT_IN[check_choice("built-in scenario", name, tasks.BUILT_IN)]
+    return for_task(task)["scripted"]
 
 
 def discrete(policy: Policy, moves: Tensor) -> Policy:

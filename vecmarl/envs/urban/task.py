@@ -115,9 +115,10 @@ def check_task(kind: type[Task]) -> None:
                 f"{title}.{name} must be a @staticmethod of (config, row, random), "
                 "whose config has the task's options. For tensor code, subclass Scenario"
             )
-        if name != "observe" and names_in(rule) & {"features", "global_features"}:
+        used = names_in(rule)
+        if name != "observe" and used & {"features", "global_features"}:
             raise TypeError(f"{title}.{name} uses features, which only observe can write")
-        if name not in ("move_users", "step") and "action" in names_in(rule):
+        if name not in ("move_users", "step") and "action" in used:
             raise TypeError(f"{title}.{name} has no action: let step copy it into a State")
     if not 0 <= kind.start_heights[0] <= kind.start_heights[1] <= 1:
         raise ValueError(f"{title}.start_heights must be two shares of the ceiling, in 0..1")

@@ -22,11 +22,7 @@ class Dynamics:
     """`own` lists the scenario's entries of the state, once `reset` has run."""
 
     def __init__(self, config: UrbanConfig, scenario: Scenario, device: torch.device) -> None:
-        self.config, self.scenario, self.volume = (
-            config,
-            scenario,
-            Volume(config.volume_size, device),
-        )
+        self.config, self.scenario, self.volume = config, scenario, Volume(config, device)
         self.cities = (GivenCities if config.given_cities else DrawnCities)(config, device)
         self.own: tuple[str, ...] = ()
         self.beams, self.moves, self.fixed_uavs, self.fixed_users = (

@@ -15,10 +15,9 @@ from vecmarl.envs.urban.tensor.cities import CitySource
 class Volume:
     """The space that UAVs fly in, as float32 `[3]` tensors."""
 
-    def __init__(self, size: tuple[float, float, float], device: torch.device) -> None:
-        self.size = torch.tensor(size, dtype=torch.float32, device=device)
-        self.high = self.size * self.size.new_tensor([0.5, 0.5, 1])
-        self.low = self.high - self.size
+    def __init__(self, config: UrbanConfig, device: torch.device) -> None:
+        self.size = torch.tensor(config.volume_size, dtype=torch.float32, device=device)
+        self.low, self.high = map(self.size.new_tensor, (config.volume_low, config.volume_high))
 
     def clamp(self, points: Tensor) -> Tensor:
         # Bounds as long as a row's points let torch clamp the row in one vectorized run.
