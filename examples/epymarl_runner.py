@@ -98,7 +98,8 @@ class BatchRunner:
         given, name = args.env_args, args.env_args.get("name", "battle")
         options = options_of(name, given)
         env = vecmarl.make(name, self.batch_size, given["seed"], copy=False, **options)
-        self.env = env if isinstance(env.info.observation_space, spaces.Box) else Flatten(env)
+        seen = env.info.observation_space
+        self.env = env if isinstance(seen, spaces.Box) and len(seen.shape) == 1 else Flatten(env)
         self.env_info = sizes = to_smac(self.env).get_env_info()
         # The last actions end the battle's state.
         if name == "battle" and not given.get("state_last_action", True):

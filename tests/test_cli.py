@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import vecmarl
+from tests.helpers import ROOT
 from tests.walk import Walk
 from vecmarl import registry
 from vecmarl.cli import main
@@ -73,3 +74,32 @@ def test_an_unknown_name_lists_only_what_list_prints():
     with pytest.raises(ValueError, match="Known: battle") as caught:
         vecmarl.make("nothing")
     assert "default" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["my-game.py", "my-game.py:PredatorPrey", "my-game:predator_prey"])
+def test_a_users_own_file_is_benchmarked(name, tmp_path, monkeypatch, capsys):
+    (tmp_path / "my-game.py").write_text((ROOT / "examples" / "predator_prey.py").read_text())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "my-game", raising=False)
+    assert main(["bench", name, "--seconds", "0", "-o", "side=5"]) == 0
+    assert "1,024 environments" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("absent.py", "No such file"),
+        ("empty.py", "has no Simulator"),
+        ("empty.py:Game", "unknown name 'Game'"),
+        ("json.py", "the name of another module"),
+        ("absent:Game", "No module named 'absent'"),
+    ],
+)
+def test_a_file_that_gives_no_simulator_is_named(name, cause, tmp_path, monkeypatch, capsys):
+    for file in ("empty.py", "json.py"):
+        (tmp_path / file).touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "empty", raising=False)
+    assert main(["bench", name]) == 2 and cause in capsys.readouterr().err

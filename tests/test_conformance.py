@@ -20,12 +20,17 @@ SOME = [True, False, True, True, False]
 
 @sweep("fused", "torch")
 def test_the_six_rules_hold(case, engine):
-    vecmarl.check_env(case.on(engine), max_steps=300)
+    vecmarl.check_env(case.on(engine), max_steps=300, engines=False)
+
+
+@sweep("fused", quick=("defaults", "alone", "pairs"))
+def test_check_env_finds_that_the_engines_agree(case, engine):
+    vecmarl.check_env(case.on(engine), skip=range(1, 7))
 
 
 @sweep("python", quick=("standard", "alone", "defaults"))
 def test_the_six_rules_hold_uncompiled(case, engine):
-    vecmarl.check_env(case.on(engine), max_steps=3)
+    vecmarl.check_env(case.on(engine), max_steps=3, engines=False)
 
 
 @sweep("python", "torch")

@@ -18,9 +18,11 @@ _STAGGER = 32
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parsed = _parser().parse_args(arguments)
+    if ":" in getattr(parsed, "name", ""):  # a module in the current folder, as under `python -m`
+        sys.path.append(str(Path.cwd()))
     try:
         parsed.run(parsed)
-    except (ValueError, TypeError, ImportError, OSError, EnvError) as error:
+    except (ValueError, TypeError, ImportError, OSError, EnvError, NotImplementedError) as error:
         print(f"vecmarl: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -35,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("list", help="name the environments").set_defaults(run=_list)
 
     bench = commands.add_parser("bench", help="measure steps per second under random actions")
-    bench.add_argument("name", metavar="NAME")
+    bench.add_argument("name", metavar="NAME", help="or your own: FILE.py or MODULE:CLASS")
     bench.add_argument("--n-envs", type=int, help="default: 1024, or 2 of a game")
     bench.add_argument("--seconds", type=float, default=3.0, help="default: 3")
     bench.add_argument(
@@ -102,7 +104,7 @@ def _demo(parsed: argparse.Namespace) -> None:
     print("(The first run compiles the kernels, and later ones load them.)", flush=True)
     from vecmarl.wrappers import Recorder
 
-    gif = parsed.gif or Path(f"{parsed.name}.gif")
+    gif = parsed.gif or Path(f"{Path(parsed.name.rpartition(':')[2]).stem}.gif")
     with Recorder(vecmarl.make(parsed.name, seed=0), gif) as filmed:
         with vecmarl.make(parsed.name, _DEMO_ENVS, copy=False) as env:
             policies = {"random": lambda *_: env.sample_actions(), **env.baselines()}

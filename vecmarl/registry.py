@@ -1,11 +1,16 @@
 """Environments by name. Factories are imported only when they are asked for."""
 
 import functools
+import importlib
 import pkgutil
+import sys
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from vecmarl.core.errors import check_choice
+from vecmarl.core.kernels.mistakes import without_our_frames
 
 if TYPE_CHECKING:
     from vecmarl.core.environment import VectorizedEnvironment
@@ -42,10 +47,14 @@ def register(name: str, factory: Factory | str) -> None:
     _registered[name] = factory
 
 
+@without_our_frames
 def make(
     name: str, n_envs: int = 1, seed: int | None = None, **options: Any
 ) -> "VectorizedEnvironment":
     """Builds `n_envs` of the named environment, or of an urban scenario.
+
+    A simulator of your own needs no registering: name its "file.py", "file.py:Class" or
+    "module:Class". A name that the file or module registers may stand for the class.
 
     `help(type(env))` lists a simulator's own options. All simulators also take these:
 
@@ -67,6 +76,8 @@ def names() -> list[str]:
 
 def find_factory(name: str) -> Factory:
     factory = {**_BUILT_IN, **_registered}.get(name) if isinstance(name, str) else None
+    if factory is None and _is_source(name):
+        return _loaded(name)
     if factory is None:
         from vecmarl.envs.urban.tasks import BUILT_IN, scenario_names
 
@@ -76,6 +87,37 @@ def find_factory(name: str) -> Factory:
     return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
 
 
+def _is_source(name: object) -> bool:
+    return isinstance(name, str) and (name.endswith(".py") or ":" in name)
+
+
+def _loaded(name: str) -> Factory:
+    source, _, member = (name, "", "") if name.endswith(".py") else name.rpartition(":")
+    module = _imported(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    if member:
+        return (
+            find_factory(member)
+            if member in _registered
+            else getattr(module, check_choice("name", member, [*vars(module), *_registered]))
+        )
+    own = [v for v in vars(module).values() if _is_simulator(v) and v.__module__ == module.__name__]
+    if len(own) != 1:
+        found = ", ".join(kind.__name__ for kind in own) or "no Simulator"
+        raise ValueError(f"{source} has {found}: name what to make, as in {source}:NAME")
+    return own[0]
+
+
+def _imported(file: Path) -> ModuleType:
+    """With its folder on the path, as a script has it, for its own imports and for workers."""
+    file = file.resolve(strict=True)
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    module = importlib.import_module(file.stem)
+    if Path(getattr(module, "__file__", None) or "").resolve() != file:
+        raise ValueError(f"{file.name} has the name of another module, {module}: rename it")
+    return module
+
+
 def _of_scenario(name: str, /, **options: Any) -> "VectorizedEnvironment":
     if options.setdefault("scenario", name) != name:
         raise ValueError(f"{name!r} is a scenario: leave out scenario={options['scenario']!r}")
@@ -83,8 +125,11 @@ def _of_scenario(name: str, /, **options: Any) -> "VectorizedEnvironment":
 
 
 def is_simulator(name: str) -> bool:
+    factory = find_factory(name)
+    return getattr(factory, "func", None) is _of_scenario or _is_simulator(factory)
+
+
+def _is_simulator(factory: object) -> bool:
     from vecmarl.core.simulator import Simulator
 
-    factory = find_factory(name)
-    is_scenario = name not in _BUILT_IN and name not in _registered
-    return is_scenario or (isinstance(factory, type) and issubclass(factory, Simulator))
+    return isinstance(factory, type) and issubclass(factory, Simulator)

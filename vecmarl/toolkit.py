@@ -1,11 +1,11 @@
 """What our own simulators use beside the names in `vecmarl`, and what yours may use too."""
 
-from vecmarl.core.driver import returns_nothing
 from vecmarl.core.errors import BatchWarning, check_choice, check_integer, check_number
 from vecmarl.core.fields import Field, Tensors
 from vecmarl.core.kernels.kernel import Config, Row
-from vecmarl.core.kernels.lanes import copy_values, count_up_to, fill_values
+from vecmarl.core.kernels.lanes import copy_values, count_up_to
 from vecmarl.core.kernels.linker import names_in, unchecked
+from vecmarl.core.kernels.mistakes import call_rule
 from vecmarl.core.kernels.random import Random, any_legal, derive, to_integer, to_normal, to_uniform
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import Policy
@@ -25,6 +25,7 @@ __all__ = [
     "Tensors",
     "any_legal",
     "as_tensor",
+    "call_rule",
     "check_choice",
     "check_integer",
     "check_number",
@@ -34,9 +35,7 @@ __all__ = [
     "count_up_to",
     "defaults_of",
     "derive",
-    "fill_values",
     "names_in",
-    "returns_nothing",
     "to_integer",
     "to_normal",
     "to_uniform",

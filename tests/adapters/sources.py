@@ -3,6 +3,7 @@
 import gymnasium
 
 import vecmarl
+from tests.core.relay import Relay
 from tests.core.test_environment import Teams
 
 
@@ -21,6 +22,7 @@ SOURCES = {
     "uav": lambda n: vecmarl.make("urban_uav", n, 0, max_steps=12),
     "pool": lambda n: cartpoles(n, limit=12),
     "groups": lambda n: Teams(n, 0),
+    "mixed": lambda n: Relay(n, 0),
 }
 
 # Each reaches its time limit of 4 steps under any actions.

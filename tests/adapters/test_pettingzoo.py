@@ -74,3 +74,57 @@ def test_a_metric_as_long_as_the_team_is_not_split_among_it():
         (3, 3),
     )
     assert (shapes["position"], shapes["battery"]) == ((3,), ())
+
+
+def take(config, row, random):
+    """Three players take one or two of 26 sticks. The mover pays the next, and the last wins."""
+    mover = row.clock % 3
+    row.taken += row.sticks[mover]
+    row.reward[(mover + 1) % 3] = row.sticks[mover]
+    row.absorbing = row.taken >= 26
+    row.reward[mover] = 100 * row.absorbing
+
+
+def show(config, row, random):
+    for player in range(3):
+        moves = row.agent_mask[player] = player == row.clock % 3
+        row.legal[player], row.seen[player] = (not moves, moves, moves), row.taken
+
+
+class Sticks(vecmarl.Simulator):
+    rules = vecmarl.Rules(show, take, show)
+
+    def fields(self, config):
+        return {
+            "taken": vecmarl.State((), int, 0, 27),
+            "sticks": vecmarl.Action(3, int, 0, 2, mask="legal"),
+            "seen": vecmarl.Observation((3, 1), float, 0, 27),
+            "agent_mask": vecmarl.Metric(3, bool, per_agent=True, saved=False),
+        }
+
+
+def test_only_the_mover_is_asked_and_rewards_wait_for_their_agent():
+    env = to_aec(Sticks())
+    env.reset(seed=0)
+    assert env.agents == env.possible_agents
+    movers, returns = [], dict.fromkeys(env.agents, 0)
+    for agent in env.agent_iter():
+        seen, reward, has_ended, _, info = env.last()
+        returns[agent] += reward
+        if not has_ended:
+            assert (seen[0], info["action_mask"].tolist()) == (len(movers), [0, 1, 1])
+            movers.append(agent)
+        env.step(None if has_ended else 1)
+    assert movers == [f"agent_{turn % 3}" for turn in range(26)]
+    assert returns == {"agent_0": 8, "agent_1": 109, "agent_2": 9}
+
+
+def test_a_game_of_turns_passes_pettingzoos_checks_and_comes_back_through_a_pool():
+    api_test(to_aec(Sticks()), num_cycles=100)
+    seed_test(lambda: to_aec(Sticks()), num_cycles=50)
+    native = Sticks(2, 0)
+    with vecmarl.Pool(lambda: to_aec(Sticks()), 2, n_workers=0) as pool:
+        assert_same(pool.reset_all()[0], native.reset_all()[0])
+        for _ in range(26):
+            action = native.sample_actions()
+            assert_same(pool.step_all(None, action)[:3], native.step_all(None, action)[:3])

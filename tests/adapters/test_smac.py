@@ -181,6 +181,12 @@ def test_epymarl_takes_another_environment_and_sums_or_averages_its_rewards(qmix
     assert returns[0] == pytest.approx(4 * returns[1], rel=1e-5) and returns[0]
 
 
+def test_epymarl_loads_a_users_simulator(qmix, tmp_path):
+    name = f"env_args.name={ROOT / 'examples' / 'predator_prey.py'}"
+    qmix(name, 'env_args.options={"max_steps":7}', "t_max=10")
+    assert recorded(tmp_path, "metrics")["ep_length_mean"]["values"] == [7]
+
+
 def test_what_epymarl_cannot_run_here_is_named(qmix):
     assert "has no gymma" in qmix("env_args.key=lbforaging:Foraging-8x8-2p-1f-v3", config="gymma")
     assert "t_maks" in qmix("env_args.name=rideshare", "t_maks=5", "t_max=10")

@@ -101,10 +101,6 @@ def misfitting(config, row, random):
     row.spare[:] = 1, 2
 
 
-def generating(config, row, random):
-    row.total = min(move for move in row.move)
-
-
 def failure(rule, engine):
     with pytest.raises(Exception) as caught:
         play(stepping(rule)(512, 0, engine=engine), 1)
@@ -142,12 +138,11 @@ def test_a_mistake_comes_with_its_file_and_line_on_threads_too(rule, cause, engi
 @pytest.mark.parametrize(
     ("rule", "cause"),
     [
-        (listing, "cannot make a list"),
+        (listing, "change a list"),
         (allocating, "Scratch"),
         (unseeded, "follow the seed"),
         (inverting, "use `not`"),
         (misfitting, "do not fit"),
-        (generating, "write a loop"),
     ],
 )
 def test_what_cannot_be_compiled_is_named_with_its_line(rule, cause):
@@ -217,7 +212,7 @@ def test_edits_to_a_rule_or_to_another_module_outlive_no_cache(tmp_path):
 def test_numbas_own_switch_runs_the_rules_uncompiled(name, monkeypatch):
     expected = play(vecmarl.make(name, 1, 0, engine="python"), 2)
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    monkeypatch.setattr("vecmarl.core.kernels.cpu.launcher", None)
+    monkeypatch.setattr("vecmarl.core.kernels.cpu.Launcher", None)
     assert_same(play(vecmarl.make(name, 1, 0), 2), expected)
 
 
@@ -368,7 +363,7 @@ def test_bytes_subtract_as_in_python_and_numpys_habits_work(engine):
     [
         (lambda config, row, random: (1.0, False), "returns nothing"),
         (lambda config, row, random: random.integers(2, 2) and None, "above low"),
-        (lambda config, row, random: random.choice(2), "random has uniform"),
+        (lambda config, row, random: random.gauss(), "random has uniform"),
     ],
 )
 def test_habits_from_elsewhere_are_refused(rule, cause, engine):
@@ -393,4 +388,6 @@ def test_check_env_sees_an_observe_that_moves_the_state():
 
     fields = adding(each=State(2)).fields
     with pytest.raises(AssertionError, match="restoring changed the state"):
-        vecmarl.check_env(stepping(step, rules=vecmarl.Rules(reset, step, meddling), fields=fields))
+        vecmarl.check_env(
+            stepping(step, rules=vecmarl.Rules(reset, step, meddling), fields=fields), engines=False
+        )

@@ -9,6 +9,7 @@ import torch
 
 import vecmarl
 from tests import simulators
+from tests.core.relay import Relay
 from tests.envs.urban.survey import Survey
 from tests.helpers import assert_same
 from vecmarl.core.trees import map_leaves
@@ -17,7 +18,7 @@ COLUMN = np.arange(12.0).reshape(4, 3)[:, 0]
 
 
 def everything(config, row, random):
-    """What docs/simulator.md says that a rule may do."""
+    """Much of the C library's mathematics."""
     x, values = random.uniform(0.1, 0.9), row.values
     values[:] = random.normal() + COLUMN[row.clock % 4]
     values[0] = math.sin(x) + math.cos(x) + math.tan(x) + math.asin(x) + math.acos(x)
@@ -68,6 +69,7 @@ class ThreeActions(vecmarl.Simulator):
 CASES = {case.label: case.make for case in simulators.CASES}
 CASES["survey"] = functools.partial(vecmarl.make, "urban_uav", seed=0, scenario=Survey)
 CASES["three_actions"] = functools.partial(ThreeActions, seed=0)
+CASES["groups"] = functools.partial(Relay, seed=0)
 CASES["everything"] = functools.partial(Everything, seed=0)
 
 
@@ -91,7 +93,7 @@ def same_as_the_cpu(make_on_cpu, make_on_cuda, agree, n_envs):
 
 
 def a_wrong_index_is_reported(make_everything):
-    told = r"out of bounds\n.*comparisons.py.*\n.*row.values\[pick\].*\nin environment 1$"
+    told = r"index 6 is out of bounds.*\n.*comparisons.py.*\n.*values\[pick\].*\nin environment 1,"
     for validate in (True, False):
         env = make_everything(4, validate=validate)
         env.reset_all()

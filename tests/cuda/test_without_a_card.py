@@ -73,7 +73,7 @@ def test_bad_input_changes_nothing(card, label):
 
 
 def roots(config, row, random):
-    row.reward[0] = np.sqrt(row.values[0]) + np.fmod(random.uniform(), 0.1)
+    row.reward[0] = np.sqrt(np.float32(row.values[0])) + np.fmod(random.uniform(), 0.1)
     row.values[1] %= np.float32(0.3)
 
 

@@ -43,6 +43,20 @@ def shared(local_ray):
         yield env
 
 
+def test_a_users_groups_and_shaped_options_come_through_shards(local_ray):
+    for name, options in (
+        ("tests.core.relay:Relay", {}),
+        ("tests.core.test_episode_options:Graded", {"speeds": [3, 4]}),
+    ):
+        whole = vecmarl.make(name, 3, 0, **options)
+        with Sharded(name, 3, 2, seed=0, **options) as env:
+            assert_same(play(env, 7), play(whole, 7))
+            chosen = {name: torch.rand(3, 2) for name in options}
+            assert_same(
+                *[each.reset_all(None, whole.snapshot(), options=chosen) for each in (env, whole)]
+            )
+
+
 @pytest.fixture
 def pair(shared):
     shared.seed(3)

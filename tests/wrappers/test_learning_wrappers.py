@@ -40,7 +40,7 @@ INNER["views"] = lambda **given: uavs(copy=False, **given)
 @pytest.mark.parametrize("wrap", WRAPS)
 @pytest.mark.parametrize("inner", INNER)
 def test_the_six_rules_hold(wrap, inner):
-    vecmarl.check_env(lambda **given: WRAPS[wrap](INNER[inner](**given)))
+    vecmarl.check_env(lambda **given: WRAPS[wrap](INNER[inner](**given)), engines=False)
 
 
 @pytest.mark.parametrize("inner", INNER)
@@ -48,9 +48,9 @@ def test_running_statistics_break_rule_3_alone(inner):
     def factory(**given):
         return Normalize(INNER[inner](**given), rewards=True)
 
-    vecmarl.check_env(factory, skip=3)
+    vecmarl.check_env(factory, skip=3, engines=False)
     with pytest.raises(AssertionError, match="rule 3"):
-        vecmarl.check_env(factory, skip=[1, 2, 4, 5, 6])
+        vecmarl.check_env(factory, skip=[1, 2, 4, 5, 6], engines=False)
     with pytest.raises(ValueError, match="a rule to skip must be in 1..6"):
         vecmarl.check_env(factory, skip=[7])
 

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -9,6 +10,7 @@ from gymnasium import spaces
 
 import vecmarl
 from tests.helpers import assert_same, play
+from tests.rules.sandbox import simulator
 from tests.walk import Walk
 from vecmarl.wrappers import EpisodeStatistics, Flatten, Wrapper
 
@@ -133,3 +135,42 @@ def test_a_copy_of_a_wrapper_follows_its_own_inner_environment():
     twin = deepcopy(env)
     for _ in range(4):
         assert_same(*[each.step_all(None, each.sample_actions()) for each in (twin, env)])
+
+
+class Unreliable(Wrapper):
+    def __init__(self, env):
+        super().__init__(env, {"last": vecmarl.Metric(len(env.info.agents), int, per_agent=True)})
+
+    def observation(self, obs, random):
+        low, high = (
+            torch.tensor(b)
+            for b in (self.info.observation_space.low, self.info.observation_space.high)
+        )
+        return (obs + random.normal(obs.shape[1:])).clamp(low, high)
+
+    def action(self, action, random):
+        return action.where(random.uniform(action.shape[1:]) > 0.25, self.state["last"])
+
+    def advance(self, obs, reward, info, action):
+        return {"last": action}
+
+
+@pytest.mark.parametrize("is_pooled", [False, True])
+def test_a_wrappers_draws_keep_the_six_rules(is_pooled):
+    def make(n_envs, seed):
+        if is_pooled:
+            return Unreliable(
+                vecmarl.Pool(lambda: gymnasium.make("CartPole-v1"), n_envs, n_workers=0, seed=seed)
+            )
+        return Unreliable(simulator("pass")(n_envs, seed))
+
+    vecmarl.check_env(make, max_steps=30, engines=False)
+
+
+def test_they_differ_by_row_step_episode_and_wrapper_and_follow_their_law():
+    env = Unreliable(Unreliable(simulator("pass")(2000, 0)))
+    seen = [env.reset_all()[0], env.reset_all()[0]]
+    obs, _, _, info = env.step_all(None, torch.ones(2000, 2, dtype=torch.int64))
+    noise = torch.stack([*seen, obs]).flatten(1)
+    torch.testing.assert_close(noise.cov(), 2 * torch.eye(3), atol=0.15, rtol=0)
+    assert info["last"].float().mean() == pytest.approx(0.75, abs=0.03)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,8 @@ if not TYPE_CHECKING:
     import_extra("pettingzoo", "pettingzoo")
 
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils import parallel_to_aec
+from pettingzoo.utils import OrderEnforcingWrapper
+from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 __all__ = ["to_aec", "to_parallel"]
 
@@ -36,8 +38,53 @@ def to_parallel(
 
 
 def to_aec(env: VectorizedEnvironment, *, render_mode: str | None = "rgb_array") -> AECEnv:
-    """Agents choose in turn, and the environment moves after the last one."""
-    return parallel_to_aec(to_parallel(env, render_mode=render_mode))
+    """Those in `agent_mask` choose in turn, and the environment moves after the last of them."""
+    return OrderEnforcingWrapper(_Turns(to_parallel(env, render_mode=render_mode)))
+
+
+class _Turns(parallel_to_aec_wrapper):
+    """PettingZoo's own would ask every agent at every step."""
+
+    env: "_Parallel"
+
+    def reset(self, seed: int | None = None, options: Info | None = None) -> None:
+        self.env.reset(seed, options)
+        self._observations, self.infos = self.env.seat_those_who_wait()
+        self.agents, self._skip_agent_selection = list(self.env.agents), None
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0.0) for _ in "ab")
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "ab")
+        self._actions: dict[str, Any] = {}
+        self._pass_the_turn()
+
+    def step(self, action: Any) -> None:
+        agent = self.agent_selection
+        if self.terminations[agent] or self.truncations[agent]:
+            self._was_dead_step(action)
+            return
+        if action is None:
+            raise ValueError(f"there is no action for {agent!r}")
+        self._actions[agent] = action
+        self._pass_the_turn(agent)
+
+    def _pass_the_turn(self, last: str | None = None) -> None:
+        """Where nobody is to choose, the environment moves on until someone is."""
+        paid: Counter[str] = Counter()
+        while self.env.agents and self._actions.keys() >= set(self.env.movers):
+            obs, rewards, *reported = self.env.step(self._actions)
+            self._actions = {}
+            self.agents += [agent for agent in obs if agent not in self.agents]
+            paid.update(rewards)
+            kept = self._observations, self.terminations, self.truncations, self.infos
+            for known, new in zip(kept, (obs, *reported)):
+                known.update(new)
+        self.rewards = {agent: float(paid[agent]) for agent in self.agents}
+        self._cumulative_rewards = {
+            agent: reward + self._cumulative_rewards.get(agent, 0.0) * (agent != last)
+            for agent, reward in self.rewards.items()
+        }
+        waiting = [agent for agent in self.env.movers if agent not in self._actions]
+        self.agent_selection = (waiting or self.agents)[0]
+        self._deads_step_first()
 
 
 class _Parallel(ParallelEnv):
@@ -76,7 +123,7 @@ class _Parallel(ParallelEnv):
         if options := {k: v for k, v in (options or {}).items() if k != "options"}:
             choices["options"] = WholeOptions(options)
         obs, self._info = self._own_row(self._env.reset_all(self._batch.default_mask(), **choices))
-        self.agents, self._gone = [], set()
+        self.agents, self._gone, self._first_obs = [], set(), obs
         self._admit(self._info["agent_mask"])
         return self._observations(obs), self._infos()
 
@@ -102,6 +149,16 @@ class _Parallel(ParallelEnv):
         if self.render_mode == "human":
             self.render()
         return observations, rewards, terminations, truncations, infos
+
+    @property
+    def movers(self) -> list[str]:
+        return [a for a in self.agents if self._info["agent_mask"][0, self._acts[a].column]]
+
+    def seat_those_who_wait(self) -> tuple[Info, Info]:
+        """After a reset. In a pool, an agent that does not act yet may not exist yet."""
+        if not self._internals.reporter.is_pool:
+            self.agents = list(self.possible_agents)
+        return self._observations(self._first_obs), self._infos()
 
     def state(self) -> np.ndarray:
         if "global_state" not in self._info:
@@ -175,8 +232,8 @@ class _Parallel(ParallelEnv):
     def _joined(self, actions: dict[str, Any]) -> Tree:
         for agent in actions:
             check_choice("agent", agent, self.possible_agents)
-        for agent in self.agents:
-            if actions.get(agent) is None and self._info["agent_mask"][0, self._acts[agent].column]:
+        for agent in self.movers:
+            if actions.get(agent) is None:
                 raise ValueError(f"there is no action for {agent!r}")
 
         def join(leaf: ActionLeaf) -> Any:

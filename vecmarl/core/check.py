@@ -13,11 +13,14 @@ import torch
 from torch import Tensor
 
 from vecmarl.core.actions import ActionLeaf
+from vecmarl.core.check_engines import compare_engines
 from vecmarl.core.check_shapes import check_result, difference, require
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.errors import check_integer
+from vecmarl.core.kernels.mistakes import of_a_rule, without_our_frames
 from vecmarl.core.masks import select
 from vecmarl.core.reports import EVENTS
+from vecmarl.core.simulator import Simulator
 from vecmarl.core.trees import Tree, leaves, map_leaves
 
 Env = VectorizedEnvironment
@@ -33,8 +36,13 @@ _RULES = {
 }
 
 
+@without_our_frames
 def check_env(
-    factory: Callable[..., Env], *, max_steps: int = 300, skip: int | Iterable[int] = ()
+    factory: Callable[..., Env],
+    *,
+    max_steps: int = 300,
+    skip: int | Iterable[int] = (),
+    engines: bool = True,
 ) -> None:
     """Raises an `AssertionError` that names the first rule that the environment breaks.
 
@@ -42,6 +50,8 @@ def check_env(
         factory: called as `factory(n_envs=, seed=)`, three times.
         max_steps: how long to wait for an ending, without which rule 2 is only partly tested.
         skip: the numbers of rules to leave out. With 3 go all comparisons of two runs.
+        engines: whether a `Simulator`'s rules are also played compiled and uncompiled, side by
+            side, for two episodes or `max_steps`.
     """
     listed = skip if isinstance(skip, Iterable) and not isinstance(skip, str) else [skip]
     skipped = {check_integer("a rule to skip", number, 1, len(_RULES)) for number in listed}
@@ -59,6 +69,10 @@ def check_env(
         )
         with _rule("the interface"):
             require(env.number == _ROWS, f"n_envs={_ROWS} gave number={env.number}")
+        inner = small.unwrapped
+        if engines and isinstance(inner, Simulator) and inner._engine_name != "torch":
+            with _rule("the agreement of the engines"):
+                compare_engines(inner, max_steps)
         check(2, _never_reset, env)
         with _rule("the interface"):
             same_start = difference(_copy(env.reset_all()), _copy(twin.reset_all()))
@@ -84,6 +98,8 @@ def _rule(name: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = error if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
+        if hasattr(error, "is_of_a_rule"):  # it may have come up under any of ours
+            raise of_a_rule(AssertionError(cause).with_traceback(error.__traceback__)) from None
         raise AssertionError(f"{name} is broken: {cause}") from error
 
 
@@ -295,14 +311,19 @@ def _far_actions(env: Env, twin: Env) -> None:
 
 
 def _forbidden_actions(env: Env) -> None:
-    info = _restart(env)["info"]
-    leaf = env._batch.actions.tree
-    legal = leaf.legal_in(info.get("action_mask")) if isinstance(leaf, ActionLeaf) else None
-    if legal is None or len(leaf.shape) > 2:
+    info, actions = _restart(env)["info"], env._batch.actions
+    masks = {leaf: leaf.legal_in(info.get("action_mask")) for leaf in actions.leaves}
+    if any(legal is None or len(leaf.shape) > 2 for leaf, legal in masks.items()):
         return
-    flags = _step(env, None, legal.to(torch.uint8).argmin(-1) + leaf.low)["info"]["invalid_action"]
-    acting = info["agent_mask"]
-    _same(env, flags[acting], ~legal.all(-1)[acting], "invalid_action does not follow action_mask")
+    expected = torch.zeros_like(acting := info["agent_mask"])
+
+    def forbidden(leaf: ActionLeaf) -> Tensor:
+        legal: Any = masks[leaf]
+        expected[:, leaf.leaf.columns] |= ~legal.all(-1)
+        return legal.to(torch.uint8).argmin(-1) + leaf.low
+
+    flags = _step(env, None, map_leaves(forbidden, actions.tree))["info"]["invalid_action"]
+    _same(env, flags[acting], expected[acting], "invalid_action does not follow action_mask")
 
 
 def _snapshots(env: Env, twin: Env, repeats: bool) -> None:

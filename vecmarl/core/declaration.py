@@ -12,10 +12,14 @@ from gymnasium import spaces
 from torch import Tensor
 
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Result, Scratch
+from vecmarl.core.kernels.mistakes import in_row
+from vecmarl.core.mdp_info import check_groups
 from vecmarl.core.memory import zeros
 from vecmarl.core.options import Option
+from vecmarl.core.ports import Groups, Port, Ports, nested
 from vecmarl.core.reports import ALTERED, check_not_ours
-from vecmarl.core.trees import Tree
+from vecmarl.core.spaces import space_of
+from vecmarl.core.trees import Info, Tree
 
 Role = TypeVar("Role", bound=Field)
 _GIVEN = ("clock", "index", "reward", "absorbing")
@@ -29,41 +33,45 @@ class Choice(Field):
 
 
 class Declaration:
-    """`fields` has each under its name in the rules, and with its `key` filled in."""
+    """`fields` has each under its name in the rules, and with its `key` filled in.
 
-    def __init__(self, declared: Mapping[str, Field | Option]) -> None:
+    Args:
+        mdp: the keywords of `MDPInfo` that the simulator gives.
+    """
+
+    def __init__(self, declared: Mapping[str, Field | Option], mdp: Mapping[str, Any]) -> None:
         self.fields: dict[str, Field] = {}
         for name, field in declared.items():
             if isinstance(field, Option):
-                field = Choice((), field._dtype, key=field.key, when=field.when, option=field)
+                field = Choice(
+                    field.shape, field._dtype, key=field.key, when=field.when, option=field
+                )
             self._add(name, field)
         actions, observations = self.of(Action), self.of(Observation)
         if not (actions and observations) or len(self.of(GlobalState)) > 1:
             raise ValueError("fields needs an Action, an Observation, and one GlobalState at most")
-        self.n_agents = [*next(iter(actions.values())).shape, 0][0]
-        by_agent = {name: f for name, f in self.of(Metric).items() if f.per_agent}
-        for name, field in {**actions, **observations, **by_agent}.items():
-            if field.shape[:1] != (max(self.n_agents, 1),):
+        self.agents, self._groups = _teams(mdp, next(iter(actions.values())))
+        self.ports = Ports(observations, actions, self.agents, self._groups)
+        for name, metric in self.of(Metric).items():
+            if metric.per_agent and metric.shape[:1] != (len(self.agents),):
                 raise ValueError(
-                    f"the first axis of {name!r} must have a place for each agent, and the first "
-                    f"action has {self.n_agents}: got shape {field.shape}"
+                    f"the first axis of {name!r} must have a place for each agent of "
+                    f"{self.agents}: got shape {metric.shape}"
                 )
         self.masks = {name: action.mask for name, action in actions.items() if action.mask}
         for name, mask in self.masks.items():
-            space: Any = actions[name]._space()
-            if isinstance(space, spaces.Box):
+            if not (n_choices := actions[name]._n_choices):
                 raise ValueError(f"{name!r} is continuous, so it can have no mask")
-            choices = space.n if isinstance(space, spaces.Discrete) else space.nvec.sum()
-            self._add(mask, Scratch((self.n_agents, choices), bool, kept=True))
+            self._add(mask, Scratch((actions[name].shape[0], n_choices), bool, kept=True))
         if self.masks:
-            self._add("invalid_action", Metric(self.n_agents, bool, per_agent=True))
+            self._add("invalid_action", Metric(len(self.agents), bool, per_agent=True))
         self._check_keys()
 
     def _check_keys(self) -> None:
         """Of two fields with one key, the second would hide the first."""
         supplied = ["action_mask"] * bool(self.masks) + ["global_state"] * len(self.of(GlobalState))
         check_not_ours((field.key for field in self.of(Metric).values()), ALTERED, *supplied)
-        for fields in (self.saved, *map(self.of, (Metric, Observation, Action, Choice))):
+        for fields in (self.saved, *map(self.of, (Metric, Choice))):
             keys = [field.key for field in fields.values()]
             for key in keys:
                 if keys.count(key) > 1:
@@ -99,7 +107,9 @@ class Declaration:
 
     @property
     def unkept(self) -> dict[str, Result]:
-        return {name: field for name, field in self.of(Result).items() if not field.kept}
+        """The results that may be written straight into the caller's tensors."""
+        copied = {name for port in self.ports.copied for name in port.sources}
+        return {n: f for n, f in self.of(Result).items() if not (f.kept or n in copied)}
 
     @property
     def options(self) -> dict[str, Option]:
@@ -108,39 +118,34 @@ class Declaration:
     def described(self) -> dict[str, Any]:
         """For `MDPInfo`."""
 
-        def space(role: type[Field]) -> Any:
-            parts = self.tree(role, {name: f._space() for name, f in self.of(role).items()})
-            return spaces.Dict(list(parts.items())) if isinstance(parts, dict) else parts
+        def space(ports: list[Port]) -> spaces.Space:
+            return space_of(nested(ports, lambda port: port.field._space()))
 
-        metrics = {field.key: field for field in self.of(Metric).values()}
+        states = [field._space() for field in self.of(GlobalState).values()]
         return {
-            "observation_space": space(Observation),
-            "action_space": space(Action),
-            "state_space": space(GlobalState) if self.of(GlobalState) else None,
-            "agents": [f"agent_{number}" for number in range(self.n_agents)],
-            "metrics": metrics,
+            "observation_space": space(self.ports.observations),
+            "action_space": space(self.ports.actions),
+            "state_space": states[0] if states else None,
+            "agents": self.agents,
+            "groups": self._groups,
+            "metrics": {field.key: field for field in self.of(Metric).values()},
         }
 
-    def tree(self, role: type[Field], values: Mapping[str, Any]) -> Tree:
-        """The value of a role's only field, or else a dict by key."""
-        fields = self.of(role)
-        parts = {field.key: values[name] for name, field in fields.items() if name in values}
-        return parts if len(fields) > 1 else next(iter(parts.values()))
-
-    def info(self, values: Mapping[str, Tensor]) -> dict[str, Tree]:
-        info = {str(f.key): values[name] for name, f in self.of(Metric).items()}
+    def results(self, tensors: Mapping[str, Tensor]) -> tuple[Tree, Info]:
+        """`obs` and `info`."""
+        info = {str(f.key): tensors[name] for name, f in self.of(Metric).items()}
         if self.masks:
-            info["action_mask"] = self.tree(Action, {a: values[m] for a, m in self.masks.items()})
-        if self.of(GlobalState):
-            info["global_state"] = self.tree(GlobalState, values)
-        return info
+            info["action_mask"] = nested(self.ports.masks, lambda port: tensors[port.name])
+        for name in self.of(GlobalState):
+            info["global_state"] = tensors[name]
+        return nested(self.ports.observations, lambda port: tensors[port.name]), info
 
     def allocate(
         self, n_envs: int, device: torch.device, unkept: Container[str]
     ) -> dict[str, Tensor]:
         """All but the options, which `episodes` has. The rows of an `unkept` share one memory."""
         tensors = {}
-        for name, field in self.fields.items():
+        for name, field in {**self.fields, **{p.name: p.field for p in self.ports.copied}}.items():
             if name not in self.of(Choice):
                 shape = field.shape if field.when else [0] * len(field.shape)
                 tensor = zeros((1 if name in unkept else n_envs, *shape), field.dtype, device)
@@ -152,16 +157,29 @@ class Declaration:
     def check_bounds(self, tensors: Mapping[str, Tensor], rows: Tensor | np.ndarray) -> None:
         """What rules have left in the rows with these numbers."""
         for mask in self.masks.values():
-            if not tensors[mask][rows].any(-1).all():
-                raise ValueError(f"observe must leave each agent a legal choice in row.{mask}")
+            for place, agent in (~tensors[mask][rows].any(-1)).nonzero()[:1].tolist():
+                cause = f"observe left no legal choice in row.{mask}[{agent}]: each agent needs one"
+                raise in_row(ValueError(cause), int(rows[place]))
         for name, field in self.of(Field).items():
             if not isinstance(field, (Action, Choice, Scratch)):
                 values = tensors[name][rows]
                 for place, *index in (~field._allows(values)).nonzero()[:1].tolist():
-                    raise ValueError(
-                        f"in environment {rows[place]}, the rules left {name}{index or ''} at "
-                        f"{values[(place, *index)].item()}, outside its bounds"
+                    cause = (
+                        f"the rules left {name}{index or ''} at {values[(place, *index)].item()}"
                     )
+                    raise in_row(ValueError(f"{cause}, outside its bounds"), int(rows[place]))
 
     def bytes_per_env(self, role: type[Field] = Field) -> int:
-        return sum(math.prod(f.shape) * f.dtype.itemsize for f in self.of(role).values())
+        copies = [port.field for port in self.ports.copied] if role is Field else []
+        return sum(
+            math.prod(f.shape) * f.dtype.itemsize for f in (*self.of(role).values(), *copies)
+        )
+
+
+def _teams(mdp: Mapping[str, Any], action: Action) -> tuple[list[str], Groups]:
+    """Agents that are not named are those of the groups, or as many as the first action has."""
+    groups = mdp.get("groups") or {}
+    grouped = [agent for team in groups.values() for agent in team]
+    numbered = [f"agent_{number}" for number in range(len(grouped) or max([1, *action.shape[:1]]))]
+    agents = list(mdp.get("agents", grouped if set(grouped) - set(numbered) else numbered))
+    return agents, check_groups(agents, groups)

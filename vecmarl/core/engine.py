@@ -10,6 +10,7 @@ from vecmarl.core.batch import Batch
 from vecmarl.core.episodes import Episode, EpisodeTable
 from vecmarl.core.fields import Tensors
 from vecmarl.core.masks import restoring
+from vecmarl.core.reports import RESERVED, STRUCTURAL
 from vecmarl.core.trees import Info, Tree
 
 
@@ -57,7 +58,11 @@ class Engine(ABC):
 
     def full_info(self) -> Info:
         truncated = self.episodes.rows.truncated
-        return {"agent_mask": self._all_agents, **self.info, "truncated": truncated}
+        info = {"agent_mask": self._all_agents, **self.info, "truncated": truncated}
+        for name, values in self.episodes.options.items():
+            if name not in RESERVED and name not in STRUCTURAL:
+                info.setdefault(name, values)
+        return info
 
     def row(self, env: int) -> tuple[Tensors, Episode]:
         """A copy of one row on the CPU, with no `E` axis."""

@@ -193,6 +193,10 @@ class EpisodeTable:
         """After the block, each row's random streams go on from where they are now."""
         return restoring(self.rows.key, self.rows.episode, self.rows.samples)
 
+    def streams(self, purpose: int, device: torch.device) -> RandomStreams:
+        """Those of a further purpose, for this step of each row's episode."""
+        return streams_of(derive(self.episode(purpose)._keys(purpose), self.rows.clock).to(device))
+
     def sample_keys(self) -> Tensor:
         """Those of the next `sample_actions`."""
         return derive(derive(self.rows.key, SAMPLES), self.rows.samples)

@@ -35,7 +35,7 @@ class Field:
         dtype: Python's, NumPy's or torch's. It is kept as torch's.
         key: its name in `obs`, `info` and snapshots, if that is another.
         fill: what it holds at first, and if it is saved, whenever `reset` begins.
-            With `None` it is not cleared between episodes.
+            With `None` it is not cleared between episodes. Only with NaN may it hold NaN.
         when: with `False` it is empty and shows nowhere, and the rules still compile.
     """
 
@@ -55,6 +55,12 @@ class Field:
         object.__setattr__(self, "shape", shape)
         if not isinstance(self.dtype, torch.dtype):
             object.__setattr__(self, "dtype", torch.from_numpy(np.empty(0, self.dtype)).dtype)
+        if self._holds_nan and not self.dtype.is_floating_point:
+            raise ValueError(f"a field of {self.dtype} cannot be filled with NaN")
+
+    @property
+    def _holds_nan(self) -> bool:
+        return self.fill != self.fill
 
     def _bounds(self, shape: tuple[int, ...] | None = None) -> list[np.ndarray]:
         """In its own type. They have `shape` if that is given, and else broadcast to the field."""
@@ -74,9 +80,10 @@ class Field:
 
     def _allows(self, values: Tensor) -> Tensor:
         if self.low is None and self.high is None:
-            return values == values
+            return (values == values) | self._holds_nan
         low, high = (torch.tensor(bound, device=values.device) for bound in self._bounds())
-        return (values >= low) & (values <= high)
+        is_inside = (values >= low) & (values <= high)
+        return is_inside | values.isnan() if self._holds_nan else is_inside
 
     def _space(self) -> spaces.Space:
         return self._box(self.shape[1:])
@@ -121,9 +128,11 @@ class Observation(Result):
     """What the agents see, by agent on the first axis. Several make a `Dict` space.
 
     Args:
+        group: the one of `mdp`'s groups whose agents have it, if not all do.
         padding: for an int32 table, the value outside its bounds that marks an unused entry.
     """
 
+    group: str | None = None
     padding: int | None = None
 
     def _allows(self, values: Tensor) -> Tensor:
@@ -154,12 +163,21 @@ class Action(Field):
     """What the agents do, by agent on the first axis. Several make a `Dict` space.
 
     Args:
+        group: the one of `mdp`'s groups whose agents have it, if not all do.
         mask: names a further field, `[A, choices]` flags in which `observe` says what is legal.
         clip: with `False`, and `validate=False`, it may arrive outside its bounds.
     """
 
+    group: str | None = None
     mask: str | None = None
     clip: bool = True
+
+    @property
+    def _n_choices(self) -> int:
+        """Of all its branches together. A continuous action has none."""
+        if isinstance(space := self._space(), spaces.MultiDiscrete):
+            return int(space.nvec.sum())
+        return int(space.n) if isinstance(space, spaces.Discrete) else 0
 
     def _space(self) -> spaces.Space:
         if self.dtype.is_floating_point:

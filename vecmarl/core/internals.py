@@ -32,6 +32,12 @@ class Internals:
         """What a pool's environments said beside their tensors."""
         return self._env.unwrapped._reporter()
 
+    @property
+    def counts_episodes(self) -> bool:
+        """Whether `episodes` follows the rows, as it does but in a class of MushroomRL's style."""
+        env = self._env.unwrapped
+        return bool(env._made_engine or env._has_hooks() or env._loses_steps)
+
     def failures(self, info: Info) -> Tensor:
         """`[E]` flags of the rows whose latest step or reset was lost, as with a dead worker."""
         return info["failed"] if self._env.unwrapped._loses_steps else info["truncated"] & False

@@ -57,11 +57,7 @@ class MDPInfo:
         self.backend = check_choice("backend", backend, ["torch"])
         self.device = check_device(device)
         self.agents = list(agents)
-        if not self.agents or len(set(self.agents)) < len(self.agents):
-            raise ValueError(f"agents must be one or more distinct names, got {self.agents}")
-        self.groups = {name: list(team) for name, team in (groups or {"agent": agents}).items()}
-        if sorted(agent for team in self.groups.values() for agent in team) != sorted(agents):
-            raise ValueError(f"groups must hold each of {self.agents} once, got {self.groups}")
+        self.groups = check_groups(self.agents, groups)
         self.state_space = state_space
         self.metrics = Metrics({} if metrics is None else metrics, len(self.agents))
 
@@ -84,6 +80,17 @@ def _brief(space: spaces.Space) -> str:
     if isinstance(space, spaces.Box):
         return f"{space.dtype}{list(space.shape)}"
     return text if len(text := repr(space)) < 50 else f"{type(space).__name__}{space.shape}"
+
+
+def check_groups(
+    agents: list[str], groups: Mapping[str, Sequence[str]] | None
+) -> dict[str, list[str]]:
+    if not agents or len(set(agents)) < len(agents):
+        raise ValueError(f"agents must be one or more distinct names, got {agents}")
+    teams = {name: list(team) for name, team in (groups or {"agent": agents}).items()}
+    if sorted(agent for team in teams.values() for agent in team) != sorted(agents):
+        raise ValueError(f"groups must hold each of {agents} once, got {teams}")
+    return teams
 
 
 def check_discount(discount: float | None) -> dict[str, float]:

@@ -2,45 +2,75 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from vecmarl.core.errors import unknown_name
-from vecmarl.core.masks import as_tensor, is_integer
+from vecmarl.core.errors import check_integer, unknown_name
+from vecmarl.core.masks import as_tensor, is_integer, select
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Option:
-    """A number that each environment holds from one episode to the next.
+    """Numbers that each environment holds from one episode to the next, and shows in `info`.
 
-    It is int64 if `default` is an int, else float32. The default may lie outside `low..high`,
-    to stand for "not chosen". `key` and `when` are those of a simulator's other fields.
+    They are int64 if `default` is whole, else float32. The default may lie outside `low..high`,
+    to stand for "not chosen". All three broadcast to `shape`. `key` and `when` are those of a
+    simulator's other fields.
     """
 
-    default: float
-    low: float = -math.inf
-    high: float = math.inf
+    default: ArrayLike
+    low: ArrayLike = -math.inf
+    high: ArrayLike = math.inf
     _: KW_ONLY
+    shape: Any = ()  # a number or a tuple, and kept as a tuple
     key: str | None = None
     when: bool = True
+    _dtype: torch.dtype = field(init=False, repr=False)
 
-    @property
-    def _dtype(self) -> torch.dtype:
-        return torch.int64 if isinstance(self.default, int) else torch.float32
+    def __post_init__(self) -> None:
+        sizes = self.shape if isinstance(self.shape, (tuple, list)) else [self.shape]
+        vars(self)["shape"] = shape = tuple(check_integer("an option's size", n, 0) for n in sizes)
+        for name in ("default", "low", "high"):
+            values = np.asarray(getattr(self, name))
+            if values.dtype.kind not in "biuf":
+                raise TypeError(f"an Option's {name} must be a number, got {values.tolist()!r:.80}")
+            if not _broadcasts(values.shape, shape):
+                raise ValueError(
+                    f"an Option of shape {shape} cannot have the {name} {values.tolist()!r:.80}: "
+                    f"give it shape={values.shape}"
+                )
+            vars(self)[name] = values.tolist()
+        is_whole = np.asarray(self.default).dtype.kind != "f"
+        vars(self)["_dtype"] = torch.int64 if is_whole else torch.float32
+
+    def _like(self, name: str, values: Tensor) -> Any:
+        """A single number stays one, so that no copy goes to the device."""
+        if not isinstance(own := getattr(self, name), list):
+            return own
+        dtype = values.dtype if name == "default" or values.is_floating_point() else None
+        return torch.tensor(own, dtype=dtype, device=values.device)
 
     def _allows(self, values: Tensor) -> Tensor:
-        return ((values >= self.low) & (values <= self.high) & values.isfinite()) | (
-            values == self.default
-        )
+        low, high, default = (self._like(name, values) for name in ("low", "high", "default"))
+        return ((values >= low) & (values <= high) & values.isfinite()) | (values == default)
+
+
+def _broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1]))
 
 
 def default_options(
     declared: Mapping[str, Option], n_envs: int, device: torch.device
 ) -> dict[str, Tensor]:
     return {
-        name: torch.full((n_envs,), option.default, dtype=option._dtype, device=device)
+        name: torch.tensor(option.default, dtype=option._dtype, device=device)
+        .expand(n_envs, *option.shape)
+        .clone(memory_format=torch.contiguous_format)
         for name, option in declared.items()
     }
 
@@ -63,17 +93,19 @@ def check_options(
         if not is_integer(values) and (whole or not values.is_floating_point()):
             kind = "integers" if whole else "numbers"
             raise TypeError(f"option {name!r} takes {kind}, got {values.dtype}")
-        if values.shape not in ((), mask.shape):
+        shapes = (), option.shape, (len(mask), *option.shape)
+        if values.shape not in shapes:
+            one = f"a value of shape {option.shape}" if option.shape else "one value"
             raise ValueError(
-                f"option {name!r} takes one value or {len(mask)}, got shape {tuple(values.shape)}"
+                f"option {name!r} takes {one} or {len(mask)}, got shape {tuple(values.shape)}"
             )
-        values = values.to(mask.device, option._dtype).expand(mask.shape)
+        values = values.to(mask.device, option._dtype).expand(shapes[-1])
         allowed = option._allows(values)
-        if validate and not mask.is_meta and (mask & ~allowed).any():
-            env = int((mask & ~allowed).nonzero()[0])
+        if validate and not mask.is_meta and (bad := select(mask, ~allowed, allowed & False)).any():
+            place = tuple(bad.nonzero()[0].tolist())
             raise ValueError(
                 f"option {name!r} must be in {option.low}..{option.high}, "
-                f"got {values[env].item():g} for environment {env}"
+                f"got {values[place].item():g} for environment {place[0]}"
             )
-        checked[name] = torch.where(allowed, values, option.default)
+        checked[name] = torch.where(allowed, values, option._like("default", values))
     return checked

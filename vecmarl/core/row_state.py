@@ -49,6 +49,8 @@ class RowState:
         return restoring(*self._all.values())
 
     def write(self) -> Tensors:
+        for name, field in self._fields.items():
+            snapshots.require_savable(f"{self._label}.{name}", field._allows(self.state[name]))
         return {f"{self._label}.{name}": tensor.clone() for name, tensor in self._all.items()}
 
     def read(self, snapshot: Tree, mask: Tensor) -> Tensors:

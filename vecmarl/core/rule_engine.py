@@ -14,9 +14,9 @@ from vecmarl.core.declaration import Choice, Declaration
 from vecmarl.core.driver import Rules
 from vecmarl.core.engine import Engine
 from vecmarl.core.episodes import EpisodeTable
-from vecmarl.core.fields import Action, Observation, Scratch, Tensors
+from vecmarl.core.fields import Action, Field, Metric, Result, Scratch, Tensors
 from vecmarl.core.kernels.kernel import Chosen, Kernel, Rule, Target
-from vecmarl.core.kernels.table import Column, Owner
+from vecmarl.core.kernels.table import Column, Holds, Owner
 from vecmarl.core.memory import zeros
 from vecmarl.core.results import FixedResults
 from vecmarl.core.trees import Tree, at, map_leaves
@@ -48,9 +48,9 @@ class RuleEngine(Engine):
         self._fresh: dict[int, Tensor] = {}  # those tensors, by the `id` of what they stand for
         self._tensors = tensors = declaration.allocate(batch.n_envs, batch.device, self._unkept)
         self.state = {str(field.key): tensors[name] for name, field in declaration.saved.items()}
-        self.obs, self.info = declaration.tree(Observation, tensors), declaration.info(tensors)
+        self.obs, self.info = declaration.results(tensors)
         self._reward = zeros((batch.n_envs, batch.n_agents), torch.float32, batch.device)
-        self._leaves = dict(zip(declaration.of(Action), self.actions.leaves))
+        self._leaves = {p.name: at(self.actions.tree, p.path) for p in declaration.ports.actions}
         self._everyone: Chosen = batch.all_rows if self._is_on_card else np.arange(batch.n_envs)
         self._row = self._columns()
         self._kernels: dict[str, Kernel] = {}
@@ -109,10 +109,24 @@ class RuleEngine(Engine):
         if "sample" not in self._kernels:
             legal = {n: a.legal_in(self.info.get("action_mask")) for n, a in self._leaves.items()}
             masks = {f"_legal_{name}": mask for name, mask in legal.items() if mask is not None}
-            rule = sampler.seeded(self._rules.sample or sampler.uniform(self._leaves, masks))
+            if own := self._rules.sample:
+                rule = sampler.seeded(own, driver.copying(self._declaration.ports.actions))
+            else:
+                rule = sampler.seeded(sampler.uniform(self._leaves, masks), driver.nothing)
             self._kernels["sample"] = self._kernel(rule, 4 * self._target.grain, **masks)
-        self._kernels["sample"].run(self._everyone, **samples)
+        try:
+            self._kernels["sample"].run(self._everyone, **samples)
+        except Exception as error:
+            self._name_the_row(error)
+            raise
         return map_leaves(functools.partial(next, iter(samples.values())), self.actions.tree)
+
+    def lasting(self) -> Tensors:
+        """All that the rules have left for the caller or for their next call."""
+        fields = self._declaration.of(Field).items()
+        names = [n for n, f in fields if f.saved or isinstance(f, (Metric, Result))]
+        names += [name for name, field in self._declaration.of(Scratch).items() if field.kept]
+        return {f"row.{name}": self._row[name].tensor for name in (*names, "reward", "absorbing")}
 
     def _run(self, call: int, mask: Tensor, **given: Tensor) -> None:
         """One launch of `driver.drive`."""
@@ -131,12 +145,19 @@ class RuleEngine(Engine):
             if not self._is_compiled:
                 self._declaration.check_bounds({**self._tensors, **given}, rows)
         except BaseException as error:
+            self._name_the_row(error)
             # Ctrl-C comes before compiled code or after it. Otherwise rows may be half changed.
             if isinstance(error, Exception) or not self._is_compiled:
                 self.episodes.fail(
                     rows | getattr(error, "rows", False) if self._is_on_card else rows
                 )
             raise
+
+    def _name_the_row(self, error: BaseException) -> None:
+        if (row := vars(error).pop("raised_in_row", None)) is not None and len(error.args) < 2:
+            index, clock = int(self.episodes.rows.index[row]), int(self.episodes.rows.clock[row])
+            where = f"in environment {index}, at step {clock} (row.clock) of its episode"
+            error.args = ("\n".join([*map(str, error.args), where]),)
 
     def _given(self, action: Tree) -> Tensors:
         leaves = self._leaves.items()
@@ -156,7 +177,7 @@ class RuleEngine(Engine):
         row.update({f"_{n}": Column(tensor) for n, tensor in self.episodes.rows._asdict().items()})
         row.update({n: row[f"_{n}"]._replace(is_writable=False) for n in ("clock", "index")})
         row.update(
-            reward=Column(self._reward),
+            reward=Column(self._reward, holds=Holds.FINITE),
             absorbing=row["_absorbing"],
             _chosen=Column(self.batch.all_rows, is_writable=False),
             _stream=Column(zeros([n_envs, 3], torch.int64, device), Owner.THREAD),
@@ -169,15 +190,23 @@ class RuleEngine(Engine):
                 row[name] = Column(tensor, is_writable=False)
             elif isinstance(field, Scratch) and not field.kept:
                 row[name] = Column(tensors[name], Owner.THREAD)
+            elif not (isinstance(field, (Scratch, Action)) or field._holds_nan):
+                row[name] = Column(tensors[name], holds=Holds.INFINITY)
         for name in self._leaves:
             row[f"_given_{name}"] = Column(tensors[name], is_writable=False)
-            row[f"_parts_{name}"] = Column(tensors[name].view(*self._reward.shape, -1))
+        for name in self._declaration.of(Action):
+            row[f"_parts_{name}"] = Column(tensors[name].view(*tensors[name].shape[:2], -1))
         return row
 
     def _kernel(self, rule: Rule, grain: int = 2**62, **more: Tensor) -> Kernel:
         config = {**self._config, "_call": 0, "_horizon": self.episodes.horizon}
         config["_has_unkept"] = bool(self._unkept)
-        for name, leaf in self._leaves.items():
-            config[f"_low_{name}"], config[f"_high_{name}"] = leaf.low.ravel(), leaf.high.ravel()
+        ports, agents = self._declaration.ports, self._declaration.agents
+        for port in ports.actions:
+            low, high = self._leaves[port.name].low.ravel(), self._leaves[port.name].high.ravel()
+            for name in {port.name, *port.sources}:
+                config[f"_low_{name}"], config[f"_high_{name}"] = low, high
+        for name, action in self._declaration.of(Action).items():
+            config[f"_columns_{name}"] = [agents.index(agent) for agent in ports.team_of(action)]
         row = {**self._row, **{n: Column(tensor, is_writable=False) for n, tensor in more.items()}}
         return Kernel(rule, config, row, self._target._replace(grain=grain), varying=["_call"])

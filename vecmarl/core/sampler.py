@@ -8,6 +8,7 @@ from vecmarl.core.actions import ActionLeaf
 from vecmarl.core.episodes import SAMPLES
 from vecmarl.core.kernels.kernel import Config, Row, Rule
 from vecmarl.core.kernels.linker import written
+from vecmarl.core.kernels.mistakes import call_rule
 from vecmarl.core.kernels.random import (
     GIVEN,
     KEY,
@@ -19,15 +20,18 @@ from vecmarl.core.kernels.random import (
     to_uniform,
 )
 
+KEEPS_FLOAT32 = True
 
-def seeded(rule: Rule) -> Rule:
+
+def seeded(rule: Rule, then: Rule) -> Rule:
     """Runs it on the row's stream for samples."""
 
     def sample(config: Config, row: Row, random: Random) -> None:
         open_stream(row, GIVEN)
         row._stream[KEY] = derive(derive(row._key, SAMPLES), row._samples)
         row._samples += 1
-        rule(config, row, random)
+        call_rule(rule, config, row, random)
+        then(config, row, random)
 
     return sample
 

@@ -16,7 +16,6 @@ from vecmarl.core.errors import (
     check_choice,
     check_flag,
     check_integer,
-    check_keywords,
     check_number,
 )
 
@@ -73,7 +72,6 @@ def check_overrides(kind: type) -> None:
 
 def configure(kind: type, given: Mapping[str, Any]) -> Any:
     """The dataclass of these options."""
-    check_keywords(given, [*COMMON, *(field.name for field in dataclasses.fields(kind))])
     check_overrides(kind)
     usual = defaults_of(kind)
     reals = {

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -12,19 +12,21 @@ import torch
 from torch import Tensor
 
 from vecmarl.core import settings
+from vecmarl.core.batch import Batch
 from vecmarl.core.declaration import Declaration
 from vecmarl.core.driver import Rules, check_unkept
 from vecmarl.core.engine import Engine
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.episodes import Episode
-from vecmarl.core.errors import check_choice, check_integer, stated
+from vecmarl.core.episodes import Episode, EpisodeTable
+from vecmarl.core.errors import check_choice, check_integer, check_keywords, stated
 from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Tensors
 from vecmarl.core.kernels.kernel import Row, Target
 from vecmarl.core.kernels.linker import names_in
+from vecmarl.core.kernels.mistakes import without_our_frames
 from vecmarl.core.kernels.table import can_share
 from vecmarl.core.mdp_info import MDPInfo, check_device, check_discount
 from vecmarl.core.memory import check_fits
-from vecmarl.core.options import Option
+from vecmarl.core.options import Option, check_options
 from vecmarl.core.rule_engine import RuleEngine
 from vecmarl.core.snapshots import Format, Stamps
 from vecmarl.core.tensor_engine import TensorEngine
@@ -70,6 +72,7 @@ class Simulator(VectorizedEnvironment):
     version = 1
     checks_bounds = True
     tensor_code: str | None = None
+    _further_keywords: Sequence[str] = ()  # that a subclass takes, for the hint after a typo
     _prose = ""  # its docstring, before the options were added
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -80,6 +83,11 @@ class Simulator(VectorizedEnvironment):
         common = f"Common options: {', '.join(settings.COMMON)}. See help(vecmarl.make)."
         cls.__doc__ = f"{cls._prose}\n\n{own}{common}".lstrip()
 
+    step_all = without_our_frames(VectorizedEnvironment.step_all)
+    reset_all = without_our_frames(VectorizedEnvironment.reset_all)
+    sample_actions = without_our_frames(VectorizedEnvironment.sample_actions)
+
+    @without_our_frames
     def __init__(
         self,
         n_envs: int = 1,
@@ -98,21 +106,30 @@ class Simulator(VectorizedEnvironment):
         gamma = check_discount(discount)
         self._engine_name = choose_engine(engine, device, bool(self.tensor_code))
         with torch.inference_mode(False):
-            self._config = config = settings.configure(self.Config, options)
-            self._declaration = declaration = Declaration(self.fields(config))
+            own = {
+                name: options.pop(name)
+                for name in given
+                if name in settings.defaults_of(self.Config)
+            }
+            self._config = config = settings.configure(self.Config, own)
+            mdp = self.mdp(config)
+            self._declaration = declaration = Declaration(self.fields(config), mdp)
+        defaults = self._option_defaults(options)
         if self._engine_name != "torch":
             if not isinstance(getattr(self, "rules", None), Rules):
                 raise TypeError(f"{type(self).__name__} needs rules = Rules(reset, step, observe)")
             check_unkept(self.rules, declaration)
-        chosen = {**settings.values(config), **stated(discount=discount)}
+        usual = {name: option.default for name, option in declaration.options.items()}
+        usual = {name: value for name, value in usual.items() if name not in settings.COMMON}
+        chosen = {**usual, **options, **settings.values(config), **stated(discount=discount)}
         vars(self).setdefault("config", chosen)
         self._repr_options = {"engine": self._engine_name, **{n: chosen.get(n) for n in given}}
-        info = MDPInfo(**{**declaration.described(), "device": device, **self.mdp(config), **gamma})
-        if len(info.agents) != declaration.n_agents:
-            raise ValueError(f"the action has {declaration.n_agents} agents, not {info.agents}")
+        info = MDPInfo(**{**declaration.described(), "device": device, **mdp, **gamma})
         check_fits(n_envs, self._bytes_per_env(copy), device)
         common: dict[str, Any] = {"copy": copy, "validate": validate, "first_env": first_env}
         super().__init__(info, n_envs, seed=seed, options=declaration.options, **common)
+        for name, values in defaults.items():
+            self._episodes.options[name].copy_(values)
         if device.type != "meta":
             self._engine()
 
@@ -145,17 +162,39 @@ class Simulator(VectorizedEnvironment):
         """By key, `[E, ...]` flags that a snapshot's fields must meet beside their bounds."""
         return {}
 
+    def _option_defaults(self, given: Mapping[str, Any]) -> Tensors:
+        """`[1, ...]`, of the keywords that `Config` does not have."""
+        declared, own = self._declaration.options, settings.defaults_of(self.Config)
+        check_keywords(given, [*settings.COMMON, *own, *declared, *self._further_keywords])
+        return check_options(given, declared, torch.ones(1, dtype=torch.bool, device="cpu"), True)
+
     def _make_engine(self) -> Engine:
-        device, declaration = self.info.device, self._declaration
-        if self._engine_name == "torch":
-            hooks = pkgutil.resolve_name(str(self.tensor_code))(self._config, device)
-            clips = all(action.clip for action in declaration.of(Action).values())
-            return TensorEngine(hooks, self._batch, self._episodes, clips)
-        kind: Any = "python" if self._engine_name == "python" else device.type
+        if self._engine_name != "torch":
+            return self._rule_engine(self._engine_name == "python", self._batch, self._episodes)
+        hooks = pkgutil.resolve_name(str(self.tensor_code))(self._config, self.info.device)
+        clips = all(action.clip for action in self._declaration.of(Action).values())
+        return TensorEngine(hooks, self._batch, self._episodes, clips)
+
+    def _rule_engine(self, is_plain: bool, batch: Batch, episodes: EpisodeTable) -> RuleEngine:
+        declaration = self._declaration
+        kind: Any = "python" if is_plain else batch.device.type
         grain = min(128, 1 + _GRAIN_BYTES // declaration.bytes_per_env())  # a large row is slow
-        target = Target(kind, self.checks_bounds, self._batch.validates, grain)
-        config = self._seen_by_rules()
-        return RuleEngine(self.rules, declaration, config, target, self._batch, self._episodes)
+        target = Target(kind, self.checks_bounds, batch.validates, grain)
+        return RuleEngine(self.rules, declaration, self._seen_by_rules(), target, batch, episodes)
+
+    def _both_engines(self) -> Iterator[RuleEngine]:
+        """New ones of seed 0 with this one's options: the plain one, and then the compiled one."""
+        for is_plain in (True, False):
+            info = (
+                dataclasses.replace(self.info, device=torch.device("cpu"))
+                if is_plain
+                else self.info
+            )
+            options = self._declaration.options
+            episodes = EpisodeTable(self.number, 0, 0, info.horizon, options, info.device)
+            for name, values in episodes.options.items():
+                values.copy_(self._episodes.options[name])
+            yield self._rule_engine(is_plain, Batch(info, self.number, False, True), episodes)
 
     def _seen_by_rules(self) -> dict[str, Any]:
         """The numbers and arrays among `config`'s fields, and the attributes that rules name."""

@@ -88,6 +88,9 @@ class Format(NamedTuple):
     conditions: Callable[[Tensors, Tensor], Tensors] | None = None
 
     def write(self, episodes: EpisodeTable, state: Tensors) -> Tensors:
+        if self.conditions:
+            for name, holds in self.conditions(state, episodes.rows.clock).items():
+                require_savable(name, holds)
         stamps = {"version": self.version, **self.stamps.written}
         return {
             **{name: torch.full_like(episodes.rows.key, value) for name, value in stamps.items()},
@@ -162,6 +165,16 @@ def require(name: str, sound: Tensor, mask: Tensor) -> None:
         raise ValueError(
             f"the snapshot is damaged: {name!r} is impossible in row {env}, "
             "as it is NaN or outside its bounds"
+        )
+
+
+def require_savable(name: str, sound: Tensor) -> None:
+    """A snapshot that `require` would refuse is never made."""
+    if not (sound.is_meta or torch.compiler.is_compiling() or sound.all()):
+        row, *index = (~sound).nonzero()[0].tolist()
+        raise ValueError(
+            f"this state cannot be saved, as it could not be opened again: in environment {row}, "
+            f"{name}{index or ''} is NaN or outside its bounds. Widen those, or mend what writes it"
         )
 
 

@@ -25,11 +25,10 @@ def to_arrays(tree: Tree) -> Tree:
 def _compile_kernels(env: VectorizedEnvironment) -> None:
     """Plays a step and takes it back, so that no later call spends its timeout on compiling."""
     if isinstance(env := env.unwrapped, Simulator):
-        before = env.snapshot()
-        with suppress(Exception):  # a scenario's own error belongs to the call that meets it
+        # A rule's own error belongs to the call that meets it.
+        with Internals(env).scoring(Internals(env).batch.all_rows), suppress(Exception):
             env.reset_all()
             env.step_all(None, env.sample_actions())
-        env.reset_all(None, before)
 
 
 class Shard:
@@ -56,13 +55,14 @@ class Shard:
 
     def try_restore(self, mask: np.ndarray, state: Tree) -> Tree:
         """What restoring `state` would raise, so that no shard moves unless all can."""
-        before = self.env.snapshot()
-        try:
-            self.env.reset_all(mask, state)
-        except (ValueError, TypeError) as error:
-            return {"value": error}
-        self.obs, self.info = self.env.reset_all(None, before)
-        return {"value": None}
+        refusal = None
+        with self._internals.scoring(self.batch.all_rows):
+            try:
+                self.env.reset_all(mask, state)
+            except (ValueError, TypeError) as error:
+                refusal = error
+        self.obs, self.info = self.env.reset_all(~self.batch.all_rows)
+        return {"value": refusal}
 
     def step(self, mask: np.ndarray, action: Tree) -> Tree:
         self.obs, reward, _, self.info = self.env.step_all(mask, action)

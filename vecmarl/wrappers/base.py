@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,11 +17,13 @@ from vecmarl.core.episodes import EpisodeTable
 from vecmarl.core.errors import EnvError, check_shape, stated
 from vecmarl.core.fields import Field, Metric, Tensors
 from vecmarl.core.internals import Internals
+from vecmarl.core.kernels.mistakes import without_our_frames
 from vecmarl.core.masks import EnvMask, Seeds, select
 from vecmarl.core.policies import Policy
 from vecmarl.core.reports import check_not_ours
 from vecmarl.core.results import FixedResults
 from vecmarl.core.row_state import RowState
+from vecmarl.core.snapshots import fingerprint
 from vecmarl.core.streams import streams_of
 from vecmarl.core.trees import Info, Tree, leaves
 
@@ -29,6 +32,9 @@ Step = tuple[Tree, Tensor, Tensor, Info]
 
 class Wrapper(VectorizedEnvironment):
     """Passes every call on to `env`. A subclass fills in hooks, which never see a mask.
+
+    A hook with a parameter `random` gets `RandomStreams` that follow each row's seed and step.
+    `reward` and `advance` may also have one called `action`, for what `env` has just been given.
 
     Args:
         fields: by name, a `State` or `Metric` that each row keeps. `state` holds them as
@@ -62,6 +68,13 @@ class Wrapper(VectorizedEnvironment):
             for name in ("begin", "advance", "observation", "reward", "action")
             if getattr(kind, name) is not getattr(Wrapper, name)
         }
+        self._asks = {
+            name: [*inspect.signature(hook).parameters] for name, hook in self._hooks.items()
+        }
+        draws = any("random" in asked for asked in self._asks.values())
+        if draws and not self._wrapped.counts_episodes:
+            cause = f"{kind.__name__} draws by episode and step, which {env!r} does not count"
+            raise TypeError(f"{cause}: host that in a Pool")
         metrics = {name: f for name, f in fields.items() if isinstance(f, Metric)}
         shown = {f.key or name: name for name, f in metrics.items()}
         check_not_ours(shown, "failed")
@@ -112,6 +125,7 @@ class Wrapper(VectorizedEnvironment):
             )
         return {name: functools.partial(self._translated, each) for name, each in inner.items()}
 
+    @without_our_frames
     def reset_all(
         self,
         env_mask: EnvMask = None,
@@ -138,6 +152,7 @@ class Wrapper(VectorizedEnvironment):
         given = stated(seeds=seeds, options=options)
         return self._finished(lambda: self.env.reset_all(mask, state, **given), finish, mask)
 
+    @without_our_frames
     def step_all(self, env_mask: EnvMask, action: Tree) -> Step:
         mask, actions = self._ready(env_mask), self._batch.actions
         moved = mask
@@ -211,8 +226,18 @@ class Wrapper(VectorizedEnvironment):
         running &= ~rows.truncated.to(running.device)
         return running
 
-    def _hook(self, name: str, *arguments: Any) -> Any:
-        result = self._hooks[name](self, *arguments) if name in self._hooks else {}
+    def _hook(self, name: str, *arguments: Any, action: Tree = None) -> Any:
+        if name not in self._hooks:
+            return {}
+        more = {}
+        if "random" in self._asks[name]:
+            purpose = fingerprint([self._label(), name])
+            more["random"] = self._episodes.streams(purpose, self.info.device)
+        if "action" in self._asks[name] and action is not None:
+            inner = self._wrapped.batch
+            checked = inner.actions.check(action, inner.all_rows, validate=False)
+            more["action"] = inner.actions.tame(checked, inner.all_rows)
+        result = self._hooks[name](self, *arguments, **more)
         if not all(isinstance(part, Tensor) for _, part in leaves(result)):
             raise TypeError(f"{type(self).__name__}.{name} must give tensors, got {result!r:.80}")
         return result
@@ -233,21 +258,23 @@ class Wrapper(VectorizedEnvironment):
 
     def _stepped(self, moved: Tensor, action: Tree, *result: Tree) -> Step:
         obs, given, absorbing, info = result
-        reward, own = self._rewarded(moved, obs, given, info), self._wrapped.unscaled(given)
+        reward, own = self._rewarded(moved, action, obs, given, info), self._wrapped.unscaled(given)
         if not self._only_scales_rewards:
-            own = reward if own is given else self._rewarded(moved, obs, own, info)
+            own = reward if own is given else self._rewarded(moved, action, obs, own, info)
         self._latest_rewards = reward, own
         if self._counts:
             self._notice(moved, obs, info)
-            self._row_state.keep(moved, self._hook("advance", obs, given, info))
+            self._row_state.keep(moved, self._hook("advance", obs, given, info, action=action))
             self._row_state.running &= ~(absorbing | info["truncated"])
         obs, info = self._shown(moved, obs, info)
         return obs, reward, absorbing, info
 
-    def _rewarded(self, moved: Tensor, obs: Tree, given: Tensor, info: Info) -> Tensor:
+    def _rewarded(
+        self, moved: Tensor, action: Tree, obs: Tree, given: Tensor, info: Info
+    ) -> Tensor:
         if "reward" not in self._hooks:
             return given
-        reward = self._hook("reward", obs, given, info)
+        reward = self._hook("reward", obs, given, info, action=action)
         check_shape("the reward", reward, given.shape)
         return select(moved, reward.detach().float(), torch.zeros_like(given))
 

@@ -8,6 +8,8 @@ from vecmarl.core.kernels.kernel import Rule
 from vecmarl.core.kernels.lanes import WIDTH, load, store, where
 from vecmarl.core.kernels.linker import written
 
+KEEPS_FLOAT32 = True
+
 
 def rule(parts: list[int]) -> Rule:
     """For each number, it reads `row.part_N`, `config.scales_N` and `config.layout[N]`."""

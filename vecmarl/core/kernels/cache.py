@@ -24,8 +24,8 @@ def _folders() -> list[Path]:
     return [Path(__file__).with_name("__pycache__"), Path(user_cache_dir("vecmarl", False))]
 
 
-def kept(key: Any, make: Callable[[], bytes | None]) -> Any:
-    """What `make` gave for this key, here or in an earlier process. `None` is not kept."""
+def kept(key: Any, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave for this key, here or in an earlier process."""
     versions = numba.__version__, sys.implementation.cache_tag
     name = hashlib.sha256(repr([key, versions]).encode()).hexdigest()[:24]
     files = {folder: IndexDataCacheFile(folder, name, None) for folder in _folders()}
@@ -35,8 +35,7 @@ def kept(key: Any, make: Callable[[], bytes | None]) -> Any:
                 return zlib.decompress(packed)  # which checks a sum
         except Exception as error:
             warnings.warn(f"the kernel cache in {folder} is damaged: {error!r}", stacklevel=2)
-    if (made := make()) is None:
-        return None
+    made = make()
     for folder, file in files.items():
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -49,17 +48,34 @@ def kept(key: Any, make: Callable[[], bytes | None]) -> Any:
     return made
 
 
+def kept_library(key: str, write: Callable[[], tuple[Any, Any]]) -> tuple[Any, Any]:
+    """The machine code of the LLVM module that `write` gives, and what it gives beside it."""
+    codegen = cpu_target.target_context.codegen()
+    fresh = []
+
+    def make() -> bytes:
+        module, notes = write()
+        fresh.append(library := codegen.create_library(key))
+        library.enable_object_caching()
+        module.triple, module.data_layout = codegen.magic_tuple()[0], str(codegen.target_data)
+        library.add_ir_module(module)
+        return pickle.dumps((library.serialize_using_object_code(), notes))
+
+    with global_compiler_lock:
+        state, notes = pickle.loads(kept([key, codegen.magic_tuple()], make))
+        return fresh[0] if fresh else codegen.unserialize_library(state), notes
+
+
 @global_compiler_lock
 def kept_code(key: Any, compile_code: Callable[[], Any]) -> Any:
-    """`kept`, of numba's machine code for this kind of processor."""
+    """`kept`, of a function that numba has compiled."""
     context, fresh = cpu_target.target_context, []
 
-    def make() -> bytes | None:
+    def make() -> bytes:
         fresh.append(code := compile_code())
-        # Such code holds the address of a large constant.
-        return None if code.library.has_dynamic_globals else serialize.dumps(code._reduce())
+        return serialize.dumps(code._reduce())
 
-    packed: Any = kept([key, context.codegen().magic_tuple()], make)
+    packed = kept([key, context.codegen().magic_tuple()], make)
     if fresh:
         return fresh[0]
     context.refresh()

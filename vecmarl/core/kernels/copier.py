@@ -3,20 +3,16 @@
 import functools
 import sys
 from collections.abc import Container, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from llvmlite.ir import IRBuilder, Value
-from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
-from numba.extending import intrinsic
 from torch import Tensor
 
 from vecmarl.core.kernels import threads
-from vecmarl.core.kernels.compiler import LOOP
+from vecmarl.core.kernels.compiler.code import I64, Code, Plan
+from vecmarl.core.kernels.compiler.source import OWN_SOURCE
+from vecmarl.core.kernels.compiler.values import ADDRESS, MACHINE, WHOLE, Number
 from vecmarl.core.memory import RECYCLE_FROM_BYTES, Allocator
 
 _GRAIN_BYTES = 1 << 18
@@ -24,37 +20,25 @@ _GRAIN_BYTES = 1 << 18
 _UNSEEN = next(map(sys.getrefcount, [np.empty(0)]))
 
 
-@intrinsic
-def _word(_: Any, address: Any, index: Any) -> Any:
-    def generate(
-        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
-    ) -> Any:
-        words = builder.inttoptr(values[0], values[0].type.as_pointer())
-        return builder.load(builder.gep(words, values[1:]))
-
-    return types.int64(types.int64, types.int64), generate
-
-
-@intrinsic
-def _move(_: Any, target: Any, source: Any, size: Any) -> Any:
-    def generate(
-        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
-    ) -> None:
-        target, source = (builder.inttoptr(value, cgutils.voidptr_t) for value in values[:2])
-        cgutils.raw_memcpy(builder, target, source, values[2], 1)
-
-    return types.none(*[types.int64] * 3), generate
-
-
-def _copy(plan: int, n_words: int, start: int, stop: int) -> None:
-    for entry in range(0, n_words, 3):
-        target, source, size = _word(plan, entry), _word(plan, entry + 1), _word(plan, entry + 2)
-        _move(target + start * size, source + start * size, (stop - start) * size)
-
-
 @functools.cache
 def _loop() -> threads.Loop:
-    return threads.Loop(threads.compiled(_copy, LOOP))
+    return threads.Loop(f"copy_{OWN_SOURCE[:16]}", _write_loop)
+
+
+def _write_loop() -> Code:
+    """Its words are a tray's plan, and in place of rows it has the number of results."""
+    code = Code(Plan(), {})
+    plan, count, start, stop = threads.begin_loop(code)
+    builder, address = code.builder, MACHINE[ADDRESS]
+    with code.loop(Number(WHOLE, builder.ptrtoint(count, I64))) as result:
+        entry = code.pointer(plan, I64, builder.mul(result.machine, I64(3)))
+        *ends, size = (builder.load(builder.gep(entry, [I64(part)])) for part in range(3))
+        ends = [
+            builder.inttoptr(builder.add(end, builder.mul(start, size)), address) for end in ends
+        ]
+        cgutils.raw_memcpy(builder, *ends, builder.mul(builder.sub(stop, start), size), 1)
+    builder.ret(I64(0))
+    return code
 
 
 class _Tray:
@@ -105,5 +89,5 @@ class Copier:
             else:
                 copies[place] = self._allocator.empty(source.shape, source.dtype)
                 tray.plan[place, 0] = copies[place].data_ptr()
-        threads.spread(_loop(), self._grain, tray.address, tray.plan.size, self._n_rows)
+        threads.spread(_loop(), self._grain, tray.address, len(tray.plan), self._n_rows)
         return copies

@@ -1,9 +1,6 @@
 """Launching a rule on a GPU, through NVIDIA's driver bindings, which no other module knows."""
 
-import ctypes
 import functools
-import pickle
-import struct
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -15,7 +12,7 @@ from torch import Tensor
 
 from vecmarl.core.errors import import_extra, missing_extra
 from vecmarl.core.kernels import grid, ptx
-from vecmarl.core.kernels.compiler import Source
+from vecmarl.core.kernels.compiler.source import Source
 
 driver = import_extra("cuda.bindings.driver", "cuda")
 if numba.version_info.short < (0, 62):
@@ -58,11 +55,6 @@ class _Card:
             self._functions[code] = self.call(driver.cuModuleGetFunction, module, entry)
         return self._functions[code]
 
-    def read(self, address: int, size: int) -> bytes:
-        room = ctypes.create_string_buffer(size)
-        self.call(driver.cuMemcpyDtoH, ctypes.addressof(room), address, size)
-        return room.raw
-
 
 _card = functools.cache(_Card)
 
@@ -70,18 +62,17 @@ _card = functools.cache(_Card)
 class Launcher:
     """Unless it `validates`, a launch neither allocates nor waits, and the next one raises."""
 
-    def __init__(
-        self, source: Source, varying: Collection[str], like: Tensor, validates: bool
-    ) -> None:
+    def __init__(self, source: Source, varying: Collection[str], validates: bool) -> None:
+        like, self._source = source.table.faults, source
         layout, n_rows = grid.Layout(source.table, varying), len(like)
         code = ptx.code_of(source, layout, _LIBDEVICE)
         self._device, self._waits = like.device, validates and grid.can_raise(code)
         self._card = _card(like.device.index or 0)
         self._function = self._card.function(code)
-        self._raised = like.new_zeros(n_rows + 1, dtype=torch.int64)
+        self._has_told = like.new_zeros(1)
         self._alarm = torch.zeros(1, dtype=torch.int64, device="cpu").pin_memory().numpy()
         alarm = self._alarm.ctypes.data
-        self._own = np.array([0, self._raised.data_ptr(), alarm, n_rows, validates])
+        self._own = np.array([0, self._has_told.data_ptr(), alarm, n_rows, validates])
         own = self._own.ctypes.data + 8 * np.arange(len(self._own))
         self._parameters = np.append(own, source.table.address + 8 * np.array(layout.parameters))
         self._address = self._parameters.ctypes.data
@@ -108,12 +99,6 @@ class Launcher:
         if not self._alarm[0]:
             return
         torch.cuda.synchronize(self._device)
-        raised = self._raised[:-1].clone()
-        self._raised.zero_()
-        self._alarm[0], row = 0, int(raised.nonzero()[0])
-        # Numba has pickled each exception into the code, behind its address and size.
-        address, size = struct.unpack("Qi", self._card.read(int(raised[row]), 12))
-        kind, arguments, _ = pickle.loads(self._card.read(address, size))
-        error = kind(f"{', '.join(map(str, arguments))}\nin environment {row}")
-        error.rows = raised != 0
-        raise error
+        self._has_told.zero_()
+        self._alarm[0] = 0
+        raise self._source.raised(ptx.of_a_row(self._source)[2])

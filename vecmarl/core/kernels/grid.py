@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from vecmarl.core.kernels.mistakes import RECORD
 from vecmarl.core.kernels.table import Owner, Table
 
 BLOCK = 32  # one warp, so that a small batch is spread over many processors
@@ -12,11 +13,9 @@ declare i32 @vprintf(ptr, ptr)
 declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 
-define ptx_kernel void @{entry}(ptr addrspace(1) %chosen, ptr addrspace(1) %raised,
+define ptx_kernel void @{entry}(ptr addrspace(1) %chosen, ptr addrspace(1) %told_at,
     ptr addrspace(1) %alarm, i64 %n_rows, i64 %is_quiet{parameters}) {{
   %words = alloca [{n_words} x i64]
-  %nothing = alloca ptr
-  %exception = alloca ptr
   %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
   %first = mul i32 %block, {block}
@@ -31,15 +30,13 @@ mask:
   br i1 %is_chosen, label %rule, label %end
 rule:
   {words}
-  %status = call i32 @"{rule}"(ptr %nothing, ptr %exception, ptr %words) alwaysinline
-  %has_raised = icmp sgt i32 %status, 0
-  br i1 %has_raised, label %record, label %end
-record:
-  %what = load ptr, ptr %exception
-  %record_at = getelementptr ptr, ptr addrspace(1) %raised, i64 %row
-  store ptr %what, ptr addrspace(1) %record_at
+  %records = load ptr, ptr %word{faults_at}
+  %record = getelementptr [{record} x i64], ptr %records, i64 %row
+  %status = call i64 @"{rule}"(ptr %words, i64 %row, i64 %row, ptr %record, i64 0)
+  %has_raised = icmp ne i64 %status, 0
+  br i1 %has_raised, label %alert, label %end
+alert:
   store volatile i64 1, ptr addrspace(1) %alarm
-  %told_at = getelementptr i64, ptr addrspace(1) %raised, i64 %n_rows
   %told = atomicrmw xchg ptr addrspace(1) %told_at, i64 1 monotonic
   %silence = or i64 %told, %is_quiet
   %tells = icmp eq i64 %silence, 0
@@ -87,13 +84,9 @@ class Layout:
                 words[at] = f"i64 {name}"
                 parameters.append(words[at])
                 continue
-            size = self._table.values[at][0].nbytes if slot.owner >= Owner.ROW else 0
-            words[at] = f"ptr {name}.row"
+            words[at] = f"ptr {name}.any"
             parameters.append(f"ptr addrspace(1) {name}")
-            lines += [
-                f"{name}.own = getelementptr [{size} x i8], ptr addrspace(1) {name}, i64 %row",
-                f"{name}.row = addrspacecast ptr addrspace(1) {name}.own to ptr",
-            ]
+            lines.append(f"{name}.any = addrspacecast ptr addrspace(1) {name} to ptr")
         for at, word in words.items():
             lines.append(f"%word{at} = getelementptr i64, ptr %words, i64 {at}")
             lines.append(f"store {word}, ptr %word{at}")
@@ -101,6 +94,8 @@ class Layout:
             entry=ENTRY,
             rule=rule,
             block=BLOCK,
+            faults_at=self._table.faults_at,
+            record=RECORD,
             notice=_NOTICE,
             notice_size=len(_NOTICE) + 2,
             n_words=len(words),

@@ -19,11 +19,12 @@ Row = Any
 Rule = Callable[[Config, Row, Random], None]
 # Which rows to run: their int64 numbers, or for CUDA a mask, since counting them would be a sync.
 Chosen = np.ndarray | Tensor
+_LARGE_BATCH = 1024  # the rows from which it pays to compile again for each set of shapes
 _first_survey = functools.cache(linker.survey)
 
 
 class Target(NamedTuple):
-    """is_checked: whether compiled code raises at a wrong index or a division by zero.
+    """is_checked: whether compiled code raises where Python would.
 
     validates: whether a launch on CUDA waits to see if a rule has raised.
     grain: the rows that pay for waking one more thread of a CPU.
@@ -57,25 +58,29 @@ class Kernel:
         is_fixed: bool = False,
     ) -> None:
         found = (_first_survey if is_fixed else linker.survey)(rule, *METHODS.values())
-        first, names = next(iter(row.values())).tensor, [*config, *row]
-        self._table = table = Table(config, row, found.attributes, first.device)
+        self._table = table = Table(config, row, found.attributes)
+        names = [*config, *row]
         self._launch: Callable[[Any], None]
         if not target.is_compiled:
             if target.kind == "cuda":
                 raise ValueError("under NUMBA_DISABLE_JIT, rules run on device='cpu' only")
             self._launch = python.launcher(rule, table, names)
             return
-        from vecmarl.core.kernels import compiler, cpu
+        from vecmarl.core.kernels import cpu
+        from vecmarl.core.kernels.compiler.code import Plan
+        from vecmarl.core.kernels.compiler.source import Source
 
         is_checked = target.is_checked or os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
-        source = compiler.Source(rule, found, table, names, is_checked)
-        if target.kind == "cpu":
-            self._launch = cpu.launcher(source, target.grain)
+        for_host = target.kind == "cpu"
+        known = table.shapes() if for_host and len(table.faults) >= _LARGE_BATCH else {}
+        source = Source(rule, found, table, Plan(table.slots, known, names, is_checked, for_host))
+        if for_host:
+            self._launch = cpu.Launcher(source, target.grain)
         else:
             from vecmarl.core.kernels import cuda
 
             with torch.inference_mode(False):
-                self._launch = cuda.Launcher(source, varying, first, target.validates)
+                self._launch = cuda.Launcher(source, varying, target.validates)
 
     def run(self, rows: Chosen, **values: Any) -> None:
         """`values` replace those of the same names from now on."""

@@ -1,4 +1,4 @@
-"""Optional helpers for speed, in their scalar forms. Compiled, `vector_lanes` replaces them.
+"""Optional helpers for speed, in their scalar forms. Compiled, `compiler/vectors.py` has them.
 
 `Lanes` are `WIDTH` float32 values that act as one number. Arithmetic, `<`, `>`, `>=`, `&` and `|`
 work lane by lane, and a plain number stands for that value in every lane. Arrays are contiguous,
@@ -65,13 +65,6 @@ def store(array: Array, start: int, count: int, columns: tuple[Any, ...]) -> Non
     """Writes `count` rows of one, two or four `Lanes` to float32, or of `Flags` to bool."""
     for place, value in enumerate(columns):
         array.flat[start + place] = value
-
-
-def fill_values(array: Array, value: Any) -> None:
-    """As `array[:] = value`, which compiles to slower code."""
-    flat = array.flat
-    for index in range(array.size):
-        flat[index] = value
 
 
 def copy_values(target: Array, source: Array, count: int) -> None:

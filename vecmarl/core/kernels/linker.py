@@ -1,72 +1,91 @@
 """Following what a plain function reads, so that rules need no decorator and no cache goes stale.
 
-`survey` hashes every function and constant that can be reached, and `link` makes a copy of each
-function in which a target has replaced them.
+`survey` hashes every function and constant that can be reached. `link` makes a copy of each
+function that sees those and nothing else, in the form that a target gives them.
 """
 
 import builtins
 import dis
 import functools
 import hashlib
+import math
+import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from vecmarl.core.kernels.mistakes import GENERATED, WHAT_WORKS
 from vecmarl.core.trees import put_at
 
-_DATA = (int, float, str, bytes, tuple, list, dict, set, np.ndarray, np.generic, Enum, type(None))
+_PLAIN = (bool, int, float, str, bytes, type(None), type(...))
+_DATA = (*_PLAIN, tuple, list, dict, set, np.ndarray, np.generic, Enum)
 _LIBRARIES = {"numpy", "numba", "torch", *sys.stdlib_module_names}
+_KNOWN_BY_NAME = (builtins, math, operator, np, np.linalg)
 MISSING = object()
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Read(NamedTuple):
-    """A global or enclosed name, with the attributes that lead from it to `value`."""
+@dataclass(frozen=True)
+class Refused:
+    """In place of a value that compiled code may not use."""
 
-    path: tuple[str, ...]
-    value: Any
-    file: str
-    line: int
+    why: str
 
 
 class Survey(NamedTuple):
+    """`values` has all that was read, but for the user's functions."""
+
     digest: str
     attributes: set[str]
-    reads: list[Read]
+    values: list[Any]
 
 
 def unchecked(function: Function) -> Function:
-    """Marks a function that is known to be right: it, and all that it calls, check no index."""
+    """Marks a function that is known to be right: it, and all that it calls, have no checks."""
     vars(function)["is_unchecked"] = True
     return function
 
 
+def is_unchecked(function: FunctionType) -> bool:
+    return "is_unchecked" in vars(function)
+
+
+def keeps_float32(names: Mapping[str, Any]) -> bool:
+    """Whether the functions of a module read float32 fields as `np.float32`, and not as `float`."""
+    return bool(names.get("KEEPS_FLOAT32"))
+
+
 def survey(*functions: Callable[..., Any]) -> Survey:
-    digest, attributes, reads = hashlib.sha256(), set[str](), []
+    digest, attributes, values = hashlib.sha256(), set[str](), []
     numbers: dict[Any, int] = {}
 
     def visit(value: Any) -> None:
-        if (function := _own_function(value)) is None:
-            digest.update(_describe(value))
-            return
-        is_new = function not in numbers
-        digest.update(b"function %d" % numbers.setdefault(function, len(numbers)))
-        if is_new:
-            digest.update(
-                _describe((function.__code__, function.__defaults__, _is_unchecked(function)))
-            )
-            attributes.update(name for code in _codes(function.__code__) for name in code.co_names)
-            for read in _reads(function):
-                reads.append(read)
-                visit(read.value)
+        if (function := _own_function(value)) is not None:
+            is_new = function not in numbers
+            digest.update(b"function %d" % numbers.setdefault(function, len(numbers)))
+            if is_new:
+                code, modes = (
+                    function.__code__,
+                    (is_unchecked(function), keeps_float32(function.__globals__)),
+                )
+                attributes.update(name for inner in _codes(code) for name in inner.co_names)
+                defaults = function.__defaults__, [*(function.__kwdefaults__ or {}).items()]
+                visit((code, modes, defaults, [read for _, read in _reads(function)]))
+        elif parts := _parts(value):
+            digest.update(b"%b of %d" % (_describe(type(value)), len(parts)))
+            for part in parts:
+                visit(part)
+        else:
+            values.append(value)
+            digest.update(hashlib.sha256(_describe(value)).digest())
 
-    for function in functions:
-        visit(function)
-    return Survey(digest.hexdigest(), attributes, reads)
+    visit(functions)
+    return Survey(digest.hexdigest(), attributes, values)
 
 
 def names_in(*rules: Any) -> set[str]:
@@ -74,59 +93,74 @@ def names_in(*rules: Any) -> set[str]:
     return survey(*rules).attributes
 
 
-def link(
-    root: Callable[..., Any],
-    prepare: Callable[[FunctionType, bool], Any],
-    replace: Callable[[Any], Any],
-) -> Any:
-    """Copies of functions pass through `prepare`, unless `replace` has another value for them.
+def link(root: Callable[..., Any], replace: Callable[[Any], Any]) -> Any:
+    """Each value but the user's functions and tuples of them passes through `replace`."""
+    linked: dict[FunctionType, FunctionType] = {}
 
-    `prepare` is also told whether the copy is to be `unchecked`.
-    """
-    linked: dict[tuple[FunctionType, bool], Any] = {}
-
-    def convert(is_unchecked: bool, value: Any) -> Any:
-        value = _clip if value is np.clip else value
-        if (other := replace(value)) is not value or (function := _own_function(value)) is None:
+    def convert(value: Any, name: str) -> Any:
+        if (function := _own_function(value)) is None:
+            if isinstance(other := replace(value), Refused):
+                return Refused(f"{name} {other.why}")
+            if other is value and isinstance(value, (tuple, list)):
+                parts = [convert(part, f"a part of {name}") for part in value]
+                if any(map(operator.is_not, parts, value)):
+                    return getattr(value, "_make", type(value))(parts)
             return other
-        is_unchecked |= _is_unchecked(function)
-        if (function, is_unchecked) not in linked:
+        if function not in linked:
             code, names = function.__code__, dict(function.__globals__)
             cells = {name: CellType() for name in code.co_freevars}
-            copy = FunctionType(code, names, None, function.__defaults__, tuple(cells.values()))
-            copy.__kwdefaults__ = function.__kwdefaults__
-            linked[function, is_unchecked] = prepare(copy, is_unchecked)
-            for name, part in _converted(
-                function, functools.partial(convert, is_unchecked)
-            ).items():
-                if name in cells:
-                    cells[name].cell_contents = part
+            linked[function] = copy = FunctionType(code, names, None, None, (*cells.values(),))
+            vars(copy).update({"is_unchecked": True} if is_unchecked(function) else {})
+            title = f"a default of {function.__name__}"
+            copy.__defaults__ = tuple(convert(v, title) for v in function.__defaults__ or ())
+            copy.__kwdefaults__ = {
+                n: convert(v, title) for n, v in (function.__kwdefaults__ or {}).items()
+            }
+            for own, part in _converted(function, convert).items():
+                if own in cells:
+                    cells[own].cell_contents = part
                 else:
-                    names[name] = part
-        return linked[function, is_unchecked]
+                    names[own] = part
+        return linked[function]
 
-    return convert(False, root)
+    return convert(root, "the rule")
+
+
+def hashed_form(value: Any) -> Any:
+    """The value if `survey` hashes all of it, and else why compiled code may not see it."""
+    if _parts(value) or _describe(value):
+        return value
+    if value is MISSING:
+        return Refused("is not defined")
+    if isinstance(value, ModuleType):
+        return Refused("is a module, which a rule cannot hold in a variable: name its members")
+    if type(getattr(value, "__self__", None)).__name__ in ("Random", "RandomState", "Generator"):
+        return Refused("would not follow the seed: draw from the rule's own `random`")
+    if type(value).__module__.startswith("numba"):
+        return Refused("is compiled already: take its decorator off")
+    if callable(value):
+        return Refused(f"cannot be called in a rule. {WHAT_WORKS}")
+    return Refused(
+        f"is a {type(value).__name__}: a rule's constants are numbers, tuples and arrays"
+    )
 
 
 @functools.cache
 def written(helpers: tuple[Callable[..., Any], ...], *lines: str) -> Any:
     """A rule of these lines. Compiled code cannot loop over fields, as their types differ."""
-    names = {"__name__": __name__, "inf": np.inf, "nan": np.nan}
+    names: dict[str, Any] = {"__name__": __name__, "inf": np.inf, "nan": np.nan}
     names.update({helper.__name__: helper for helper in helpers})
-    exec("\n    ".join(["def for_each_field(config, row, random):", *lines, "pass"]), names)
-    return names["for_each_field"]
+    text = "\n    ".join(["def for_each_field(config, row, random):", *lines, "pass"])
+    exec(compile(text, GENERATED, "exec"), names)
+    return unchecked(names["for_each_field"])
 
 
-def _clip(value: Any, low: Any, high: Any) -> Any:
-    return min(max(value, low), high)
-
-
-def _converted(function: FunctionType, convert: Callable[[Any], Any]) -> dict[str, Any]:
+def _converted(function: FunctionType, convert: Callable[[Any, str], Any]) -> dict[str, Any]:
     """By name. A module, class or object that is only read from becomes a module of those parts."""
     tree: dict[str, Any] = {}
-    for read in sorted(_reads(function), key=lambda read: -len(read.path)):
-        if read.value is not MISSING:
-            put_at(tree, read.path, [convert(read.value)])
+    for path, value in sorted(_reads(function), key=lambda read: -len(read[0])):
+        if (other := convert(value, ".".join(path))) is not MISSING:
+            put_at(tree, path, [other])
 
     def build(name: str, node: Any) -> Any:
         if isinstance(node, list):
@@ -138,10 +172,6 @@ def _converted(function: FunctionType, convert: Callable[[Any], Any]) -> dict[st
     return {name: build(name, node) for name, node in tree.items()}
 
 
-def _is_unchecked(function: FunctionType) -> bool:
-    return "is_unchecked" in vars(function)
-
-
 def _own_function(value: Any) -> FunctionType | None:
     """Anything but a library's. One that numba has been given counts as the plain function."""
     function = getattr(value, "py_func", value) if callable(value) else None
@@ -151,10 +181,11 @@ def _own_function(value: Any) -> FunctionType | None:
     return None if home in _LIBRARIES else function
 
 
-def _reads(function: FunctionType) -> Iterator[Read]:
+def _reads(function: FunctionType) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each global or enclosed name, with the attributes that lead from it to a value."""
     code = function.__code__
     enclosed = dict(zip(code.co_freevars, function.__closure__ or ()))
-    for (name, *attributes), is_global, line in _paths(code):
+    for (name, *attributes), is_global in _paths(code):
         if is_global:
             value = function.__globals__.get(name, getattr(builtins, name, MISSING))
         elif name in enclosed:
@@ -165,20 +196,19 @@ def _reads(function: FunctionType) -> Iterator[Read]:
         while attributes and value is not MISSING and not isinstance(value, _DATA):
             path.append(attributes.pop(0))
             value = getattr(value, path[-1], MISSING)
-        yield Read(tuple(path), value, code.co_filename, line)
+        yield tuple(path), value
 
 
 @functools.lru_cache(4096)
-def _paths(outer: CodeType) -> list[tuple[list[str], bool, int]]:
-    """Each dotted name that the code loads, whether it starts at a global, and its line."""
-    paths: list[tuple[list[str], bool, int]] = []
+def _paths(outer: CodeType) -> list[tuple[list[str], bool]]:
+    """Each dotted name that the code loads, and whether it starts at a global."""
+    paths: list[tuple[list[str], bool]] = []
     for code in _codes(outer):
-        lines, line, path = dict(dis.findlinestarts(code)), code.co_firstlineno, []
+        path = []
         for step in dis.get_instructions(code):
-            line = lines.get(step.offset) or line
             if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
                 path = [step.argval]
-                paths.append((path, step.opname == "LOAD_GLOBAL", line))
+                paths.append((path, step.opname == "LOAD_GLOBAL"))
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and not step.is_jump_target:
                 path.append(step.argval)
             elif step.opname != "EXTENDED_ARG":
@@ -193,18 +223,47 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _describe(value: Any) -> bytes:
-    """The same in every process, and different if compiled code could tell the difference."""
+def _parts(value: Any) -> tuple[Any, ...]:
+    """The values inside a container."""
     if isinstance(value, CodeType):  # the lines are in the errors that compiled code raises
-        names = value.co_names, value.co_varnames, value.co_filename, list(value.co_lines())
-        return value.co_code + repr(names).encode() + _describe(value.co_consts)
-    if isinstance(value, tuple):
-        return _describe(type(value)) + b"(%b)" % b",".join(map(_describe, value))
-    if isinstance(value, np.ndarray):
-        return f"{value.dtype}{value.shape}".encode() + value.tobytes()
+        counts = (
+            value.co_argcount,
+            value.co_posonlyargcount,
+            value.co_kwonlyargcount,
+            value.co_flags,
+        )
+        names = value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
+        lines = value.co_filename, [*value.co_lines()]
+        return value.co_code, repr((counts, names, lines)), value.co_consts
+    if isinstance(value, (slice, range)):
+        return value.start, value.stop, value.step
+    if isinstance(value, frozenset):
+        return tuple(sorted(value, key=repr))
+    if isinstance(value, Enum):
+        return value.name, value.value
     if isinstance(value, type) and issubclass(value, Enum):
-        return repr(list(value)).encode()
-    if isinstance(value, (*_DATA, frozenset)):
-        return f"{type(value).__name__}:{value!r}".encode()
-    parts = ("__module__", "__name__", "_fields", "_field_defaults")
-    return repr([getattr(value, part, None) for part in parts]).encode()
+        return tuple(value.__members__.items())
+    if isinstance(value, type) and hasattr(value, "_fields") and value.__base__ is tuple:
+        return "record", value._fields, [*value._field_defaults.items()]  # type: ignore[attr-defined]
+    if isinstance(value, (tuple, list)):
+        return getattr(value, "_fields", None), *value
+    return ()
+
+
+def _describe(value: Any) -> bytes:
+    """All that compiled code can tell of it, alike in every process. Empty if that is unknown."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        is_numeric = value.dtype.kind in "biuf" and value.dtype.isnative
+        return (
+            f"{type(value)}{value.dtype}{value.shape}".encode() + value.tobytes()
+            if is_numeric
+            else b""
+        )
+    kind: Any = next((kind for kind in _PLAIN if isinstance(value, kind)), None)
+    if kind:  # a subclass's own text may leave the value out
+        return f"{type(value).__name__}:{kind.__repr__(value)}".encode()
+    if isinstance(value, type) and issubclass(value, BaseException):
+        return value.__qualname__.encode()
+    name = getattr(value, "__name__", None) if callable(value) else None
+    homes = [m.__name__ for m in _KNOWN_BY_NAME if name and vars(m).get(name) is value]
+    return f"{homes[0]}.{name}".encode() if homes else b""

@@ -1,7 +1,6 @@
 """Numbers that round in Python as they do in compiled code.
 
-There, integers have 64 bits, and float32 stays float32 only beside float32, a flag or an integer
-of up to 16 bits. NumPy's scalars follow other rules.
+There, a `np.float32` stays one only beside another or a flag. NumPy's scalars follow other rules.
 """
 
 import ctypes
@@ -10,10 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
-
-class Short(int):
-    """As it was read from an array of at most 16 bits."""
 
 
 class Single(float):
@@ -25,11 +20,15 @@ class Single(float):
     def __neg__(self) -> "Single":
         return type(self)(-float(self))
 
+    def __pos__(self) -> "Single":
+        return self
+
     def __abs__(self) -> "Single":
         return type(self)(abs(float(self)))
 
     def _combine(self, symbol: Callable[..., Any], left: Any, right: Any) -> Any:
-        return like(symbol(float(left), float(right)), left, right)
+        plain = [float(part) if isinstance(part, Single) else part for part in (left, right)]
+        return like(symbol(*plain), left, right)
 
 
 class Lane(Single):
@@ -55,17 +54,13 @@ Single.__pow__ = lambda a, b: like(float(a) ** b, a, isinstance(b, int) or b)  #
 def like(result: Any, *operands: Any) -> Any:
     """A result, in the type that compiled code gives it for these operands."""
     if isinstance(result, float) and any(isinstance(part, Single) for part in operands):
-        is_single = all(isinstance(part, (Single, Short, bool)) for part in operands)
+        is_single = all(isinstance(part, (Single, bool)) for part in operands)
         return Single(result) if is_single else float(result)
     return result
 
 
-def as_number(value: Any) -> Any:
-    """For a NumPy scalar. Anything else stays."""
-    kind = _KINDS.get(type(value))
-    return value if kind is None else kind(value)
-
-
-_KINDS: dict[type, type] = {np.bool_: bool, np.float32: Single, np.float64: float}
-_KINDS.update(dict.fromkeys((np.int8, np.uint8, np.int16, np.uint16), Short))
-_KINDS.update(dict.fromkeys((np.int32, np.uint32, np.int64), int))
+def as_number(value: Any, keeps_float32: bool = True) -> Any:
+    """Python's own for a NumPy scalar, but for `np.uint64`, which wraps. Anything else stays."""
+    if not isinstance(value, np.generic) or isinstance(value, np.uint64):
+        return value
+    return Single(value) if keeps_float32 and isinstance(value, np.float32) else value.item()

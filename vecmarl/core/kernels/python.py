@@ -1,51 +1,45 @@
-"""Running rules as they are, on NumPy's arrays, for a debugger."""
+"""Running rules as they are, for a debugger."""
 
-import math
-from collections.abc import Callable, Iterator
+import functools
+import operator
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vecmarl.core.errors import unknown_name
-from vecmarl.core.kernels.linker import link
-from vecmarl.core.kernels.numbers import Single, as_number, like
+from vecmarl.core.kernels import mistakes
+from vecmarl.core.kernels.linker import keeps_float32, link
+from vecmarl.core.kernels.numbers import Single, as_number
+from vecmarl.core.kernels.python_arrays import FUNCTIONS, Array, fitted, of_numpy
 from vecmarl.core.kernels.random import METHODS
 from vecmarl.core.kernels.table import Owner, Slot, Table
 
-RANDOM_HAS = "random has uniform(low, high), integers(low, high) and normal(mean, deviation)"
-
-
-class Array(np.ndarray):
-    """Its elements come out as `numbers`."""
-
-    def __getitem__(self, index: Any) -> Any:
-        return as_number(super().__getitem__(index))
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[index] for index in range(len(self)))
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
 
 def launcher(rule: Any, table: Table, names: list[str]) -> Callable[[np.ndarray], None]:
-    linked = link(rule, _same, _replaced)
-    methods = {name: link(method, _same, _replaced) for name, method in METHODS.items()}
-    place, arrays = dict.fromkeys(Owner, 0), dict[Slot, Any]()
+    linked = link(rule, _replaced)
+    methods = {name: link(method, _replaced) for name, method in METHODS.items()}
+    place, arrays = dict.fromkeys(Owner, 0), dict[Slot, Array]()
 
     def attribute(slot: Slot) -> property:
         def index() -> Any:
             return place[slot.owner] if slot.owner >= Owner.ROW else ()
 
         def write(_: Any, value: Any) -> None:
-            if not slot.is_writable or (slot.ndim and not isinstance(value, np.ndarray)):
-                raise AttributeError(cannot_assign(slot))
+            if not slot.is_writable or np.shape(value) != arrays[slot].shape[1:]:
+                raise AttributeError(slot.cannot_assign)
             arrays[slot][index()] = value
 
-        return property(lambda _: arrays[slot][index()], write)
+        def read(_: Any) -> Any:
+            return arrays[slot].read(index(), keeps_float32(sys._getframe(1).f_globals))
 
-    def refuse(holder: Any, name: str) -> None:
-        raise AttributeError(RANDOM_HAS if holder is arguments[2] else no_such_field(name, names))
+        return property(read, write)
+
+    def refuse(holder: Any, name: str, *_: Any) -> None:
+        is_random = holder is arguments[2]
+        raise AttributeError(
+            mistakes.RANDOM_HAS if is_random else mistakes.no_such_field(name, names)
+        )
 
     def holder(name: str, is_shared: bool, **more: Any) -> Any:
         own = {s.name: attribute(s) for s in table.slots if (s.owner < Owner.ROW) == is_shared}
@@ -55,49 +49,45 @@ def launcher(rule: Any, table: Table, names: list[str]) -> Callable[[np.ndarray]
 
     def launch(rows: np.ndarray) -> None:
         for slot in table.slots:
-            arrays[slot] = np.asarray(table.values[slot.offset], slot.dtype).view(Array)
-            arrays[slot].flags.writeable = slot.is_writable
+            arrays[slot] = array = np.asarray(table.values[slot.offset], slot.dtype).view(Array)
+            array.slot, array.flags.writeable = slot, slot.is_writable
         with np.errstate(all="ignore"):
-            for env in rows.tolist():
-                place[Owner.ROW] = env
-                linked(*arguments)
+            for place[Owner.ROW] in rows.tolist():
+                try:
+                    linked(*arguments)
+                except Exception as error:
+                    mistakes.in_row(error, place[Owner.ROW])
+                    raise
 
     return launch
-
-
-def no_such_field(name: str, names: list[str]) -> str:
-    known = [name for name in names if not name.startswith("_")]
-    if name in known:
-        return f"{name!r} is not here: fields are in row, and options of make in config"
-    advice = "Of config, rules see only numbers and arrays: turn text into a flag in a property"
-    return f"{unknown_name('field', name, known)}. {advice}"
-
-
-def cannot_assign(slot: Slot) -> str:
-    if slot.is_writable:
-        return f"{slot.name!r} takes an array like itself. To fill it, use row.{slot.name}[:] = 0"
-    return f"{slot.name!r} can only be read"
-
-
-def _same(function: Any, is_unchecked: bool) -> Any:
-    return function
 
 
 def _replaced(value: Any) -> Any:
     """Constants, casts and functions that would otherwise give numbers of another type."""
     if isinstance(value, np.ndarray):
-        return value.view(Array)
-    if isinstance(value, type) and issubclass(value, np.integer):
-        return lambda number: as_number(np.uint64(int(number) % 2**64).astype(value))
+        (array := value.copy().view(Array)).flags.writeable = False
+        return array
+    if isinstance(value, type) and issubclass(value, (np.integer, np.bool_)):
+        return functools.partial(_cast, np.dtype(value))
     if value is np.float32 or value is np.float64:
         return Single if value is np.float32 else float
-    is_math = callable(value) and value is getattr(math, getattr(value, "__name__", ""), None)
-    if is_math or isinstance(value, np.ufunc) or value is min or value is max:
-        return lambda *numbers: like(as_number(_widest(value, numbers)), *numbers)
+    if isinstance(value, np.ufunc) or any(value is function for function in FUNCTIONS):
+        return of_numpy(value)
+    if value is sum:  # from Python 3.12 on, its own makes up for rounding
+        return lambda values, start=0: functools.reduce(operator.add, values, start)
+    if value is min or value is max:
+        return functools.partial(_extreme, value)
     return as_number(value)
 
 
-def _widest(function: Any, numbers: tuple[Any, ...]) -> Any:
-    result = function(*numbers)
-    picks = function is min or function is max
-    return float(result) if picks and any(isinstance(n, float) for n in numbers) else result
+def _cast(dtype: np.dtype[Any], number: Any) -> Any:
+    if dtype.itemsize == 8 and isinstance(number, int if dtype.kind == "u" else np.uint64):
+        return as_number(np.uint64(int(number) % 2**64).astype(dtype))
+    return as_number(dtype.type(fitted(number, dtype)))
+
+
+def _extreme(function: Any, *values: Any, **keywords: Any) -> Any:
+    """A float32 that is chosen from among wider numbers is no longer one."""
+    result = function(*values, **keywords)
+    is_mixed = len(values) > 1 and not all(isinstance(value, (Single, bool)) for value in values)
+    return float(result) if is_mixed and isinstance(result, Single) else result

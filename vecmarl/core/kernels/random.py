@@ -1,16 +1,19 @@
 """The random streams for rules, bit for bit those of `core/streams.py`."""
 
 import math
+from operator import index
 from typing import Any, Protocol
 
 import numpy as np
 
 from vecmarl.core.episodes import RESET
+from vecmarl.core.kernels.linker import unchecked
 from vecmarl.core.streams import GOLDEN, MIX_1, MIX_2
 
 # A row's `_stream`. The key is derived at the first draw, so a rule that makes none pays nothing.
 PURPOSE, DRAWS, KEY = range(3)
 GIVEN = -1  # the purpose of a stream whose key is given
+_MOST = 2**63 - 1
 
 
 class Random(Protocol):
@@ -22,6 +25,12 @@ class Random(Protocol):
 
     def normal(self, mean: float = 0.0, deviation: float = 1.0) -> float: ...
 
+    def choice(self, values: Any) -> Any:
+        """One item of an array, a tuple or a range, each as likely."""
+
+    def shuffle(self, values: np.ndarray) -> None:
+        """Puts an array's first axis in a random order, in place."""
+
     def bits(self) -> int:
         """64 bits. Element `i` of the same draw in tensor code is `derive(bits, i)`."""
 
@@ -29,6 +38,7 @@ class Random(Protocol):
         """Later draws of this call come from the streams of `RandomStreams.fork`."""
 
 
+@unchecked
 def derive(key: int, number: int) -> Any:
     """`streams.derive`. Unsigned, because signed overflow is undefined in compiled code."""
     bits = np.uint64(key) + np.uint64(np.int64(number) + 1) * np.uint64(np.int64(GOLDEN))
@@ -79,6 +89,7 @@ def _key(random: Any) -> int:
     return key if purpose == RESET else derive(key, random.clock)
 
 
+@unchecked
 def bits(random: Any) -> int:
     """The next draw: 64 bits."""
     stream = random._stream
@@ -100,8 +111,32 @@ def uniform(random: Any, low: float = 0.0, high: float = 1.0) -> float:
 def integers(random: Any, low: int, high: int | None = None) -> int:
     first, count = (0, low) if high is None else (low, high - low)
     if count < 1:
-        raise ValueError("random.integers needs a high that is above low")
-    return first + to_integer(bits(random), count)
+        raise ValueError(f"random.integers needs a high that is above low, got {first + count}")
+    return first + _below(random, count)
+
+
+@unchecked
+def _below(random: Any, count: int) -> int:
+    if index(count) <= 2**31:
+        return to_integer(bits(random), count)
+    while True:  # the last, short run of 63 bits would favour small numbers
+        drawn = bits(random) & _MOST
+        if drawn - drawn % count <= _MOST - (count - 1):
+            return drawn % count
+
+
+def choice(random: Any, values: Any) -> Any:
+    if not len(values):
+        raise ValueError("random.choice has nothing to choose from")
+    return values[_below(random, len(values))]
+
+
+def shuffle(random: Any, values: np.ndarray) -> None:
+    for last in range(len(values) - 1, 0, -1):
+        other = _below(random, last + 1)
+        for part in np.ndindex(values.shape[1:]):
+            one, two = (last,) + part, (other,) + part  # noqa: RUF005
+            values[one], values[two] = values[two], values[one]
 
 
 def normal(random: Any, mean: float = 0.0, deviation: float = 1.0) -> float:
@@ -109,5 +144,7 @@ def normal(random: Any, mean: float = 0.0, deviation: float = 1.0) -> float:
     return mean + deviation * radius * math.cos(uniform(random, 0.0, 2.0 * math.pi))
 
 
-METHODS: dict[str, Any] = {f.__name__: f for f in (bits, fork, uniform, integers, normal)}
+METHODS: dict[str, Any] = {
+    f.__name__: f for f in (bits, fork, uniform, integers, normal, choice, shuffle)
+}
 METHODS["random"] = uniform

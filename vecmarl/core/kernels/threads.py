@@ -1,21 +1,22 @@
 """Running a compiled loop on as many threads as torch uses, and as pay.
 
-One `prange` serves every loop, by its address. Naming the loop there would make numba optimise all
-of its code three more times, and lose its exceptions.
+One `prange` of numba's serves every loop, by its address.
 """
 
+import ctypes
 import functools
 import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numba
 import numpy as np
 import torch
+from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
 from numba import prange, types
 from numba.core import cgutils
@@ -25,57 +26,48 @@ from numba.extending import intrinsic
 
 from vecmarl.core import forks
 from vecmarl.core.kernels import cache
-from vecmarl.core.kernels.compiler import LOOP, OWN_SOURCE
+from vecmarl.core.kernels.compiler.code import I64, Code
+from vecmarl.core.kernels.compiler.source import OWN_SOURCE
+from vecmarl.core.kernels.compiler.values import ADDRESS, MACHINE
+from vecmarl.core.kernels.mistakes import Fault
 from vecmarl.core.kernels.pacing import Pacer
-from vecmarl.core.kernels.vector_lanes import call_outside
 
 _THREAD_CLOCK = getattr(time, "CLOCK_THREAD_CPUTIME_ID", None)  # Windows has none
 _IS_MAC = sys.platform == "darwin"
-
-
-def compiled(function: Any, signature: Signature, **options: Any) -> Any:
-    """A function of this folder."""
-    compile_it = numba.njit(signature, nogil=True, no_cfunc_wrapper=True, **options)
-    key = OWN_SOURCE, function.__name__, np.__version__
-    return cache.kept_code(key, lambda: compile_it(function).overloads[signature.args])
+_LOOP = ir.FunctionType(I64, [MACHINE[ADDRESS], MACHINE[ADDRESS], I64, I64])
 
 
 class Loop:
-    def __init__(self, code: Any) -> None:
-        self.code, self.call = code, code.entry_point
-        self.address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+    """`loop(words, rows, start, stop)` in machine code. It returns whether a row has raised."""
+
+    def __init__(self, key: str, write: Callable[[], Code]) -> None:
+        self._library, self.faults = cache.kept_library(key, lambda: _named(write(), key))
+        self.address = self._library.get_pointer_to_function(f"loop_{key}")
+        self.call = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(self.address)
+
+
+def _named(code: Code, key: str) -> tuple[Any, list[Fault]]:
+    """All loops share one table of symbols."""
+    code.builder.function.name = f"loop_{key}"
+    return code.module, list(code.faults)
+
+
+def begin_loop(code: Code) -> Sequence[Any]:
+    """Goes on in the function of a `Loop`, and returns its arguments."""
+    function = ir.Function(code.module, _LOOP, "loop")
+    code.builder = ir.IRBuilder(function.append_basic_block())
+    return function.args
 
 
 @intrinsic
-def _attempt(_: Any, address: Any, words: Any, rows: Any, start: Any, stop: Any) -> Any:
-    """Calls a loop, and gives the address of what it raised, or 0."""
-
+def _call(_: Any, address: Any, words: Any, rows: Any, start: Any, stop: Any) -> Any:
     def generate(
         context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
     ) -> Any:
-        kind = context.call_conv.get_function_type(LOOP.return_type, LOOP.args).as_pointer()
-        loop, word = builder.inttoptr(values[0], kind), values[0].type
-        status, _ = context.call_conv.call_function(
-            builder, loop, LOOP.return_type, LOOP.args, values[1:]
-        )
-        return builder.select(
-            status.is_user_exc, builder.ptrtoint(status.excinfoptr, word), word(0)
-        )
+        loop, *tables = map(builder.inttoptr, values, [_LOOP.as_pointer(), *_LOOP.args[:2]])
+        return builder.call(loop, [*tables, *values[3:]])
 
     return types.int64(*[types.int64] * 5), generate
-
-
-@intrinsic
-def _raise(_: Any, raised: Any) -> Any:
-    def generate(
-        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
-    ) -> None:
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, values[0])):
-            slot = builder.function.args[1]  # where numba's functions leave their exception
-            builder.store(builder.inttoptr(values[0], slot.type.pointee), slot)
-            builder.ret(numba.core.callconv.RETCODE_USEREXC)
-
-    return types.none(types.int64), generate
 
 
 @intrinsic
@@ -87,7 +79,10 @@ def _thread_nanoseconds(_: Any) -> Any:
         if _THREAD_CLOCK is None:
             return word(0)
         clock, time = cgutils.int32_t(_THREAD_CLOCK), cgutils.alloca_once(builder, word, 2)
-        call_outside(builder, "clock_gettime", cgutils.int32_t, clock, time)
+        kind = ir.FunctionType(cgutils.int32_t, [clock.type, time.type])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "clock_gettime"), [clock, time]
+        )
         seconds, rest = (builder.load(builder.gep(time, [word(part)])) for part in range(2))
         return builder.add(builder.mul(seconds, word(10**9)), rest)
 
@@ -95,15 +90,14 @@ def _thread_nanoseconds(_: Any) -> Any:
 
 
 def _fan_out(address: int, words: int, rows: int, count: int, n_threads: int) -> int:
-    """Returns the nanoseconds of work."""
+    """Returns the nanoseconds of work, or -1 if a row has raised."""
     raised = work = 0
     for thread in prange(n_threads):
         start, stop = count * thread // n_threads, count * (thread + 1) // n_threads
         began = _thread_nanoseconds()
-        raised = max(raised, _attempt(address, words, rows, np.int64(start), np.int64(stop)))
+        raised += _call(address, words, rows, np.int64(start), np.int64(stop))
         work += _thread_nanoseconds() - began
-    _raise(raised)
-    return work
+    return -1 if raised else work
 
 
 class _Pool:
@@ -123,17 +117,23 @@ class _Pool:
             torch.set_num_threads(torch_threads)
             # That layer aborts the process if two threads enter.
             self.guard = self.lock if numba.threading_layer() == "workqueue" else nullcontext()
-            return compiled(_fan_out, types.int64(*[types.int64] * 5), parallel=True).entry_point
+            signature = types.int64(*[types.int64] * 5)
+            compile_it = numba.njit(signature, nogil=True, no_cfunc_wrapper=True, parallel=True)
+            made = cache.kept_code(
+                OWN_SOURCE, lambda: compile_it(_fan_out).overloads[signature.args]
+            )
+            return made.entry_point
 
-    def run(self, *arguments: int, n_threads: int) -> None:
+    def run(self, *arguments: int, n_threads: int) -> bool:
         fan_out, before = self.fan_out, numba.get_num_threads()
         if before != n_threads:
             numba.set_num_threads(n_threads)
         try:
             with self.guard:
                 began = time.perf_counter()
-                if work := fan_out(*arguments, n_threads):
+                if (work := fan_out(*arguments, n_threads)) > 0:
                     self.pacer.record(n_threads, work * 1e-9, began, time.perf_counter())
+                return work < 0
         finally:
             if before != n_threads:
                 numba.set_num_threads(before)
@@ -142,8 +142,8 @@ class _Pool:
 _pool = _Pool()
 
 
-def spread(loop: Loop, grain: int, words: int, rows: int, count: int) -> None:
-    """On threads, if each of two would get `grain` of the `count` places."""
+def spread(loop: Loop, grain: int, words: int, rows: int, count: int) -> bool:
+    """On threads, if each of two would get `grain` of the `count` places. As `Loop` returns."""
     if count >= 2 * grain and not forks.is_child:
         n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
         if (n_threads := _pool.pacer.allowed(n_threads, time.perf_counter())) > 1:

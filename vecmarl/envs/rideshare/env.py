@@ -62,7 +62,7 @@ class Rideshare(Simulator):
                 f"outside 0..{config.max_steps}, or their env is neither -1 nor in "
                 f"{envs.start}..{envs.stop - 1}",
                 BatchWarning,
-                stacklevel=3,
+                stacklevel=6,
             )
 
     def fields(self, config: RideshareConfig) -> dict[str, Field | Option]:

@@ -1,6 +1,7 @@
 """The urban UAV simulation as a `Simulator`."""
 
 import dataclasses
+import inspect
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -40,6 +41,9 @@ docs/urban.md explains the options.
     def __init__(self, n_envs: int = 1, seed: int | None = None, **options: Any) -> None:
         scenario = options.pop("scenario", UrbanConfig.scenario)
         task, shared = tasks.make_task(scenario, options)
+        self._further_keywords = (
+            [] if task is scenario else [*inspect.signature(type(task)).parameters]
+        )
         if isinstance(task, Task):
             self.rules = RulesOfTask(type(task))
             self.checks_bounds = vars(type(task)).get("checks_bounds", True)

@@ -29,9 +29,3 @@ def everyone(row: Row) -> np.ndarray:
 def squared_distance(row: Row, one: int, other: int) -> float:
     east, north = row.x[other] - row.x[one], row.y[other] - row.y[one]
     return east * east + north * north
-
-
-def clear(values: np.ndarray) -> None:
-    """As `values[:] = 0`, which compiles to slower code."""
-    for place in range(len(values)):
-        values[place] = 0

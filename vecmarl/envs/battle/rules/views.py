@@ -7,7 +7,7 @@ import numpy as np
 from numpy import uint32
 
 from vecmarl.envs.battle import units
-from vecmarl.envs.battle.rules.roster import allies, clear, everyone, muster, squared_distance
+from vecmarl.envs.battle.rules.roster import allies, everyone, muster, squared_distance
 from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY, NOOP, STOP
 from vecmarl.toolkit import Config, Random, Row
 
@@ -23,8 +23,8 @@ def observe(config: Config, row: Row, random: Random) -> None:
     for agent in range(config.n_allies):
         row.agent_mask[agent] = is_alive = row.health[agent] > 0
         if is_alive or not row.legal[agent, NOOP]:  # else it was blanked before
-            clear(row.view[agent])
-            clear(row.legal[agent])
+            row.view[agent] = 0
+            row.legal[agent] = 0
             row.legal[agent, STOP if is_alive else NOOP] = True
     for agent in allies(row):
         _allow(config, row, agent)
@@ -86,7 +86,7 @@ def _look(config: Config, row: Row, agent: int) -> None:
 def _show_state(config: Config, row: Row) -> None:
     state, team, (width, height) = row.whole, config.n_allies, config.walkable.shape
     ally_size, enemy_size = 4 + config.n_traits[0], 3 + config.n_traits[1]
-    clear(state)
+    state[:] = 0
     for unit in everyone(row):
         kind = row.kind[unit]
         at = min(unit, team) * ally_size + max(unit - team, 0) * enemy_size

@@ -7,6 +7,8 @@ from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.rules.lists import status_of
 from vecmarl.toolkit import Config, Row
 
+KEEPS_FLOAT32 = True
+
 
 def shared_reward(config: Config, row: Row, now: int) -> f32:
     passengers, since, count = row.passengers, row.since, row.count

@@ -5,7 +5,9 @@ import numpy as np
 from vecmarl import lanes
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.rules.arrivals import queued
-from vecmarl.toolkit import Config, Random, Row, copy_values, fill_values
+from vecmarl.toolkit import Config, Random, Row, copy_values
+
+KEEPS_FLOAT32 = True
 
 
 def _scale(target: np.ndarray, at: int, values: np.ndarray, scales: np.ndarray, size: int) -> None:
@@ -50,7 +52,7 @@ def _show_tasks(row: Row) -> None:
                 tasks[np.uint32(place)], row.passengers[np.uint32(slots[place])], c.TASK_SIZE
             )
         for place in range(shown, load[c.WRITTEN]):
-            fill_values(tasks[place], c.PAD)
+            tasks[place] = c.PAD
         load[c.WRITTEN] = shown
 
 

@@ -10,6 +10,8 @@ from vecmarl.envs.urban.rules.sight import sight_of, watchers_of
 from vecmarl.envs.urban.rules.vectors import Real
 from vecmarl.toolkit import Row
 
+KEEPS_FLOAT32 = True
+
 
 def time_in_queue(demand: Real, cores: int, service_rate: float) -> float:
     """The system time of an M/M/c queue, where `demand` is a share of what all cores can do."""

@@ -10,6 +10,8 @@ from vecmarl.envs.urban.rules.streets import draw_city, draw_street_points
 from vecmarl.envs.urban.rules.vectors import Real, clamp
 from vecmarl.toolkit import Config, Random, Row, copy_values, derive, to_uniform, unchecked
 
+KEEPS_FLOAT32 = True
+
 
 @unchecked
 def start(config: Config, row: Row, random: Random) -> None:

@@ -9,6 +9,8 @@ from vecmarl.envs.urban.radio import BEAMWIDTH_DEG, LIGHT_SPEED, PEAK_DB, noise_
 from vecmarl.envs.urban.rules.vectors import angle_of, distance, length
 from vecmarl.toolkit import to_uniform
 
+KEEPS_FLOAT32 = True
+
 
 def snr_per_watt(frequency_ghz: float, bandwidth: float, noise_figure_db: float) -> float:
     """At 1 m. A link's SNR is this times its watts and its gain, over its `loss`."""

@@ -13,6 +13,7 @@ from vecmarl.envs.urban.rules.walls import Point, Points, point_in, wall_hits
 from vecmarl.lanes import Flags, Lanes, absolute, floor, minimum, where
 from vecmarl.toolkit import Config, Row
 
+KEEPS_FLOAT32 = True
 # Of a row's lattice: pitches a metre, a building's share of a pitch, SLACK in pitches, the x and y
 # of the first walls, and the tallest roof. Found once for all of the row's rays.
 Site = tuple[f32, ...]

@@ -31,6 +31,8 @@ from vecmarl.lanes import (
 )
 from vecmarl.toolkit import Config, Field, Row, unchecked
 
+KEEPS_FLOAT32 = True
+
 
 @unchecked
 def look(config: Config, row: Row) -> None:

@@ -18,6 +18,7 @@ from vecmarl.toolkit import (
     unchecked,
 )
 
+KEEPS_FLOAT32 = True
 _ALPHA, _BETA, _GAMMA = RANGES.values()
 
 

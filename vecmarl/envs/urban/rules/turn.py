@@ -3,7 +3,7 @@
 from vecmarl import Rules
 from vecmarl.envs.urban.rules import flight, sight, views
 from vecmarl.envs.urban.task import Task
-from vecmarl.toolkit import Config, Random, Row, names_in, returns_nothing
+from vecmarl.toolkit import Config, Random, Row, call_rule, names_in
 
 
 class RulesOfTask(Rules):
@@ -14,24 +14,24 @@ class RulesOfTask(Rules):
         def reset(config: Config, row: Row, random: Random) -> None:
             flight.start(config, row, random)
             random.fork()  # so that the task's draws never shift with ours
-            returns_nothing(task.reset(config, row, random))
+            call_rule(task.reset, config, row, random)
             flight.settle(config, row)
             sight.look(config, row)
             views.show_ground(config, row)
 
         def step(config: Config, row: Row, random: Random) -> None:
             flight.fly(config, row)
-            returns_nothing(task.move_users(config, row, random))
+            call_rule(task.move_users, config, row, random)
             if users_walk:
                 flight.keep_inside(config, row.users)
             sight.look(config, row)
-            returns_nothing(task.step(config, row, random))
+            call_rule(task.step, config, row, random)
             row.absorbing |= flight.is_any_down(row)
             if may_move_users:
                 views.show_ground(config, row)
 
         def observe(config: Config, row: Row, random: Random) -> None:
-            returns_nothing(task.observe(config, row, random))
+            call_rule(task.observe, config, row, random)
             views.observe(config, row)
 
         def restore(config: Config, row: Row, random: Random) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
+KEEPS_FLOAT32 = True
 Real = Any  # float32, or any other number that a rule has
 
 
@@ -28,5 +29,5 @@ def unit(x: Real, y: Real) -> tuple[f32, f32]:
 
 
 def angle_of(x: Real, y: Real) -> float:
-    acute = math.atan(abs(y) / max(abs(x), f32(1e-30)))
-    return math.copysign(f32(math.pi) - acute if x < 0 else acute, y)
+    acute = np.arctan(abs(y) / max(abs(x), f32(1e-30)))
+    return np.copysign(f32(math.pi) - acute if x < 0 else acute, y)

@@ -9,6 +9,7 @@ from vecmarl.envs.urban.rules.sight import share_seen
 from vecmarl.envs.urban.rules.vectors import clamp
 from vecmarl.toolkit import Config, Row, copy_values, unchecked
 
+KEEPS_FLOAT32 = True
 CITY_WIDTH = 2  # the entries of the global state that come before the UAVs'
 
 

@@ -28,6 +28,7 @@ from vecmarl.lanes import (
 )
 from vecmarl.toolkit import Config
 
+KEEPS_FLOAT32 = True
 Point = tuple[Any, Any, Any]  # float32
 Points = tuple[Lanes, Lanes, Lanes]
 

@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from vecmarl.core import settings
-from vecmarl.core.errors import check_choice, check_keywords
+from vecmarl.core.errors import check_choice
 from vecmarl.envs.urban.config import OPTIONS
 from vecmarl.envs.urban.task import Task, check_task
 from vecmarl.envs.urban.tasks.coverage import Coverage
@@ -63,7 +63,6 @@ def make_task(scenario: object, options: dict[str, Any]) -> tuple[Any, dict[str,
         check_task(kind)
         settings.check_overrides(kind)
     own = [*inspect.signature(kind).parameters] if kind is scenario else []
-    check_keywords(options, [*OPTIONS, *settings.COMMON, *own])
     shared = {*OPTIONS, *settings.COMMON} - {"discount"}  # which a task may mean otherwise
     task = (
         kind(**{name: options[name] for name in own if name in options})

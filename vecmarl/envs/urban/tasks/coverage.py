@@ -10,6 +10,8 @@ from vecmarl.envs.urban.rules.vectors import distance
 from vecmarl.envs.urban.task import FINITE, Task, weight
 from vecmarl.toolkit import Config, Field, Random, Row
 
+KEEPS_FLOAT32 = True
+
 
 @dataclass(frozen=True)
 class Coverage(Task):

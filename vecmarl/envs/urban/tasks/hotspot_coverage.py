@@ -15,6 +15,7 @@ from vecmarl.envs.urban.task import FINITE, Task, weight
 from vecmarl.envs.urban.tasks.mobile_users import LAST_REACH, drift_hotspots
 from vecmarl.toolkit import Config, Field, Random, Row, derive, to_normal, to_uniform
 
+KEEPS_FLOAT32 = True
 _TRIES = 24  # to find a user a place outdoors
 
 

@@ -14,6 +14,7 @@ from vecmarl.envs.urban.task import FINITE
 from vecmarl.envs.urban.tasks.hotspot_coverage import HotspotCoverage, listen, pay
 from vecmarl.toolkit import Config, Field, Random, Row
 
+KEEPS_FLOAT32 = True
 MOST_OFFERED = 4  # times what the cores can do
 OFFERED = 10  # where `obs["self"]` has the work offered, as a share of that
 

@@ -11,6 +11,7 @@ from vecmarl.envs.urban.rules.vectors import angle_of, distance, length
 from vecmarl.envs.urban.task import FINITE, Task, weight
 from vecmarl.toolkit import Config, Field, Random, Row, derive, to_uniform
 
+KEEPS_FLOAT32 = True
 REACHED = 5.0  # metres
 TOO_NEAR = 0.25  # of the lidar's range
 

@@ -16,6 +16,7 @@ from vecmarl.envs.urban.rules.vectors import Real, clamp, length, unit
 from vecmarl.envs.urban.task import FINITE, Task, weight
 from vecmarl.toolkit import Config, Field, Random, Row, derive, to_normal, to_uniform
 
+KEEPS_FLOAT32 = True
 MODELS = ("manhattan", "gauss_markov", "hotspot", "rwp")
 MANHATTAN, GAUSS_MARKOV, HOTSPOT, WAYPOINTS = range(4)
 HOTSPOTS, DRIFT_SPEEDS = 2, (0.2, 1.0)
@@ -182,7 +183,7 @@ def _course(config: Config, row: Row, user: int) -> tuple[f32, f32, bool]:
 
 
 def _along(velocity: np.ndarray, axis: int) -> tuple[Real, Real]:
-    speed = math.copysign(length(velocity[0], velocity[1]), velocity[axis])
+    speed = np.copysign(length(velocity[0], velocity[1]), velocity[axis])
     return (f32(0), speed) if axis else (speed, f32(0))
 
 

@@ -6,6 +6,8 @@ from vecmarl.envs.urban.rules import sight
 from vecmarl.envs.urban.task import Task
 from vecmarl.toolkit import Config, Random, Row
 
+KEEPS_FLOAT32 = True
+
 
 class Navigation(Task):
     """Each UAV is paid the share of users that it sees."""

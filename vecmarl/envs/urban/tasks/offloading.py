@@ -15,6 +15,7 @@ from vecmarl.envs.urban.rules import computing, flight, radio, sight
 from vecmarl.envs.urban.task import FINITE, Task, weight
 from vecmarl.toolkit import Config, Field, Random, Row, derive, to_uniform
 
+KEEPS_FLOAT32 = True
 BY_UAV = ("utilization", "system_time", "completed_tasks", "link_rate", "served_share")
 
 
