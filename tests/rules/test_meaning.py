@@ -104,8 +104,8 @@ def test_variables_keep_pythons_meaning(engine):
         ("grid[0] = a * 1e5", OverflowError, "does not fit in row.grid"),
         ("row.small -= 3", OverflowError, "-1 does not fit in row.small"),
         ("a[0] = 1e300 * x", OverflowError, "does not fit in row.a"),
-        ("row.x = math.sqrt(y)", ValueError, "math domain error"),
-        ("row.i = int(np.sqrt(y))", ValueError, "(?i)nan"),
+        ("row.x = math.sqrt(y)", ValueError, "math domain error|nonnegative"),
+        ("row.i = int(np.sqrt(y))", ValueError, "nan|NaN"),
         ("row.x = np.sqrt(y)", ValueError, "row.x cannot hold nan.*fill=math.nan"),
         ("row.reward[:1][0] += np.sqrt(y)", ValueError, "row.reward cannot hold nan"),
         ("row.reward[0] = math.inf", ValueError, "row.reward cannot hold inf"),
@@ -119,7 +119,7 @@ def test_variables_keep_pythons_meaning(engine):
     ],
 )
 def test_what_goes_wrong_raises_with_its_row_and_step(line, kind, cause, engine):
-    with pytest.raises(kind, match=f"{cause}(.|\n)*\nin environment 0, at step 0 ") as caught:
+    with pytest.raises(kind, match=f"({cause})(.|\n)*\nin environment 0, at step 0 ") as caught:
         after(line, engine)
     if engine == "fused":
         caught.match(f"line [{FIRST_LINE}-{FIRST_LINE + 2}]\n")

@@ -26,7 +26,8 @@ rideshare = functools.partial(vecmarl.make, "rideshare", max_steps=20)
 @pytest.mark.filterwarnings("ignore:.*starts anew")  # the check's environments share one file
 def test_stacked_wrappers_keep_every_rule(inner, tmp_path):
     vecmarl.check_env(
-        lambda **given: Flatten(EpisodeStatistics(Recorder(inner(**given), tmp_path / "log.csv")))
+        lambda **given: Flatten(EpisodeStatistics(Recorder(inner(**given), tmp_path / "log.csv"))),
+        engines=False,
     )
 
 

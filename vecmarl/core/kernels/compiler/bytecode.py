@@ -10,10 +10,10 @@ from vecmarl.core.kernels.compiler.values import Mistake
 from vecmarl.core.kernels.mistakes import ALLOCATES
 
 _REFUSED = {
-    "format spec": "an f-string in a rule takes plain numbers, as in {x}: leave out the format",
+    "format spec|FORMAT_WITH_SPEC|CONVERT_VALUE": "an f-string in a rule takes plain numbers, as in {x}: leave out the format",
     "IMPORT_": "a rule cannot import: do that at the top of the file",
     "STORE_GLOBAL": "a rule can change only row: keep that value in a State",
-    "with|WITH": "a rule cannot use `with`",
+    "_WITH|WITH_|LOAD_SPECIAL|context manager": "a rule cannot use `with`",
 }
 
 
@@ -43,6 +43,12 @@ class _Interpreter(interpreter.Interpreter):
     def op_LOAD_FAST_AND_CLEAR(self, *_: Any, **__: Any) -> None:
         """A comprehension begins so, from Python 3.12 on."""
         raise Mistake(ALLOCATES, (self.loc.filename, self.loc.line))
+
+    def op_LOAD_COMMON_CONSTANT(self, inst: Any, res: str, **more: Any) -> None:
+        """Python 3.14 loops by itself where `any` is its own. We would rather have the call."""
+        if inst.arg not in range(2, 7):  # tuple, all, any, list and set
+            return super().op_LOAD_COMMON_CONSTANT(inst, res, **more)
+        return self.store(ir.Const(None, self.loc), res)
 
     def _insert_try_block_begin(self) -> None:
         raise Mistake("a rule cannot catch errors: test first", (self.loc.filename, self.loc.line))
