@@ -94,12 +94,10 @@ def _is_source(name: object) -> bool:
 def _loaded(name: str) -> Factory:
     source, _, member = (name, "", "") if name.endswith(".py") else name.rpartition(":")
     module = _imported(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    if member in _registered:
+        return find_factory(member)
     if member:
-        return (
-            find_factory(member)
-            if member in _registered
-            else getattr(module, check_choice("name", member, [*vars(module), *_registered]))
-        )
+        return getattr(module, check_choice("name", member, [*vars(module), *_registered]))
     own = [v for v in vars(module).values() if _is_simulator(v) and v.__module__ == module.__name__]
     if len(own) != 1:
         found = ", ".join(kind.__name__ for kind in own) or "no Simulator"

@@ -1,5 +1,6 @@
 import functools
 
+import numpy as np
 import pytest
 import torch
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
@@ -128,3 +129,14 @@ def test_a_game_of_turns_passes_pettingzoos_checks_and_comes_back_through_a_pool
         for _ in range(26):
             action = native.sample_actions()
             assert_same(pool.step_all(None, action)[:3], native.step_all(None, action)[:3])
+
+
+def test_an_action_is_judged_and_copied_at_its_own_turn():
+    env, action = to_aec(SOURCES["mixed"](1)), {"choice": 1, "effort": np.float32([0.25])}
+    env.reset()
+    with pytest.raises(ValueError, match="runner_0"):
+        env.step({**action, "choice": 9})
+    for _ in range(3):
+        env.step(action)
+        action["effort"] *= 2
+    assert env.rewards == {"runner_0": 0.25, "caller_0": 0.5, "runner_1": 2}

@@ -49,3 +49,10 @@ def test_a_bad_one_is_refused_by_make_and_by_a_reset(options, cause):
     for call in (lambda: Graded(3, **options), lambda: Graded(3).reset_all(options=options)):
         with pytest.raises((TypeError, ValueError), match=cause):
             call()
+
+
+def test_a_default_may_be_a_flag_or_nan():
+    env = simulator("pass", {"is_hard": Option(False), "wind": Option(float("nan"), 0, 1)})(2)
+    env.reset_all(options={"is_hard": [True, False]})
+    _, info = env.reset_all(state=env.snapshot())
+    assert info["is_hard"].tolist() == [1, 0] and info["wind"].isnan().all()

@@ -41,9 +41,14 @@ def signatures():
         name = function.__name__
         home = "math." if getattr(math, name, None) is function else "np."
         home = "" if function in (round, divmod, int, float) else home
-        counts = {"where": [], "clip": [3], "gcd": [2], "lcm": [2], "isclose": [2]}.get(
-            name, [1, 2]
-        )
+        counts = {
+            "where": [],
+            "nan_to_num": [1],
+            "clip": [3],
+            "gcd": [2],
+            "lcm": [2],
+            "isclose": [2],
+        }.get(name, [1, 2])
         counts = [function.nin] if isinstance(function, np.ufunc) else counts
         for kinds in itertools.chain(*[itertools.product(samples, repeat=n) for n in counts]):
             try:
@@ -315,6 +320,8 @@ class Writer:
         arguments = [getattr(self, each)(depth - 1) for each in kinds]
         if name in GROWING and kinds[-1] == "whole":
             arguments[-1] = self.small()
+        if name == "add":  # of two flags it is refused
+            arguments[0] = written("(+{})", arguments[0])
         call = f"{home}{name}({', '.join(['{}'] * len(kinds))}){part}"
         return (
             rounded(written(call, *arguments))
@@ -349,6 +356,7 @@ class Writer:
                 written("(~{})", one, plain="(not {})"),
             )
         signs = "+-*&|^" if kind == "whole" else "+-*"
+        one = self.any_of(one, one, written("({} * 1)", one))
         return self.any_of(
             *[written(f"({{}} {self.any_of(*signs)} {{}})", *self.random.sample([one, other], 2))]
             * 3,

@@ -53,6 +53,7 @@ class Quiet(int):
         ("VALUE()", lambda number: numba.njit(helper_of(number))),
         ("VALUE + 0", Quiet),
         ("VALUE.A.value", lambda number: enum.Enum("Kind", {"A": number})),
+        ("1 + (VALUE.A == 1)", lambda number: (enum.Enum, enum.IntEnum)[number - 1]("Kind", "A")),
         ("VALUE().a", lambda number: collections.namedtuple("Pair", "a", defaults=[number])),
         ("VALUE[-1]", lambda number: np.array([0] * 200_000 + [number])),
         ("VALUE(x * 3)", lambda number: (math.floor, math.ceil)[number - 1]),

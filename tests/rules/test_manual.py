@@ -19,7 +19,9 @@ def examples(table, column):
 def shown(example):
     """Statements that leave a trace of it in the state."""
     if example in ("if", "for", "while"):
-        return "while i < 5:\n    for k in range(i):\n        if k: row.out[0] += k\n    i += 1"
+        return (
+            "while i < 5:\n    for k in range(i):\n        if k: row.out[0] += k\n    i += 1\ni = 1"
+        )
     if example.startswith("raise"):
         return f"if i > 99: {example}"
     try:
@@ -54,5 +56,7 @@ def test_what_works_is_assembled_for_cuda(monkeypatch, tmp_path):
 def test_what_does_not_work_is_refused_with_its_line_and_advice(example):
     with pytest.raises(TypeError, match=f"line {FIRST_LINE}\n    {re.escape(example)}$") as caught:
         simulator(example)()
-    advice = "Scratch|loop|Unpack|\\.all\\(\\)|`not`|own `random`|only be read|engine='python'"
+    advice = (
+        "to count|Scratch|loop|Unpack|\\.all\\(\\)|`not`|own `random`|only be read|engine='python'"
+    )
     caught.match(advice)

@@ -1,5 +1,6 @@
 """Lines whose compiled form once gave another result than their Python, or could."""
 
+import dataclasses
 import enum
 import math
 from collections import Counter
@@ -10,7 +11,7 @@ import torch
 
 import vecmarl
 from tests.helpers import assert_same, play
-from tests.rules.sandbox import ENGINES, FIRST_LINE, after, simulator
+from tests.rules.sandbox import ENGINES, FIRST_LINE, after, simulator, stepped
 from vecmarl import Metric, State
 from vecmarl.core.kernels.compiler import flow
 
@@ -24,6 +25,17 @@ class Point(NamedTuple):
 
 class Colour(enum.IntEnum):
     RED = 4
+
+
+class Way(enum.Enum):
+    UP, DOWN = (-1, 0), (1, 0)
+
+
+def adding(amount):
+    def total(count):
+        return amount + total(count - 1) if count else 0
+
+    return total
 
 
 def scaled(value, *, by=3):
@@ -44,6 +56,7 @@ def fill(grid, y, x):
 
 
 NAMES = {"Point": Point, "Colour": Colour, "scaled": scaled, "fill": fill, "PART": slice(1, 3)}
+NAMES.update(Way=Way, ONES=adding(1), HUNDREDS=adding(100))
 RESULTS = {
     "j ** -2": 0.25,
     "10 ** -config.size": 0.001,
@@ -53,7 +66,13 @@ RESULTS = {
     "(row.small * 100).max() + (-row.small).sum()": 295,
     "row.small.flat[0] - row.small.flat[1]": -1,
     "a[0] / a[1] / a[0] + 1e-12": 3 / -1.5 / 3 + 1e-12,
-    "((a > 0) + (b > 0)).sum()": 5,
+    "(1 * (a > 0) + (b > 0)).sum()": 5,
+    "(~((a > 0) * (b > 1))).sum() + 10 * (~np.maximum(a > 2, b > 3)).sum()": 12,
+    "min(float('inf'), np.iinfo(np.int8).max) + (*(1, 2), j + 1).index(3)": 129,
+    "np.clip(a, 0, None).sum() + (grid - 1).flatten()[-1]": 10,
+    "(Way.UP if i else Way.DOWN).value[0] + ((Way.DOWN if j else Way.UP) is Way.DOWN)": 0,
+    "((i if x else None) in (None, 2)) + Point(None if x else i).x": 7,
+    "ONES(3) + HUNDREDS(3)": 303,
     "-7 // j + -7 % j + -7 * i % 2.5": -2.5,
     "round(x * 0.57, 2)": 0.28,
     "-i >> 70": -1,
@@ -95,6 +114,39 @@ def test_variables_keep_pythons_meaning(engine):
 
 
 @on_both
+def test_views_that_may_be_none_inner_recursion_and_copies_in_a_helper(engine):
+    lines = """
+        best = None
+        for line in grid:
+            if best is None or line[0] > best[0]:
+                best = line
+        best += 10
+        def climb(place):
+            return a[place] * j + climb(place + 1) if place < len(a) else x
+        def copy(target, source):
+            target[:] = source
+        first = grid[0]
+        copy(grid[1], grid[2])
+        b[:], row.x = first, climb(0)
+    """
+    state = after(lines, engine)
+    assert (state["grid"][1:], state["b"], state["x"]) == ([[14, 15, 16]] * 2, [-2, -1, 0], 7.5)
+
+
+@pytest.mark.parametrize(("walls", "total"), [((), 0), (((1, 2), (3, 4)), 28)])
+def test_an_option_may_be_an_empty_tuple(walls, total):
+    lines = """
+        for y, x in config.walls:
+            row.out[0] += y * x
+        for k in range(len(config.walls)):
+            row.out[0] += config.walls[k][0] * config.walls[k][1]
+    """
+    make = simulator(lines)
+    make.Config = dataclasses.make_dataclass("Config", [("walls", tuple)])
+    assert stepped(make, walls=walls)["out"][0] == total
+
+
+@on_both
 @pytest.mark.parametrize(
     ("line", "kind", "cause"),
     [
@@ -133,6 +185,7 @@ def test_what_goes_wrong_raises_with_its_row_and_step(line, kind, cause, engine)
         ("grid -= grid[0]", "already replaced"),
         ("gap = a - b\na[0] = 9\nrow.x = gap[0]", "has been written since"),
         ("for k in range(3):\n    a = a + b\nrow.x = a[0]", "Scratch"),
+        ("gap = a + 1\nrow.x = sum(gap[0] + (a.fill(k) or 0) for k in range(2))", "written since"),
         ("row.x = (2**53 + i) / 3", "too large"),
     ],
 )
@@ -156,7 +209,7 @@ def test_an_endless_loop_or_recursion_ends_in_an_error(monkeypatch):
     def deeper(depth):
         return deeper(depth + 1) + 1 if depth else 0
 
-    with pytest.raises(RecursionError, match="deeper"):
+    with pytest.raises(RecursionError, match="called itself.*\n.*\n.*deeper"):
         after("row.i = deeper(i)", deeper=deeper)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from tests.rules.generator import DTYPES, SIZE, WHOLES, Writer
+from vecmarl.core.kernels.formulas import KEEP_FLAGS
 from vecmarl.core.kernels.kernel import Kernel, Target
 from vecmarl.core.kernels.table import Column
 
@@ -108,7 +109,7 @@ class OnNumbers:
         def call(*numbers):
             if name in WHOLES:
                 return stored(*numbers, name)
-            keeps_flags = name.startswith(("bitwise", "invert"))
+            keeps_flags = name.startswith(("bitwise", "invert")) or getattr(np, name) in KEEP_FLAGS
             result = getattr(np, name)(*[n if keeps_flags else +n for n in numbers])
             parts = [
                 np.asarray(part).item() for part in (result if type(result) is tuple else [result])
@@ -195,8 +196,10 @@ def trial(seed):
     text, (config, row), verdicts = Writer(seed).rule(), inputs(seed), Counter()
     try:
         runs = [[*on_an_engine(kind, text.rule, config, row)] for kind in ("cpu", "python")]
-    except TypeError as error:  # Python has made a constant that no rule can hold
-        assert re.search(r"not a complex|\d does not fit", str(error)), f"{text.rule}{error}"
+    except TypeError as error:  # a constant that no rule can hold, or what NumPy would get wrong
+        assert re.search(r"not a complex|\d does not fit|sum of two flags", str(error)), (
+            f"{text.rule}{error}"
+        )
         return Counter({"refused when compiled": N_ROWS})
     for number, (compiled, python, plain) in enumerate(
         zip(*runs, on_numbers(text.plain, config, row))

@@ -61,9 +61,8 @@ class _Turns(parallel_to_aec_wrapper):
         if self.terminations[agent] or self.truncations[agent]:
             self._was_dead_step(action)
             return
-        if action is None:
-            raise ValueError(f"there is no action for {agent!r}")
-        self._actions[agent] = action
+        self.env.check_action(agent, action)
+        self._actions[agent] = copy.deepcopy(action)
         self._pass_the_turn(agent)
 
     def _pass_the_turn(self, last: str | None = None) -> None:
@@ -132,7 +131,7 @@ class _Parallel(ParallelEnv):
             raise RuntimeError("call reset before step")
         if not self.agents:
             return {}, {}, {}, {}, {}
-        result = self._env.step_all(self._batch.default_mask(), self._joined(actions))
+        result = self._env.step_all(self._batch.default_mask(), self._joined(actions, self.movers))
         obs, reward, absorbing, self._info = self._own_row(result)
         own_ends = [self._info.get(name, False) for name in OWN_ENDINGS]
         self._admit(self._info["agent_mask"] | (reward != 0) | own_ends[0] | own_ends[1])
@@ -153,6 +152,11 @@ class _Parallel(ParallelEnv):
     @property
     def movers(self) -> list[str]:
         return [a for a in self.agents if self._info["agent_mask"][0, self._acts[a].column]]
+
+    def check_action(self, agent: str, action: Any) -> None:
+        """At the agent's own turn, so that it can choose again."""
+        joined, batch = self._joined({agent: action}, [agent]), self._batch
+        batch.actions.check(joined, batch.default_mask(), batch.validates)
 
     def seat_those_who_wait(self) -> tuple[Info, Info]:
         """After a reset. In a pool, an agent that does not act yet may not exist yet."""
@@ -229,10 +233,10 @@ class _Parallel(ParallelEnv):
         # Rideshare's pairs have a mask over tasks, which `sample` could not use.
         return {"task_mask": masks[0, index.place].numpy()} if torch.is_tensor(masks) else {}
 
-    def _joined(self, actions: dict[str, Any]) -> Tree:
+    def _joined(self, actions: dict[str, Any], needed: list[str]) -> Tree:
         for agent in actions:
             check_choice("agent", agent, self.possible_agents)
-        for agent in self.movers:
+        for agent in needed:
             if actions.get(agent) is None:
                 raise ValueError(f"there is no action for {agent!r}")
 

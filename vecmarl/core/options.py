@@ -57,7 +57,8 @@ class Option:
 
     def _allows(self, values: Tensor) -> Tensor:
         low, high, default = (self._like(name, values) for name in ("low", "high", "default"))
-        return ((values >= low) & (values <= high) & values.isfinite()) | (values == default)
+        is_default = (values == default) | ((values != values) & (default != default))
+        return ((values >= low) & (values <= high) & values.isfinite()) | is_default
 
 
 def _broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
@@ -90,6 +91,8 @@ def check_options(
         option = declared[name]
         values = as_tensor(f"option {name!r}", value)
         whole = option._dtype == torch.int64
+        if values.dtype == torch.bool and np.asarray(option.default).dtype == bool:
+            values = values.long()
         if not is_integer(values) and (whole or not values.is_floating_point()):
             kind = "integers" if whole else "numbers"
             raise TypeError(f"option {name!r} takes {kind}, got {values.dtype}")

@@ -1,6 +1,7 @@
 """What compiled rules need and no instruction does, as plain Python that is compiled with them."""
 
 import math
+import sys
 from operator import index
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from vecmarl.core.kernels.linker import unchecked
 
 Real = Any
+_LARGEST = sys.float_info.max
 Span = tuple[int, tuple[int, ...], tuple[int, ...]]  # an array's address, shape and strides
 
 
@@ -106,9 +108,9 @@ def real_divmod(x: float, y: float) -> tuple[float, float]:
         rest, quotient = rest + y, quotient - 1
     whole = np.floor(quotient)
     whole += quotient - whole > 0.5
-    return whole if quotient and y else math.copysign(
-        0.0, x / y
-    ) if y else x / y, rest or math.copysign(0.0, y)
+    if not (quotient and y):  # a zero has its sign, and NumPy divides by zero
+        whole = math.copysign(0.0, x / y) if y else x / y
+    return whole, rest or math.copysign(0.0, y)
 
 
 def whole_power(base: int, exponent: int) -> int:
@@ -293,7 +295,18 @@ def sinc(x: Real) -> Real:
 deg2rad, rad2deg = radians, degrees
 OF_NUMPY = ("minimum", "maximum", "fmin", "fmax", "sign", "square", "conjugate", "gcd", "lcm")
 OF_REALS = ["signbit", "heaviside", "logaddexp", "logaddexp2", "sinc", "modf", "frexp"]
-OF_REALS += ["degrees", "radians", "deg2rad", "rad2deg"]
+OF_REALS += ["spacing", "degrees", "radians", "deg2rad", "rad2deg"]
+
+
+KEEP_FLAGS = (np.multiply, np.minimum, np.maximum, np.fmin, np.fmax, np.absolute)
+
+
+def nan_to_num(x: Real) -> Real:
+    return clip(x, -_LARGEST, _LARGEST) if x == x else 0.0
+
+
+def spacing(x: Real) -> Real:
+    return np.nextafter(x, -math.inf if x < 0 else math.inf) - x
 
 
 def clip(a: Real, a_min: Real = None, a_max: Real = None) -> Real:

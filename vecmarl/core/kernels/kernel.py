@@ -73,7 +73,9 @@ class Kernel:
         is_checked = target.is_checked or os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
         for_host = target.kind == "cpu"
         known = table.shapes() if for_host and len(table.faults) >= _LARGE_BATCH else {}
-        source = Source(rule, found, table, Plan(table.slots, known, names, is_checked, for_host))
+        empty = [name for name, v in config.items() if isinstance(v, (tuple, list)) and not v]
+        plan = Plan(table.slots, known, names, empty, is_checked, for_host)
+        source = Source(rule, found, table, plan)
         if for_host:
             self._launch = cpu.Launcher(source, target.grain)
         else:

@@ -65,7 +65,7 @@ def survey(*functions: Callable[..., Any]) -> Survey:
     numbers: dict[Any, int] = {}
 
     def visit(value: Any) -> None:
-        if (function := _own_function(value)) is not None:
+        if (function := own_function(value)) is not None:
             is_new = function not in numbers
             digest.update(b"function %d" % numbers.setdefault(function, len(numbers)))
             if is_new:
@@ -98,10 +98,10 @@ def link(root: Callable[..., Any], replace: Callable[[Any], Any]) -> Any:
     linked: dict[FunctionType, FunctionType] = {}
 
     def convert(value: Any, name: str) -> Any:
-        if (function := _own_function(value)) is None:
+        if (function := own_function(value)) is None:
             if isinstance(other := replace(value), Refused):
                 return Refused(f"{name} {other.why}")
-            if other is value and isinstance(value, (tuple, list)):
+            if other is value and isinstance(value, (tuple, list)) and _parts(value):
                 parts = [convert(part, f"a part of {name}") for part in value]
                 if any(map(operator.is_not, parts, value)):
                     return getattr(value, "_make", type(value))(parts)
@@ -172,7 +172,7 @@ def _converted(function: FunctionType, convert: Callable[[Any, str], Any]) -> di
     return {name: build(name, node) for name, node in tree.items()}
 
 
-def _own_function(value: Any) -> FunctionType | None:
+def own_function(value: Any) -> FunctionType | None:
     """Anything but a library's. One that numba has been given counts as the plain function."""
     function = getattr(value, "py_func", value) if callable(value) else None
     if not isinstance(function, FunctionType):
@@ -238,14 +238,14 @@ def _parts(value: Any) -> tuple[Any, ...]:
     if isinstance(value, (slice, range)):
         return value.start, value.stop, value.step
     if isinstance(value, frozenset):
-        return tuple(sorted(value, key=repr))
+        return tuple(value)
     if isinstance(value, Enum):
-        return value.name, value.value
+        return repr(type(value).__mro__), value.name, value.value
     if isinstance(value, type) and issubclass(value, Enum):
         return tuple(value.__members__.items())
     if isinstance(value, type) and hasattr(value, "_fields") and value.__base__ is tuple:
         return "record", value._fields, [*value._field_defaults.items()]  # type: ignore[attr-defined]
-    if isinstance(value, (tuple, list)):
+    if type(value) in (tuple, list) or (isinstance(value, tuple) and _parts(type(value))):
         return getattr(value, "_fields", None), *value
     return ()
 

@@ -20,6 +20,7 @@ ALLOCATES = (
 )
 WHAT_WORKS = "The manual's rules.md lists what works"
 RANDOM_HAS = "random has uniform, integers, normal, choice and shuffle"
+SUM_OF_FLAGS = "in NumPy, the sum of two flags is a flag: use |, or to count them, 1 * a + b"
 SWAPPED = (
     "this array has been overwritten since it was taken, as happens in a swap: "
     "swap single numbers, or go through a Scratch field"
@@ -110,11 +111,11 @@ def _users_frames(trace: TracebackType | None) -> TracebackType | None:
 
 def call_rule(rule: Any, config: Any, row: Any, random: Any) -> None:
     """Runs a rule, and refuses what it returns, which would be lost."""
-    if rule(config, row, random) is not None:
-        refuse_result(rule)
+    if (result := rule(config, row, random)) is not None:
+        refuse_result(rule, result)
 
 
-def refuse_result(rule: Any) -> None:
+def refuse_result(rule: Any, result: Any) -> None:
     raise TypeError(_shown(*result_of(rule)))
 
 

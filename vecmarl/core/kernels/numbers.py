@@ -6,6 +6,7 @@ There, a `np.float32` stays one only beside another or a flag. NumPy's scalars f
 import ctypes
 import operator
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,14 @@ def like(result: Any, *operands: Any) -> Any:
         is_single = all(isinstance(part, (Single, bool)) for part in operands)
         return Single(result) if is_single else float(result)
     return result
+
+
+def limits_of(function: Any, kind: Any) -> ModuleType:
+    """What `np.iinfo` or `np.finfo` says, in Python's numbers."""
+    limits, known = ModuleType(function.__name__), function(np.dtype(kind))
+    for name in {"min", "max", "eps", "tiny"}.intersection(dir(known)):
+        setattr(limits, name, as_number(getattr(known, name), keeps_float32=False))
+    return limits
 
 
 def as_number(value: Any, keeps_float32: bool = True) -> Any:

@@ -4,13 +4,14 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vecmarl.core.kernels import mistakes
 from vecmarl.core.kernels.linker import keeps_float32, link
-from vecmarl.core.kernels.numbers import Single, as_number
+from vecmarl.core.kernels.numbers import Single, as_number, limits_of
 from vecmarl.core.kernels.python_arrays import FUNCTIONS, Array, fitted, of_numpy
 from vecmarl.core.kernels.random import METHODS
 from vecmarl.core.kernels.table import Owner, Slot, Table
@@ -67,10 +68,12 @@ def _replaced(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         (array := value.copy().view(Array)).flags.writeable = False
         return array
-    if isinstance(value, type) and issubclass(value, (np.integer, np.bool_)):
-        return functools.partial(_cast, np.dtype(value))
-    if value is np.float32 or value is np.float64:
-        return Single if value is np.float32 else float
+    if isinstance(value, type) and issubclass(
+        value, (np.integer, np.bool_, np.float32, np.float64)
+    ):
+        return _Cast(np.dtype(value))
+    if value is np.iinfo or value is np.finfo:
+        return functools.partial(limits_of, value)
     if isinstance(value, np.ufunc) or any(value is function for function in FUNCTIONS):
         return of_numpy(value)
     if value is sum:  # from Python 3.12 on, its own makes up for rounding
@@ -80,10 +83,19 @@ def _replaced(value: Any) -> Any:
     return as_number(value)
 
 
-def _cast(dtype: np.dtype[Any], number: Any) -> Any:
-    if dtype.itemsize == 8 and isinstance(number, int if dtype.kind == "u" else np.uint64):
-        return as_number(np.uint64(int(number) % 2**64).astype(dtype))
-    return as_number(dtype.type(fitted(number, dtype)))
+@dataclass(frozen=True)
+class _Cast:
+    """`np.int16` or the like. NumPy takes it for its `dtype`."""
+
+    dtype: np.dtype[Any]
+
+    def __call__(self, number: Any) -> Any:
+        dtype = self.dtype
+        if dtype.kind == "f":
+            return Single(number) if dtype == np.float32 else float(number)
+        if dtype.itemsize == 8 and isinstance(number, int if dtype.kind == "u" else np.uint64):
+            return as_number(np.uint64(int(number) % 2**64).astype(dtype))
+        return as_number(dtype.type(fitted(number, dtype)))
 
 
 def _extreme(function: Any, *values: Any, **keywords: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.core.kernels import mistakes, reductions
+from vecmarl.core.kernels import formulas, mistakes, reductions
 from vecmarl.core.kernels.linker import keeps_float32
 from vecmarl.core.kernels.numbers import Single, as_number, like
 from vecmarl.core.kernels.table import Holds, Slot
@@ -24,10 +24,10 @@ def _callers_mode() -> bool:
 
 
 class Array(np.ndarray):
-    """`copies` has, by place in a field, when another array was last copied there."""
+    """`copies` has, by place in a field, when and in which call an array was last copied there."""
 
     slot: Slot | None
-    copies: dict[Any, int]
+    copies: dict[Any, tuple[int, Any]]
 
     def __array_finalize__(self, parent: Any) -> None:
         self.slot, self.copies = getattr(parent, "slot", None), getattr(parent, "copies", {})
@@ -82,10 +82,15 @@ class Array(np.ndarray):
         return fitted(number, self.dtype, self.slot)
 
     def _note_copy(self, target: Any, source: "Array") -> None:
-        if source.copies.get(_span(source), -1) > source._taken:
+        caller: Any = sys._getframe(2)
+        caller = (
+            caller.f_back if caller.f_globals["__name__"] == f"{__package__}.python" else caller
+        )
+        when, copier = source.copies.get(_span(source), (-1, None))
+        if when > source._taken and copier is caller:
             raise ValueError(mistakes.SWAPPED)
         if isinstance(target, Array) and _span(target) != _span(source):
-            self.copies[_span(target)] = next(_clock)
+            self.copies[_span(target)] = next(_clock), caller
             self._taken = next(_clock) if _span(target) == _span(self) else self._taken
 
 
@@ -139,13 +144,20 @@ def fitted(number: Any, dtype: np.dtype[Any], slot: Slot | None = None) -> Any:
 
 
 def _widened(function: Any, values: Any) -> list[Any]:
-    """Arrays of 64 bits, in which flags count as whole numbers."""
+    """Arrays of 64 bits, in which flags count as whole numbers unless the result is a flag."""
+    keeps_flags = function in _OF_FLAGS or function in formulas.KEEP_FLAGS
+    if (
+        function is np.add
+        and len(values) == 2
+        and np.result_type(*map(np.asarray, values)) == np.bool_
+    ):
+        raise TypeError(mistakes.SUM_OF_FLAGS)
 
     def widen(value: Any) -> Any:
         if not isinstance(value, (np.ndarray, tuple, list, bool)):
             return float(value) if isinstance(value, Single) else value
         array = np.asarray(value)
-        is_kept = array.dtype == np.uint64 or (array.dtype == bool and function in _OF_FLAGS)
+        is_kept = array.dtype == np.uint64 or (array.dtype == bool and keeps_flags)
         kinds = {"f": np.float64, **dict.fromkeys("biu", np.int64)}
         return array if is_kept else array.astype(kinds.get(array.dtype.kind, array.dtype))
 
@@ -156,11 +168,10 @@ def _refuse_wrapping(function: Any, values: list[Any], result: Any) -> None:
     """NumPy would let whole numbers wrap round, and make 0 of a division by zero."""
     if function in _MAY_WRAP and np.asarray(result).dtype == np.int64:
         first, *rest = (np.asarray(value, np.float64) for value in values)
-        roughly = (
-            first * 2 ** rest[0].clip(max=99)
-            if function is np.left_shift
-            else function(first, *rest)
-        )
+        if function is np.left_shift:
+            roughly = first * 2 ** rest[0].clip(max=99)
+        else:
+            roughly = function(first, *rest)
         if not (abs(roughly - np.asarray(result)) < 2.0**63).all():
             raise OverflowError(f"np.{function.__name__} gives no whole number of 64 bits here")
 
@@ -177,15 +188,14 @@ def of_numpy(function: Any) -> Callable[..., Any]:
     """One of NumPy's functions, as compiled code has it."""
 
     def call(*values: Any, **keywords: Any) -> Any:
-        if "out" in keywords:
-            return function(*values, **keywords)
         wide = _widened(function, values)
+        if not values or keywords.get("out") is not None:
+            return function(*wide, **keywords)
         if function in reductions.OF_NUMPY and len(values) == 1 and not keywords:
             return as_number(reductions.OF_NUMPY[function](np.ravel(wide[0]).tolist()))
         if function is np.linalg.norm and np.ndim(wide[0]) == 1 and keywords.keys() <= {"ord"}:
-            return float(
-                reductions.norm(wide[0].tolist(), [None, *values[1:], *keywords.values()][-1])
-            )
+            order = [None, *values[1:], *keywords.values()][-1]
+            return float(reductions.norm(wide[0].tolist(), order))
         if function is np.dot and all(np.ndim(each) == 1 for each in wide):
             return reductions.dot(*[each.tolist() for each in wide])
         result = _wrapped(function(*wide, **keywords))
@@ -196,6 +206,15 @@ def of_numpy(function: Any) -> Callable[..., Any]:
 
 
 FUNCTIONS = (*reductions.OF_NUMPY, np.linalg.norm, np.dot, np.array, np.array_equal)
-FUNCTIONS += (np.where, np.clip, np.round, np.around, np.isclose, np.sinc)
+FUNCTIONS += (
+    np.where,
+    np.clip,
+    np.round,
+    np.around,
+    np.isclose,
+    np.allclose,
+    np.sinc,
+    np.nan_to_num,
+)
 for _name in reductions.METHODS:
     setattr(Array, _name, of_numpy(getattr(np, _name)))

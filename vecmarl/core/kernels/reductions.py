@@ -80,6 +80,10 @@ def array_equal(one: Any, other: Any) -> Any:
     return np.array(one).shape == np.array(other).shape and np.all(np.equal(one, other))
 
 
+def all_close(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return np.all(np.isclose(a, b, rtol, atol))
+
+
 def sort(values: Values) -> None:
     """Shell's method, with NaN last."""
     gap = len(values)
@@ -129,6 +133,13 @@ def both(found: bool, value: Any) -> bool:
 
 def holds(values: Any, wanted: Any) -> bool:
     return any(value == wanted for value in values)
+
+
+def place_in(values: Any, wanted: Any) -> int:
+    for place, value in enumerate(values):
+        if value == wanted:
+            return place
+    raise ValueError("the value is not in the tuple")
 
 
 def better(manner: tuple[Any, Any], best: Any, value: Any) -> tuple[Any, Any]:

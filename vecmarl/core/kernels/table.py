@@ -49,6 +49,8 @@ class Slot(NamedTuple):
 
     @property
     def title(self) -> str:
+        if not self.name:
+            return "a constant"
         return f"{'row' if self.owner >= Owner.ROW else 'config'}.{self.name}"
 
     @property

@@ -1,15 +1,14 @@
-"""Indexing, expressions of arrays, and stores. None of them takes memory."""
+"""Views and expressions of arrays. Neither takes memory."""
 
 import functools
-import math
+import itertools
 import operator
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from vecmarl.core.kernels import formulas, mistakes
+from vecmarl.core.kernels import formulas
 from vecmarl.core.kernels.compiler import scalars
 from vecmarl.core.kernels.compiler.code import I64, Code
 from vecmarl.core.kernels.compiler.values import (
@@ -27,26 +26,30 @@ from vecmarl.core.kernels.compiler.values import (
     Value,
     View,
     described,
-    inside,
     is_constant,
     is_number,
     kind_of,
-    mapped,
     parts_of,
 )
-from vecmarl.core.kernels.linker import Refused
-from vecmarl.core.kernels.table import Holds, Slot
+from vecmarl.core.kernels.table import Holds, Owner, Slot
 
 Shape = tuple[Value, ...]
-_IN_SCRATCH = "store it in a Scratch field first, as in row.spare[:] = ..."
+IN_SCRATCH = "store it in a Scratch field first, as in row.spare[:] = ..."
 
 
-def laid_out(code: Code, address: Any, shape: Shape, dtype: str, *slots: Slot) -> View:
+def laid_out(code: Code, address: Any, shape: Shape, slot: Slot) -> View:
     """A whole field or constant."""
-    strides: list[Value] = [1] * len(shape)
-    for axis in range(len(shape) - 1, 0, -1):
-        strides[axis - 1] = code.times(strides[axis], shape[axis])
-    return View(shape, tuple(strides), Number(ADDRESS, address), 0, dtype, frozenset(slots))
+    strides = _strides(code, shape)
+    return View(shape, strides, Number(ADDRESS, address), 0, slot.dtype, frozenset([slot]))
+
+
+def constant(code: Code, values: np.ndarray) -> Value:
+    slot = Slot("", 0, Owner.EVERYONE, values.dtype.name, values.ndim, False, Holds.ANYTHING)
+    return read(code, laid_out(code, code.table(values), values.shape, slot), code.keeps_float32)
+
+
+def _strides(code: Code, shape: Shape) -> Shape:
+    return tuple(itertools.accumulate(shape[:0:-1], code.times, initial=1))[::-1][: len(shape)]
 
 
 def name_of(array: Array) -> str:
@@ -56,8 +59,10 @@ def name_of(array: Array) -> str:
 
 def shape_of(value: Value) -> Shape:
     if isinstance(value, tuple):
+        if any(isinstance(part, Array) for part in value):
+            raise Mistake("a tuple of arrays is no array: take them one by one")
         return (len(value), *shape_of(value[0])) if value else (0,)
-    if not (isinstance(value, Array) or is_number(value)):
+    if not (isinstance(value, Array) or is_number(value) or value is None):
         raise Mistake(f"a number or an array is needed here, not {described(value)}")
     return value.shape if isinstance(value, Array) else ()
 
@@ -106,10 +111,10 @@ def part(code: Code, view: View, index: Value) -> View:
     """`view[index]`, with no axes if that is one element."""
     steps = list(index) if isinstance(index, tuple) and not isinstance(index, Listed) else [index]
     spare = len(view.shape) - sum(step is not None and step is not ... for step in steps)
-    if spare < 0:
+    if spare < 0 or steps.count(...) > 1:
         raise Mistake(f"too many indices for {name_of(view)}, {described(view)}")
-    at = next((place for place, step in enumerate(steps) if step is ...), len(steps))
-    steps[at : at + 1] = [Slice()] * spare
+    dots = next((place for place, step in enumerate(steps) if step is ...), len(steps))
+    steps[dots : dots + 1] = [Slice()] * spare
     axes, offset = zip(view.shape, view.strides), view.offset
     kept: list[tuple[Value, Value]] = []
     is_contiguous = view.is_contiguous
@@ -130,7 +135,7 @@ def part(code: Code, view: View, index: Value) -> View:
     return View(shape, strides, view.base, offset, view.dtype, view.slots, is_contiguous)
 
 
-def _at(code: Code, view: View, places: Shape) -> View:
+def at(code: Code, view: View, places: Shape) -> View:
     """At these places of its first axes, which are in bounds."""
     offset = functools.reduce(code.add, map(code.times, places, view.strides), view.offset)
     shape, strides = view.shape[len(places) :], view.strides[len(places) :]
@@ -138,9 +143,8 @@ def _at(code: Code, view: View, places: Shape) -> View:
 
 
 def address_of(code: Code, view: View) -> Any:
-    return code.pointer(
-        view.base.machine, scalars.element_type(view.dtype), code.whole(view.offset)
-    )
+    element = scalars.element_type(view.dtype)
+    return code.pointer(view.base.machine, element, code.whole(view.offset))
 
 
 def read(code: Code, view: View, keeps_float32: bool) -> Value:
@@ -154,12 +158,12 @@ def read(code: Code, view: View, keeps_float32: bool) -> Value:
 def item(code: Code, array: Array, place: Value) -> Value:
     """At a place of the first axis that is in bounds."""
     if isinstance(array, View):
-        return read(code, _at(code, array, (place,)), code.keeps_float32)
+        return read(code, at(code, array, (place,)), code.keeps_float32)
     if isinstance(array, Flat) and isinstance(array.array, View):
-        return read(code, _unravelled(code, array, place), code.keeps_float32)
+        return read(code, unravelled(code, array, place), code.keeps_float32)
     if len(array.shape) > 1:
-        raise Mistake(f"the rows of an expression of arrays cannot be taken: {_IN_SCRATCH}")
-    return _element(code, array, (place,), array.shape)
+        raise Mistake(f"the rows of an expression of arrays cannot be taken: {IN_SCRATCH}")
+    return element_of(code, array, (place,), array.shape)
 
 
 def get(code: Code, array: Array, index: Value) -> Value:
@@ -167,15 +171,11 @@ def get(code: Code, array: Array, index: Value) -> Value:
         return read(code, part(code, array, index), code.keeps_float32)
     steps = index if type(index) is tuple else (index,)
     if len(steps) != len(array.shape) or not all(map(is_number, steps)):
-        raise Mistake(
-            f"only single elements of an expression of arrays can be taken: {_IN_SCRATCH}"
-        )
+        raise Mistake(f"an expression of arrays cannot be sliced: {IN_SCRATCH}")
     places = tuple(position(code, *pair, "the array") for pair in zip(steps, array.shape))
-    return (
-        item(code, array, *places)
-        if len(places) == 1
-        else _element(code, array, places, array.shape)
-    )
+    if len(places) == 1:
+        return item(code, array, *places)
+    return element_of(code, array, places, array.shape)
 
 
 def flat(code: Code, value: Value) -> Value:
@@ -187,14 +187,15 @@ def flat(code: Code, value: Value) -> Value:
 
 def reshaped(code: Code, view: Value, *sizes: Value) -> View:
     if not (isinstance(view, View) and view.is_contiguous is True):
-        raise Mistake(f"only whole rows of a field can take another shape: {_IN_SCRATCH}")
+        raise Mistake(f"only whole rows of a field can take another shape: {IN_SCRATCH}")
     sizes, size = sizes[0] if sizes and isinstance(sizes[0], tuple) else sizes, size_of(code, view)
+    sizes = tuple(map(code.index, sizes))
     known = functools.reduce(code.times, [each for each in sizes if each != -1], 1)
     shape = tuple(
         code.call(operator.floordiv, size, known) if each == -1 else each for each in sizes
     )
     code.call(formulas.require_size, size, shape, sizes.count(-1))
-    return replace(view, shape=shape, strides=laid_out(code, None, shape, view.dtype).strides)
+    return replace(view, shape=shape, strides=_strides(code, shape))
 
 
 def places_of(code: Code, place: Value, shape: Shape) -> Shape:
@@ -207,8 +208,8 @@ def places_of(code: Code, place: Value, shape: Shape) -> Shape:
     return (place, *places)[: len(shape)]
 
 
-def _unravelled(code: Code, array: Flat, place: Value) -> View:
-    return _at(code, array.array, places_of(code, place, array.array.shape))
+def unravelled(code: Code, array: Flat, place: Value) -> View:
+    return at(code, array.array, places_of(code, place, array.array.shape))
 
 
 def each(code: Code, function: Value, *operands: Value) -> Each:
@@ -223,7 +224,7 @@ def each(code: Code, function: Value, *operands: Value) -> Each:
     return Each(tuple(shape), function, operands)
 
 
-def _element(code: Code, value: Value, places: Shape, whole: Shape) -> Value:
+def element_of(code: Code, value: Value, places: Shape, whole: Shape) -> Value:
     """At these places of the shape `whole`, to which it broadcasts."""
     shape = shape_of(value)
     places = tuple(
@@ -231,140 +232,14 @@ def _element(code: Code, value: Value, places: Shape, whole: Shape) -> Value:
         for size, place, total in zip(shape[::-1], places[::-1], whole[::-1])
     )[::-1]
     if isinstance(value, View):
-        return read(code, _at(code, value, places), keeps_float32=False)
+        return read(code, at(code, value, places), keeps_float32=False)
     if isinstance(value, Each):
-        return code.call(
-            value.function, *[_element(code, v, places, shape) for v in value.operands]
-        )
+        operands = [element_of(code, operand, places, shape) for operand in value.operands]
+        return code.call(value.function, *operands)
     if isinstance(value, Flat):
         inner = shape_of(value.array)
-        return _element(code, value.array, places_of(code, places[0], inner), inner)
+        return element_of(code, value.array, places_of(code, places[0], inner), inner)
     if isinstance(value, tuple):
         chosen = code.pick(places[0], value or (0.0,))
-        return _element(code, chosen, places[1:], shape_of(chosen))
+        return element_of(code, chosen, places[1:], shape_of(chosen))
     return value
-
-
-def put(code: Code, array: Value, index: Value, value: Value) -> None:
-    if isinstance(array, Flat) and isinstance(array.array, View):
-        place = position(code, index, array.shape[0], name_of(array.array))
-        return store(code, _unravelled(code, array, place), value)
-    if not isinstance(array, View):
-        raise Mistake(f"{described(array)} cannot be changed: use a Scratch field")
-    return store(code, part(code, array, index), value, through=array)
-
-
-def store(code: Code, target: Value, source: Value, through: Value = None) -> None:
-    """`target[...] = source`. The target was taken from the view `through`."""
-    if not isinstance(target, View):
-        raise Mistake(f"an expression of arrays cannot be changed: {_IN_SCRATCH}")
-    if not target.slots or not all(slot.is_writable for slot in target.slots):
-        raise Mistake(f"{name_of(target) if target.slots else 'a constant'} can only be read")
-    if len(shape := shape_of(source)) > len(target.shape):
-        room = described(target) if target.shape else "one element"
-        raise Mistake(f"{described(source)} does not fit in {room}")
-    if isinstance(source, View) and source.is_overwritten is not False:
-        is_intact = code.builder.not_(scalars.truth(code, source.is_overwritten))
-        code.require(is_intact, ValueError, mistakes.SWAPPED)
-    is_listed = isinstance(source, tuple) and len(source) > 1 and all(map(is_number, source))
-    for size, room in zip(shape[::-1], target.shape[::-1]):
-        if size is not room:
-            code.call(formulas.require_fit, size, room)
-    is_backwards = _direction(code, target, source)
-    with ExitStack() as loops:
-        places = []
-        for size in target.shape[: len(target.shape) - is_listed]:
-            index = loops.enter_context(code.loop(size))
-            last = (
-                index
-                if is_backwards is False
-                else code.add(size, code.add(code.times(index, -1), -1))
-            )
-            places.append(code.pick(is_backwards, (index, last)))
-        for place, number in enumerate(source) if is_listed else ():
-            _store_number(code, _at(code, target, (*places, place)), number)
-        if not is_listed:
-            number = _element(code, source, tuple(places), target.shape)
-            _store_number(code, _at(code, target, tuple(places)), number)
-    note_write(code, target)
-    if isinstance(source, View):
-        _note_copy(code, target, (source, through, target))
-
-
-def _store_number(code: Code, element: View, number: Value) -> None:
-    builder, name = code.builder, name_of(element)
-    stored = scalars.packed(code, number, element.dtype, f"{name}, which is {element.dtype}")
-    is_plain = is_constant(number) and abs(number) < np.finfo(np.float32).max.item()
-    if code.checks and "float" in element.dtype and kind_of(number) in FLOATS and not is_plain:
-        as_stored = scalars.unpacked(code, stored, element.dtype, keeps_float32=True)
-        with code.rarely(builder.not_(scalars.is_finite(code, as_stored))):
-            text = f"{{}} does not fit in {name}, which is {element.dtype}"
-            code.require(builder.not_(scalars.is_finite(code, number)), OverflowError, text, number)
-            strictest = min(element.slots, key=lambda slot: slot.holds)
-            if strictest.holds < Holds.ANYTHING:
-                is_fine = builder.not_(scalars.is_nan(code, number))
-                is_fine = is_fine if strictest.holds else is_fine.type(0)
-                code.require(is_fine, ValueError, strictest.cannot_hold, number)
-    builder.store(stored, address_of(code, element))
-
-
-def _start(code: Code, view: View) -> Value:
-    """The address, in elements."""
-    address = code.builder.ptrtoint(address_of(code, view), I64)
-    return Number(
-        WHOLE, code.builder.lshr(address, I64(int(math.log2(np.dtype(view.dtype).itemsize))))
-    )
-
-
-def _direction(code: Code, target: View, source: Value) -> Value:
-    """Whether to store from the last element back, so that each is read before it is replaced."""
-    views = [v for v in inside(source) if isinstance(v, View) and v.slots & target.slots]
-    if not (
-        views := [view for view in views if view is not target or view not in _aligned(source)]
-    ):
-        return False
-    spans = [(_start(code, view), view.shape, view.strides) for view in (target, *views)]
-    leads = [
-        code.call(formulas.lead, spans[0], span, view in _aligned(source))
-        for view, span in zip(views, spans[1:])
-    ]
-    return code.call(formulas.goes_backwards, tuple(leads))
-
-
-def _aligned(value: Value) -> list[Value]:
-    """The operands whose elements go to the same places of the result."""
-    return (
-        [v for each in value.operands for v in _aligned(each)]
-        if isinstance(value, Each)
-        else [value]
-    )
-
-
-def note_write(code: Code, target: View) -> None:
-    """An expression that is still to be read would now give other numbers than Python's has."""
-
-    def spoil(value: Value, _: bool) -> Value:
-        for lazy in (part for part in inside(value) if isinstance(part, Each)):
-            if any(isinstance(v, View) and v.slots & target.slots for v in inside(lazy)):
-                why = f"this was computed from {name_of(target)}, which has been written since"
-                return Refused(f"{why}, and a rule cannot keep an array: {_IN_SCRATCH}")
-        return value
-
-    if code.has_expressions:
-        code.revise(spoil)
-
-
-def _note_copy(code: Code, target: View, exempt: tuple[Value, ...]) -> None:
-    def mark(view: Value, is_local: bool) -> Value:
-        if not (isinstance(view, View) and view.slots & target.slots) or view in exempt:
-            return view
-        if len(view.shape) != len(target.shape):
-            return view
-        if not is_local:  # a flag that is computed here would not be known there
-            return replace(view, is_overwritten=True)
-        spans = [(_start(code, v), v.shape, v.strides) for v in (view, target)]
-        is_same = code.call(operator.eq, *spans)
-        return replace(view, is_overwritten=code.call(operator.or_, view.is_overwritten, is_same))
-
-    if code.checks:
-        code.revise(lambda value, is_local: mapped(lambda part: mark(part, is_local), value))

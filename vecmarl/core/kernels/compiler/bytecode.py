@@ -10,10 +10,13 @@ from vecmarl.core.kernels.compiler.values import Mistake
 from vecmarl.core.kernels.mistakes import ALLOCATES
 
 _REFUSED = {
-    "format spec|FORMAT_WITH_SPEC|CONVERT_VALUE": "an f-string in a rule takes plain numbers, as in {x}: leave out the format",
+    "format spec|WITH_SPEC|CONVERT_VALUE": "an f-string takes a plain {x}: leave out the format",
     "IMPORT_": "a rule cannot import: do that at the top of the file",
     "STORE_GLOBAL": "a rule can change only row: keep that value in a State",
-    "_WITH|WITH_|LOAD_SPECIAL|context manager": "a rule cannot use `with`",
+    "kwdefaults": "an inner function cannot have a keyword-only default: define it outside",
+    "UNPACK_EX|DICT_MERGE|kwargs": "a rule cannot spread names or keywords: write them out",
+    "MATCH_|GET_LEN": "a rule can match only single values: use if",
+    "_WITH|WITH_|LOAD_SPECIAL": "a rule cannot use `with`",
 }
 
 
@@ -74,10 +77,8 @@ class Graph:
             raise Mistake((causes or str(error).splitlines())[0], where) from None
         self.blocks = whole.blocks
         _leave_cells_unread(whole)
-        flow, uses = (
-            analysis.compute_cfg_from_blocks(self.blocks),
-            analysis.compute_use_defs(self.blocks),
-        )
+        flow = analysis.compute_cfg_from_blocks(self.blocks)
+        uses = analysis.compute_use_defs(self.blocks)
         self.order: list[int] = []
         self._visit(min(self.blocks), set())
         live = analysis.compute_live_map(flow, self.blocks, uses.usemap, uses.defmap)

@@ -47,11 +47,13 @@ class Plan(NamedTuple):
     """known: by offset, the table's words that are compiled in.
 
     names: those that the rule could have used, for the hint after a typo.
+    empty: the values of `config` that are `()`, which does not say what its items would be.
     """
 
     slots: Sequence[Slot] = ()
     known: Mapping[int, int] = MappingProxyType({})
     names: Sequence[str] = ()
+    empty: Sequence[str] = ()
     is_checked: bool = False
     for_host: bool = True
 
@@ -69,7 +71,6 @@ class Code:
         self.faults: dict[Fault, int] = {}
         self.guesses, self.is_settled = guesses, True
         self.views: dict[Any, Value] = {}
-        self.outlined: dict[Any, Any] = {}
         self.has_expressions = False  # of arrays, which stores may spoil
         self._tables: dict[bytes, Any] = {}
 
@@ -81,8 +82,8 @@ class Code:
         """Applies `total = step(total, value)` to each value, or `until` it is that flag."""
         raise NotImplementedError
 
-    def revise(self, change: Callable[[Value, bool], Value]) -> None:
-        """Changes each variable. `change` is told whether that is of the current function."""
+    def revise(self, change: Callable[[Value], Value], everywhere: bool) -> None:
+        """Changes each variable of the current function, or of those that have called it too."""
         raise NotImplementedError
 
     def place(self) -> Place | None:
@@ -207,6 +208,9 @@ class Code:
         if one in (0, 1) or other in (0, 1):
             return 0 if 0 in (one, other) else other if one == 1 else one
         return Number(WHOLE, self.builder.mul(self.whole(one), self.whole(other), flags=["nsw"]))
+
+    def from_the_end(self, place: Value, size: Value) -> Value:
+        return self.add(self.add(size, -1), self.times(place, -1))
 
     def spread(self, machine: Any, width: int) -> Any:
         empty = ir.VectorType(machine.type, width)(ir.Undefined)

@@ -17,10 +17,18 @@ from typing import Any, NamedTuple
 from numba.core import ir
 
 from vecmarl.core.kernels import linker, mistakes
-from vecmarl.core.kernels.compiler import arrays, holders, joins, library, scalars, sequences
+from vecmarl.core.kernels.compiler import (
+    holders,
+    joins,
+    library,
+    operators,
+    scalars,
+    sequences,
+    stores,
+)
 from vecmarl.core.kernels.compiler.bytecode import Graph, Name, graph_of
 from vecmarl.core.kernels.compiler.code import I64, Code, Edge, Plan
-from vecmarl.core.kernels.compiler.recursion import call_outlined
+from vecmarl.core.kernels.compiler.recursion import Outlined
 from vecmarl.core.kernels.compiler.values import (
     UNKNOWN,
     UNSET,
@@ -30,14 +38,17 @@ from vecmarl.core.kernels.compiler.values import (
     Maybe,
     Method,
     Mistake,
+    Number,
     Raised,
     Unreachable,
     Value,
     described,
+    inside,
     is_constant,
     is_number,
     mapped,
 )
+from vecmarl.core.kernels.random import METHODS
 
 MOST_ROUNDS = 10**8  # of `while` loops in one row's call, since Ctrl-C cannot reach compiled code
 _TOTAL = "$total"  # what a generator's consumer has so far
@@ -66,6 +77,7 @@ class _Frame:
     variables: dict[str, Value]
     compiled_in: Any
     consumer: tuple[Value, Value] | None = None
+    outlined: Outlined | None = None
     line: int = 0
     statement: tuple[int, int] = (0, 0)
     n_calls: int = 0
@@ -104,37 +116,62 @@ class Compiler(Code):
     def call(self, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
         if any(value is UNKNOWN for value in (function, *arguments, *keywords.values())):
             return UNKNOWN
+        for value in arguments:
+            if isinstance(value, linker.Refused):
+                raise Mistake(value.why.replace("a variable", "the result so far"))
         if isinstance(function, Method):
             return self.call(function.function, function.owner, *arguments, **keywords)
         if handler := library.handler_of(self, function):
-            if function not in library.TAKE_NONE:
-                arguments = tuple(library.present(self, value) for value in arguments)
-            try:
-                return handler(self, *arguments, **keywords)
-            except TypeError:
-                _bound(handler, function, self, *arguments, **keywords)
-                raise
-        if not isinstance(function, FunctionType):
+            return library.apply(self, function, handler, arguments, keywords)
+        if not isinstance(function, FunctionType) or linker.own_function(function) is None:
             raise Mistake(library.cannot_call(function))
-        variables = _bound(function, function, *arguments, **keywords)
-        variables = {name: library.admitted(self, value) for name, value in variables.items()}
+        if vars(function).get("compiled_in", self.builder.function) is not self.builder.function:
+            raise Mistake("a recursive function cannot call this one, whose defaults vary")
+        variables = _bound(function, *arguments, **keywords)
+        variables = {name: operators.admitted(self, value) for name, value in variables.items()}
         if inspect.isgeneratorfunction(function):
             if function.__name__ != "<genexpr>":
                 raise Mistake("a rule's functions cannot yield: fill a Scratch field")
             return Generator(function, *arguments)
-        is_recursive = any(frame.function is function for frame in self._frames)
-        if is_recursive and not mistakes.is_ours(function.__code__.co_filename):
-            return call_outlined(self, function, variables, self._inline)
+        callers = [frame for frame in self._frames if frame.function is function]
+        if callers and not mistakes.is_ours(function.__code__.co_filename):
+            return self._recurse(callers[0], variables)
         return self._inline(function, variables)
 
     def fold(self, values: Generator, total: Value, step: Value, until: Value = None) -> Value:
-        variables = {**_bound(values.function, None, values.source), _TOTAL: total}
+        variables = {**_bound(values.function, values.source), _TOTAL: total}
         return self._inline(values.function, variables, (step, until))
 
-    def revise(self, change: Callable[[Value, bool], Value]) -> None:
-        for frame in self._frames:
-            is_local = frame is self._frames[-1]
-            frame.variables = {n: change(v, is_local) for n, v in frame.variables.items()}
+    def revise(self, change: Callable[[Value], Value], everywhere: bool) -> None:
+        for frame in self._frames if everywhere else self._frames[-1:]:
+            frame.variables = {name: change(value) for name, value in frame.variables.items()}
+
+    def _captured(self, frames: list[_Frame]) -> dict[_Captured, Value]:
+        """The variables of these calls that inner functions may read."""
+        cells = [_Captured(f, name) for f in frames for name in f.function.__code__.co_cellvars]
+        return {cell: cell.frame.variables.get(cell.name, UNSET) for cell in cells}
+
+    def _recurse(self, first: _Frame, variables: dict[str, Value]) -> Value:
+        """What the `first` call can read of its callers goes in with the arguments."""
+        stores.note_write(self, None)
+        callers = self._frames[: self._frames.index(first)]
+        captured = self._captured(callers)
+        captured = {cell: v for cell, v in captured.items() if not isinstance(v, linker.Refused)}
+
+        def follow(given: Value) -> Value:
+            before = [(frame, dict(frame.variables), frame.compiled_in) for frame in callers]
+            for frame in callers:
+                frame.compiled_in = self.builder.function
+            for cell, value in zip(captured, given[1]):
+                cell.frame.variables[cell.name] = value
+            try:
+                return self._inline(first.function, dict(zip(variables, given[0])))
+            finally:
+                for frame, held, function in before:
+                    frame.variables, frame.compiled_in = held, function
+
+        first.outlined = first.outlined or Outlined(self, first.path)
+        return first.outlined.call(((*variables.values(),), (*captured.values(),)), follow)
 
     def _inline(
         self, function: FunctionType, variables: dict[str, Value], consumer: Any = None
@@ -193,6 +230,9 @@ class Compiler(Code):
 
     def _open_loop(self, frame: _Frame, label: int) -> None:
         templates = {}
+        for cell in self._captured(self._frames[:-1]):
+            if spoilt := self.guesses.get((frame.path, label, cell.frame.path, cell.name)):
+                cell.frame.variables[cell.name] = spoilt
         for name, value in frame.variables.items():
             guess = self.guesses.get((frame.path, label, name), UNKNOWN)
             is_counted = is_number(value) and name in (*frame.graph.written[label], _TOTAL)
@@ -212,6 +252,10 @@ class Compiler(Code):
                 template = loop.templates.get(name, first)
                 if (wider := joins.widened(template, value)) is not template:
                     self.widen((frame.path, label, name), wider)
+        for cell, value in self._captured(self._frames[:-1]).items():
+            key = frame.path, label, cell.frame.path, cell.name
+            if isinstance(value, linker.Refused) and key not in self.guesses:
+                self.widen(key, value)
         if self.checks and not any(frame.graph.blocks[label].find_exprs("iternext")):
             self._count_round()
         if self.is_settled:
@@ -258,8 +302,9 @@ class Compiler(Code):
                 raise Mistake(f"{described(error)} cannot be raised")
         elif isinstance(statement, (ir.SetItem, ir.SetAttr)):
             target = read(statement.target)
-            value = mapped(functools.partial(library.present, self), read(statement.value))
-            if statement.value.name == frame.updated or UNKNOWN in (target, value):
+            value = mapped(functools.partial(operators.present, self), read(statement.value))
+            is_done = statement.value.name == frame.updated and not isinstance(target, tuple)
+            if is_done or UNKNOWN in (target, value):
                 return
             if isinstance(statement, ir.SetAttr):
                 holders.put(self, target, statement.attr, value)
@@ -291,40 +336,40 @@ class Compiler(Code):
         if isinstance(source, ir.FreeVar):
             held = (function.__closure__ or ())[source.index].cell_contents
             if not isinstance(held, _Captured):
-                return library.admitted(self, held)
-            if (
-                held.frame not in self._frames
-                or held.frame.compiled_in is not self.builder.function
-            ):
-                raise Mistake(
-                    f"pass {held.name!r} in: this inner function is recursive or returned"
-                )
+                return operators.admitted(self, held)
+            is_near = held.frame in self._frames and held.frame.compiled_in is self.builder.function
+            if not is_near:
+                raise Mistake(f"{held.name!r} belongs to a call that is out of reach: pass it in")
             return self._read(*held)
         if isinstance(source, (ir.Const, ir.Global)):
             names = ChainMap(function.__globals__, vars(builtins))
             is_named = isinstance(source.value, Name)
-            return library.admitted(self, names[source.value.name] if is_named else source.value)
+            return operators.admitted(self, names[source.value.name] if is_named else source.value)
         if isinstance(source, ir.Yield):
             return self._yield(frame, self._read(frame, source.value.name))
         if source.op == "make_function":
             defaults = source.defaults and self._read(frame, source.defaults.name)
-            return _inner_function(frame, source.code, defaults)
+            inner = _inner_function(frame, source.code, defaults)
+            if any(isinstance(part, Number) for part in inside(defaults)):
+                vars(inner)["compiled_in"] = self.builder.function
+            return inner
         values = {each.name: self._read(frame, each.name) for each in source.list_vars()}
         if any(value is UNKNOWN for value in values.values()):
             return UNKNOWN
-        if source.op == "inplace_binop" and isinstance(array := values[source.lhs.name], Array):
-            arrays.store(
-                self, array, self.call(source.immutable_fn, array, values[source.rhs.name])
-            )
+        if source.op == "inplace_binop":
+            left, right = operators.present(self, values[source.lhs.name]), values[source.rhs.name]
+            result = self.call(source.immutable_fn, left, right)
+            if not isinstance(left, Array):
+                return result
+            stores.store(self, left, result)
             frame.updated = statement.target.name
-            return array
+            return left
         return self._express(source, lambda variable: values[variable.name])
 
     def _express(self, expression: Any, read: Callable[[ir.Var], Value]) -> Value:
         match expression.op:
-            case "binop" | "inplace_binop":
-                symbol = expression.fn if expression.op == "binop" else expression.immutable_fn
-                return self.call(symbol, read(expression.lhs), read(expression.rhs))
+            case "binop":
+                return self.call(expression.fn, read(expression.lhs), read(expression.rhs))
             case "unary":
                 return self.call(expression.fn, read(expression.value))
             case "call":
@@ -347,7 +392,7 @@ class Compiler(Code):
                     map(read, expression.items)
                 )
             case "exhaust_iter":
-                sequence = library.present(self, read(expression.value))
+                sequence = operators.present(self, read(expression.value))
                 return sequences.unpack(self, sequence, expression.count)
             case "getiter":
                 return self.call(iter, read(expression.value))
@@ -382,12 +427,12 @@ def _inner_function(frame: _Frame, code: Any, defaults: Value) -> FunctionType:
 _signature = functools.lru_cache(1024)(inspect.signature)
 
 
-def _bound(function: Any, named: Any, /, *arguments: Value, **keywords: Value) -> dict[str, Value]:
+def _bound(function: Any, /, *arguments: Value, **keywords: Value) -> dict[str, Value]:
+    signature = _signature(function)
     try:
-        bound = _signature(function).bind(*arguments, **keywords)
+        bound = signature.bind(*arguments, **keywords)
     except TypeError as error:
-        raise Mistake(
-            f"{getattr(named, '__name__', 'this')}() cannot be called so: {error}"
-        ) from None
+        names = [*signature.parameters][function in METHODS.values() :]
+        raise Mistake(f"{function.__name__} takes ({', '.join(names)}): {error}") from None
     bound.apply_defaults()
     return dict(bound.arguments)

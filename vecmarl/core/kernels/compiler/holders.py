@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from vecmarl.core.kernels import formulas, mistakes
-from vecmarl.core.kernels.compiler import arrays, scalars
+from vecmarl.core.kernels.compiler import arrays, scalars, stores
 from vecmarl.core.kernels.compiler.code import I64, Code
 from vecmarl.core.kernels.compiler.values import (
     ADDRESS,
@@ -64,14 +64,14 @@ def _located(code: Code, holder: Holder, slot: Slot) -> View:
         size = Number(WHOLE, word(code, start + 1)) if slot.ndim else 1
         offset = code.whole(code.times(code.add(row, holder.ahead), size))
         address = code.pointer(address, scalars.element_type(slot.dtype), offset)
-    return arrays.laid_out(
-        code, builder.bitcast(address, MACHINE[ADDRESS]), shape, slot.dtype, slot
-    )
+    return arrays.laid_out(code, builder.bitcast(address, MACHINE[ADDRESS]), shape, slot)
 
 
 def get(code: Code, holder: Holder, name: str) -> Value:
     if holder.label == "random" and name in METHODS:
         return Method(METHODS[name], holder)
+    if holder.label == "config" and name in code.plan.empty:
+        return ()
     slot = _slot(code, holder, name)
     if slot.owner == Owner.NUMBER:
         element = word(code, slot.offset, scalars.element_type(slot.dtype))
@@ -88,4 +88,4 @@ def put(code: Code, holder: Value, name: str, value: Value) -> None:
     view = _view(code, holder, slot)
     if isinstance(value, (tuple, Array)):
         code.call(formulas.require_shape, shape, view.shape)
-    arrays.store(code, view, value)
+    stores.store(code, view, value)

@@ -2,175 +2,53 @@
 
 import functools
 import operator
+import re
 from dataclasses import replace
-from enum import Enum
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from vecmarl.core.kernels import mistakes, reductions
-from vecmarl.core.kernels.compiler import arrays, holders, mathematics, scalars, sequences, vectors
+from vecmarl.core.kernels.compiler import (
+    arrays,
+    holders,
+    mathematics,
+    operators,
+    sequences,
+    stores,
+    vectors,
+)
 from vecmarl.core.kernels.compiler.code import Code
+from vecmarl.core.kernels.compiler.operators import admitted, present, text, truth
 from vecmarl.core.kernels.compiler.scalars import Handler
 from vecmarl.core.kernels.compiler.values import (
-    FLAG,
-    MACHINE,
-    SINGLE,
-    WORD,
     Array,
     Generator,
     Holder,
     Listed,
-    Maybe,
+    Member,
     Method,
     Mistake,
-    Number,
     Raised,
-    Text,
     Value,
     View,
     described,
-    is_constant,
     is_number,
-    with_parts,
+    mapped,
 )
 from vecmarl.core.kernels.linker import Refused
+from vecmarl.core.kernels.numbers import limits_of
 
-_EQUALITY = operator.eq, operator.ne
-_ORDER = (*_EQUALITY, operator.lt, operator.le, operator.gt, operator.ge)
-_MAKERS = "zeros ones empty full arange eye concatenate stack append list dict set argsort cumsum"
+_MAKERS = "zeros ones empty full arange linspace eye concatenate stack append argsort cumsum"
+_MAKERS += " list dict set"
 _ADVICE = {
     **dict.fromkeys(_MAKERS.split(), "It takes memory: declare a Scratch field, and fill that"),
     **dict.fromkeys(("sort", "sorted"), "Copy into a Scratch field, and call its .sort()"),
-    "tuple": "Unpack the array, as in y, x = row.cell",
+    **dict.fromkeys(("nonzero", "argwhere", "flatnonzero"), "To find places, use a loop"),
+    "array": "Give it a tuple alone, which needs no dtype",
     "print": "Print under engine='python'",
 }
-
-
-def admitted(code: Code, constant: Any) -> Value:
-    """One of a rule's constants, as a value."""
-    if isinstance(constant, Refused):
-        raise Mistake(constant.why)
-    if isinstance(constant, np.ndarray):
-        view = arrays.laid_out(code, code.table(constant), constant.shape, constant.dtype.name)
-        return arrays.read(code, view, code.keeps_float32)
-    if isinstance(constant, (np.float32, np.uint64)):
-        kind = SINGLE if isinstance(constant, np.float32) else WORD
-        return Number(kind, MACHINE[kind](constant.item()))
-    if isinstance(constant, np.generic):
-        return constant.item()
-    if isinstance(constant, (list, frozenset)):
-        return Listed(admitted(code, part) for part in constant)
-    if isinstance(constant, tuple):
-        return with_parts(constant, [admitted(code, part) for part in constant])
-    if isinstance(constant, (slice, range)):
-        bounds = [admitted(code, b) for b in (constant.start, constant.stop, constant.step)]
-        return code.call(type(constant), *bounds)
-    return constant
-
-
-def present(code: Code, value: Value) -> Value:
-    """Of a value that may be None, where None will not do."""
-    if not isinstance(value, Maybe):
-        return value
-    code.require(scalars.truth(code, value.is_there), TypeError, "a value is None here")
-    return value.value
-
-
-def _folded(function: Any, handler: Handler) -> Handler:
-    def fold(code: Code, /, *values: Value, **keywords: Value) -> Value:
-        if not all(map(is_constant, (*values, *keywords.values()))):
-            return handler(code, *values, **keywords)
-        try:
-            result = function(*values, **keywords)
-        except (ArithmeticError, ValueError, TypeError):
-            result = None
-        is_plain = isinstance(result, tuple) or is_constant(result)
-        return result if is_plain else handler(code, *values, **keywords)
-
-    return fold
-
-
-def _operate(symbol: Any, code: Code, *operands: Value) -> Value:
-    if all(map(is_number, operands)):
-        handler = scalars.OPERATORS[symbol]
-        is_refused = symbol is operator.invert and isinstance(operands[0], bool)
-        return (handler if is_refused else _folded(symbol, handler))(code, *operands)
-    if any(isinstance(operand, Array) for operand in operands):
-        return code.call(mathematics.UFUNCS[symbol], *operands)
-    one, other = operands[0], operands[-1]
-    are_tuples = isinstance(one, tuple) and isinstance(other, tuple) and len(operands) == 2
-    if are_tuples and isinstance(one, Listed) == isinstance(other, Listed):
-        if symbol in _ORDER:
-            return sequences.compare(code, symbol, one, other)
-        if symbol is operator.add and not isinstance(one, Listed):
-            return (*one, *other)
-    if symbol is operator.mul and type(one) is tuple and isinstance(other, int):
-        return one * other
-    if symbol is operator.add and all(isinstance(part, (str, Text)) for part in operands):
-        one, other = _text(code, one), _text(code, other)
-        return Text(one.template + other.template, one.numbers + other.numbers)
-    is_label = [part is None or isinstance(part, (str, Enum)) for part in operands]
-    if symbol in _EQUALITY and any(is_label) and Text not in map(type, operands):
-        return symbol(one, other)
-    if any(isinstance(operand, Listed) for operand in operands):
-        raise Mistake(mistakes.ALLOCATES)
-    raise Mistake(f"{symbol.__name__} cannot take {' and '.join(map(described, operands))}")
-
-
-def _equality(symbol: Any) -> Handler:
-    def handler(code: Code, one: Value, other: Value) -> Value:
-        one, other = (other, one) if isinstance(other, Maybe) else (one, other)
-        if not isinstance(one, Maybe):
-            return _operate(symbol, code, one, other)
-        choices = code.call(symbol, None, other), code.call(symbol, one.value, other)
-        return code.pick(one.is_there, choices)
-
-    return handler
-
-
-def _is(code: Code, one: Value, other: Value) -> Value:
-    one, other = (other, one) if one is None else (one, other)
-    if other is None:
-        return code.call(operator.not_, one.is_there) if isinstance(one, Maybe) else one is None
-    if not all(isinstance(part, (bool, Enum, type, FunctionType)) for part in (one, other)):
-        raise Mistake("`is` can only test for None: use ==")
-    return one is other
-
-
-def _truth(code: Code, value: Value) -> Value:
-    if isinstance(value, Maybe):
-        return code.call(operator.and_, value.is_there, _truth(code, value.value))
-    if isinstance(value, Array):
-        raise Mistake("an array is neither true nor false: use its .any() or .all()")
-    if value is None or isinstance(value, (int, float, str, tuple)):
-        return bool(value)
-    return Number(FLAG, scalars.truth(code, value))
-
-
-def _not(code: Code, value: Value) -> Value:
-    flag = _truth(code, value)
-    return not flag if is_constant(flag) else Number(FLAG, code.builder.not_(flag.machine))
-
-
-def _contains(code: Code, container: Value, value: Value) -> Value:
-    if isinstance(container, tuple):
-        flags = [_truth(code, code.call(operator.eq, item, value)) for item in container]
-        return functools.reduce(functools.partial(code.call, operator.or_), flags, False)
-    if isinstance(container, Array):
-        return code.call(np.any, code.call(np.equal, container, value))
-    return code.call(reductions.holds, container, value)
-
-
-def _text(code: Code, value: Value) -> Text:
-    if is_number(value) and not is_constant(value):
-        return Text("{}", (value,))
-    if not isinstance(value, (Text, str, int, float, Enum)):
-        raise Mistake(f"an error's text can hold single numbers, not {described(value)}")
-    return (
-        value if isinstance(value, Text) else Text(str(value).replace("{", "{{").replace("}", "}}"))
-    )
 
 
 def _fold(code: Code, values: Value, total: Value, step: Value, until: Value = None) -> Value:
@@ -191,7 +69,7 @@ def _extreme(symbol: Any) -> Handler:
         if isinstance(values, tuple) and values and key is None:
             best = values[0]
             for value in values[1:]:
-                best = code.pick(_truth(code, code.call(symbol, value, best)), (best, value))
+                best = code.pick(truth(code, code.call(symbol, value, best)), (best, value))
             return best
         found = _fold(code, values, None, Method(reductions.better, (symbol, key)))
         return code.call(reductions.best_of, found, tuple(more.values()))
@@ -204,13 +82,13 @@ def _of_arrays(function: Any, handler: Handler) -> Handler:
 
     def broadcasting(code: Code, /, *values: Value, **keywords: Value) -> Value:
         if isinstance(function, np.ufunc) and (keywords or len(values) != function.nin):
-            raise Mistake(
-                f"np.{function.__name__} takes {function.nin} numbers or arrays, and no more"
-            )
+            raise Mistake(f"np.{function.__name__} takes {function.nin} arguments, and no more")
+        if function is np.where and len(values) == 1:
+            raise Mistake("np.where of flags alone takes memory: to find places, use a loop")
         if not any(isinstance(value, (Array, tuple)) for value in (*values, *keywords.values())):
             return handler(code, *values, **keywords)
-        if keywords or getattr(function, "nout", 1) > 1 or any(value is None for value in values):
-            raise Mistake(f"of arrays, np.{function.__name__} takes no keyword or None: use a loop")
+        if keywords or getattr(function, "nout", 1) > 1:
+            raise Mistake(f"of arrays, np.{function.__name__} takes no keyword and has one result")
         return arrays.each(code, function, *values)
 
     return broadcasting
@@ -249,17 +127,26 @@ def _copy(code: Code, values: Value) -> Value:
     return arrays.each(code, reductions.same, values)
 
 
-def _refuse_result(code: Code, rule: Value) -> None:
+def _tuple(code: Code, values: Value) -> Value:
+    if not isinstance(values, tuple):
+        raise Mistake("a tuple's length must be known. Unpack the array, as in y, x = row.cell")
+    return tuple(values)
+
+
+def _ravel(code: Code, array: Value) -> Value:
+    """NumPy's is a view if it can be, and else a copy."""
+    flat = arrays.flat(code, array)
+    return flat if isinstance(flat, View) and flat.is_contiguous is True else _copy(code, flat)
+
+
+def _refuse_result(code: Code, rule: Value, result: Value) -> None:
     raise Mistake(*mistakes.result_of(rule))
 
 
 _METHODS: dict[str, Any] = {
     **{name: getattr(np, name) for name in reductions.METHODS},
     "copy": np.array,
-    "sort": np.ndarray.sort,
-    "fill": np.ndarray.fill,
-    "reshape": np.ndarray.reshape,
-    "ravel": np.ndarray.ravel,
+    **{n: getattr(np.ndarray, n) for n in ("sort", "fill", "reshape", "ravel", "flatten")},
 }
 
 
@@ -282,34 +169,32 @@ def attribute(code: Code, owner: Value, name: str) -> Value:
         raise Mistake(f"an array's {name} cannot be used in a rule. {mistakes.WHAT_WORKS}")
     if name in getattr(owner, "_fields", ()) and isinstance(owner, tuple):
         return getattr(owner, name)
+    if isinstance(owner, tuple) and name == "index":
+        return Method(reductions.place_in, owner)
+    if isinstance(owner, Member) and name == "value":
+        return code.pick(owner.place, [admitted(code, member.value) for member in owner.kind])
+    if is_number(owner) and name == "value":  # of an IntEnum
+        return code.index(owner)
     # The linker has put into a module only what it has hashed.
     is_member = isinstance(owner, type) and name in getattr(owner, "__members__", ())
-    if isinstance(owner, ModuleType) or is_member or (isinstance(owner, Enum) and name == "value"):
-        return admitted(code, getattr(owner, name))
+    if isinstance(owner, ModuleType) or is_member:
+        return admitted(code, getattr(owner, name, Refused(f"there is no {name!r} here")))
     if isinstance(owner, (Listed, str)):
         raise Mistake(mistakes.ALLOCATES)
     raise Mistake(f"{described(owner)} has no {name!r} that a rule can use")
 
 
 HANDLERS: dict[Any, Handler] = {
-    **{symbol: functools.partial(_operate, symbol) for symbol in scalars.OPERATORS},
-    **{symbol: _equality(symbol) for symbol in _EQUALITY},
-    **{f: _folded(f, handler) for f, handler in mathematics.PYTHONS.items()},
+    **operators.HANDLERS,
+    **operators.OF_ANYTHING,
     **{f: _of_arrays(f, handler) for f, handler in mathematics.NUMPYS.items()},
     **{f: _reduction(own) for f, own in reductions.OF_NUMPY.items()},
     **mathematics.CASTS,
     **mathematics.INSTRUCTIONS,
     mistakes.refuse_result.__code__: _refuse_result,
     **vectors.HANDLERS,
-    pow: lambda code, base, exponent: code.call(operator.pow, base, exponent),
-    bool: _truth,
-    operator.truth: _truth,
-    operator.not_: _not,
-    operator.is_: _is,
-    operator.is_not: lambda code, one, other: _not(code, _is(code, one, other)),
-    operator.contains: _contains,
     operator.getitem: sequences.get,
-    operator.setitem: arrays.put,
+    operator.setitem: stores.put,
     operator.matmul: _dot,
     min: _extreme(operator.lt),
     max: _extreme(operator.gt),
@@ -324,7 +209,7 @@ HANDLERS: dict[Any, Handler] = {
     reversed: lambda code, values: sequences.iterate(code, sequences.Reversed(values)),
     slice: sequences.make_slice,
     operator.index: Code.index,
-    str: _text,
+    tuple: _tuple,
     np.ndindex: lambda code, *sizes: sequences.iterate(
         code, sequences.Grid(sizes[0] if sizes and isinstance(sizes[0], tuple) else sizes)
     ),
@@ -333,13 +218,16 @@ HANDLERS: dict[Any, Handler] = {
     np.array_equal: mathematics.plain(reductions.array_equal),
     np.array: _copy,
     np.ndarray.sort: _sort,
-    np.ndarray.fill: lambda code, array, value: arrays.store(
+    np.ndarray.fill: lambda code, array, value: stores.store(
         code, array, code.call(np.positive, value)
     ),
     np.ndarray.reshape: arrays.reshaped,
-    np.ndarray.ravel: lambda code, array: arrays.reshaped(code, array, arrays.size_of(code, array)),
+    np.ndarray.ravel: _ravel,
+    np.ndarray.flatten: lambda code, array: _copy(code, arrays.flat(code, array)),
+    np.allclose: mathematics.plain(reductions.all_close),
+    np.iinfo: lambda code, kind: limits_of(np.iinfo, kind),
+    np.finfo: lambda code, kind: limits_of(np.finfo, kind),
 }
-TAKE_NONE = (*_EQUALITY, operator.is_, operator.is_not, operator.not_, operator.truth, bool)
 
 
 def handler_of(code: Code, function: Value) -> Handler | None:
@@ -347,10 +235,24 @@ def handler_of(code: Code, function: Value) -> Handler | None:
     if handler := HANDLERS.get(key) or (code.plan.for_host and vectors.ON_HOST.get(key)):
         return handler
     if isinstance(function, type) and issubclass(function, BaseException):
-        return lambda code, text="": Raised(function, _text(code, text))
+        return lambda code, cause="": Raised(function, text(code, cause))
     if isinstance(function, type) and hasattr(function, "_fields"):
         return functools.partial(_record, function)
     return None
+
+
+def apply(code: Code, function: Any, handler: Handler, values: Value, keywords: Any) -> Value:
+    if function in (operator.getitem, operator.setitem):
+        values = values[0], mapped(functools.partial(present, code), values[1]), *values[2:]
+    if not (function in operators.OF_ANYTHING or hasattr(function, "_fields")):
+        values = [present(code, value) for value in values]
+    try:
+        return handler(code, *values, **keywords)
+    except TypeError as error:  # of a call that does not fit the handler's own parameters
+        if not re.search(r"\(\) (missing|takes|got)", str(error)):
+            raise
+    advice = _ADVICE.get(function.__name__, mistakes.WHAT_WORKS)
+    raise Mistake(f"{function.__name__} cannot take these arguments in a rule. {advice}")
 
 
 def cannot_call(function: Value) -> str:

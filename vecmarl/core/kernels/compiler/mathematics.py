@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.core.kernels import formulas
+from vecmarl.core.kernels import formulas, mistakes
 from vecmarl.core.kernels.compiler import scalars
 from vecmarl.core.kernels.compiler.code import Code
 from vecmarl.core.kernels.compiler.scalars import OPERATORS, Handler, common_kind, to_real
@@ -153,6 +153,16 @@ def _power(code: Code, base: Value, exponent: Value) -> Value:
     return _of_library("pow")(code, base, exponent)
 
 
+def _float_power(code: Code, base: Value, exponent: Value) -> Value:
+    return _power(code, to_real(code, base), exponent)
+
+
+def _fmod(code: Code, one: Value, other: Value) -> Value:
+    if common_kind(one, other) not in FLOATS:
+        return code.call(formulas.whole_fmod, one, other)
+    return _of_library("fmod")(code, one, other)
+
+
 def _ldexp_quietly(code: Code, number: Value, exponent: Value) -> Value:
     with code.unchecked():
         return scalars.ldexp(code, number, exponent)
@@ -162,6 +172,11 @@ def _reciprocal(code: Code, number: Value) -> Value:
     if kind_of(number) not in FLOATS:
         raise Mistake("np.reciprocal of a whole number is 0: write 1 / x")
     return code.call(np.divide, True, number)
+
+
+def _nan_to_num(code: Code, number: Value) -> Value:
+    is_real = kind_of(number) in FLOATS
+    return code.call(formulas.nan_to_num if is_real else operator.pos, number)
 
 
 def _logical(symbol: Any) -> Handler:
@@ -180,6 +195,20 @@ def _round_as_numpy(code: Code, number: Value, decimals: Value = 0) -> Value:
     return code.call(formulas.rounded_by_scaling, to_real(code, number), decimals)
 
 
+def _of_flags(ufunc: Any, handler: Handler) -> Handler:
+    """NumPy makes a flag of flags alone."""
+
+    def logic(code: Code, *numbers: Value) -> Value:
+        result = handler(code, *numbers)
+        if any(kind_of(number) is not FLAG for number in numbers):
+            return result
+        if ufunc is np.add:
+            raise Mistake(mistakes.SUM_OF_FLAGS)
+        return code.call(bool, result)
+
+    return logic
+
+
 def _numpy_name(name: str) -> str:
     return "arc" + name[1:] if name[0] == "a" else name
 
@@ -196,12 +225,8 @@ NUMPYS: dict[Any, Handler] = {
     np.divide: _quietly(scalars.divide, is_real=True),
     np.divmod: _quietly(scalars.divide_whole),
     np.power: _power,
-    np.float_power: lambda code, *numbers: _of_library("pow")(
-        code, *[to_real(code, n) for n in numbers]
-    ),
-    np.fmod: lambda code, *numbers: (
-        _of_library("fmod") if common_kind(*numbers) in FLOATS else plain(formulas.whole_fmod)
-    )(code, *numbers),
+    np.float_power: _float_power,
+    np.fmod: _fmod,
     np.ldexp: _ldexp_quietly,
     np.reciprocal: _reciprocal,
     np.invert: _invert,
@@ -211,10 +236,12 @@ NUMPYS: dict[Any, Handler] = {
     np.logical_xor: _logical(operator.xor),
     np.where: _where,
     np.clip: plain(formulas.clip),
+    np.nan_to_num: _nan_to_num,
     np.isclose: plain(formulas.is_close_in_numpy),
     np.round: _round_as_numpy,
     np.around: _round_as_numpy,
 }
+NUMPYS.update({ufunc: _of_flags(ufunc, NUMPYS[ufunc]) for ufunc in (np.add, *formulas.KEEP_FLAGS)})
 CASTS: dict[Any, Handler] = {
     kind: scalars.cast(np.dtype(kind).name)
     for kind in [np.dtype(letter).type for letter in "?bBhHiIlLqQfd"]

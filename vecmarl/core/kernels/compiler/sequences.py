@@ -10,16 +10,19 @@ from vecmarl.core.kernels.compiler.code import I64, Code
 from vecmarl.core.kernels.compiler.values import (
     ADDRESS,
     MACHINE,
+    UNKNOWN,
     WHOLE,
     Array,
     Composite,
     Generator,
+    Listed,
     Mistake,
     Number,
     Slice,
     Value,
     described,
     is_constant,
+    is_number,
     parts_of,
 )
 
@@ -82,7 +85,8 @@ def _length(code: Code, sequence: Value) -> Value:
         return functools.reduce(code.times, [code.call(max, n, 0) for n in sequence.shape], 1)
     if isinstance(sequence, Generator):
         raise Mistake("a generator can only be given to sum, min, max, any or all: write a loop")
-    raise Mistake(f"{described(sequence)} has no length and no items")
+    advice = ": give range(n)" if is_number(sequence) else ""
+    raise Mistake(f"{described(sequence)} has no length and no items{advice}")
 
 
 def length(code: Code, sequence: Value) -> Value:
@@ -92,12 +96,12 @@ def length(code: Code, sequence: Value) -> Value:
 
 def _item(code: Code, sequence: Value, place: Value) -> Value:
     if isinstance(sequence, tuple):
-        return code.pick(place, sequence or (0,))
+        return code.pick(place, sequence) if sequence else UNKNOWN
     if isinstance(sequence, Range):
         return code.add(sequence.start, code.times(place, sequence.step))
     if isinstance(sequence, Reversed):
-        last = code.add(_length(code, sequence.sequence), -1)
-        return _item(code, sequence.sequence, code.add(last, code.times(place, -1)))
+        inner = sequence.sequence
+        return _item(code, inner, code.from_the_end(place, _length(code, inner)))
     if isinstance(sequence, Grid):
         return arrays.places_of(code, place, sequence.shape)
     return arrays.item(code, sequence, place)
@@ -109,7 +113,7 @@ def get(code: Code, sequence: Value, index: Value) -> Value:
     if isinstance(sequence, tuple) and isinstance(index, Slice):
         if not all(bound is None or isinstance(bound, int) for bound in parts_of(index)):
             raise Mistake("a slice of a tuple needs constant bounds: use an array")
-        return sequence[slice(*parts_of(index))]
+        return (Listed if type(sequence) is Listed else tuple)(sequence[slice(*parts_of(index))])
     if not isinstance(sequence, (tuple, Range)):
         raise Mistake(f"{described(sequence)} cannot be indexed")
     place = arrays.position(code, index, length(code, sequence), described(sequence))

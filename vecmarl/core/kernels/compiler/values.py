@@ -97,6 +97,14 @@ class Method(Composite):
 
 
 @dataclass(frozen=True, eq=False)
+class Member(Composite):
+    """Of an enum whose members are no numbers."""
+
+    kind: Any
+    place: Value
+
+
+@dataclass(frozen=True, eq=False)
 class Slice(Composite):
     start: Value = None
     stop: Value = None
@@ -132,7 +140,7 @@ class Array(Composite):
 class View(Array):
     """Part of a field or a constant. The offset and the strides count elements.
 
-    slots: the fields that it may be part of, or none for a constant.
+    slots: the fields that it may be part of.
     is_overwritten: whether another array has been copied over it since it was taken.
     """
 

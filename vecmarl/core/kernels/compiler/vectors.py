@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 
 from vecmarl.core.kernels import lanes
-from vecmarl.core.kernels.compiler import arrays, scalars
+from vecmarl.core.kernels.compiler import arrays, scalars, stores
 from vecmarl.core.kernels.compiler.code import I32, I64, Code
 from vecmarl.core.kernels.compiler.scalars import Handler
 from vecmarl.core.kernels.compiler.values import (
@@ -88,7 +88,7 @@ def _store(code: Code, array: View, start: Value, count: Value, columns: tuple[V
             used = builder.icmp_signed("<", ir.VectorType(I32, size)([*range(size)]), stop)
             name = f"llvm.masked.store.v{size}{'i8' if is_flags else 'f32'}.p0"
             code.outside(name, _NOTHING, rows, target, I32(alignment), used)
-    arrays.note_write(code, array)
+    stores.note_write(code, array)
 
 
 def _interleaved(code: Code, columns: list[Any]) -> Any:
@@ -109,7 +109,7 @@ def _copy_values(code: Code, target: View, source: View, count: Value) -> None:
     size = code.whole(code.times(count, np.dtype(target.dtype).itemsize))
     move = code.module.declare_intrinsic("llvm.memmove", [end.type for end in ends] + [I64])
     code.builder.call(move, [*ends, size, MACHINE[FLAG](0)])
-    arrays.note_write(code, target)
+    stores.note_write(code, target)
 
 
 def _prefetch(code: Code, array: View, index: Value) -> None:
