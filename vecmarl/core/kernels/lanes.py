@@ -77,6 +77,10 @@ def prefetch(array: Array, index: int) -> None:
     """Starts to fetch memory that will be needed. Out of bounds, it does no harm."""
 
 
+def prefetch_range(array: Array, stop: int) -> None:
+    """`prefetch` of the entries below `stop`."""
+
+
 def upcoming(row: Any, distance: int) -> Any:
     """The row so many numbers later. There may be none, so it serves only to prefetch from."""
     return row
@@ -118,12 +122,6 @@ def count_true(flags: Array) -> int:
         count = min(WIDTH, len(flags) - first)
         total += count_ones(bits_of(load(flags, first, 1, count) > 0) & ((1 << count) - 1))
     return total
-
-
-def prefetch_range(array: Array, stop: int) -> None:
-    for index in range(0, stop, 64 // array.itemsize):
-        prefetch(array, index)
-    prefetch(array, stop - 1)
 
 
 def count_up_to(values: Array, first: int, count: int, limit: Any) -> int:

@@ -45,6 +45,8 @@ def put(code: Code, array: Value, index: Value, value: Value) -> None:
 def store(code: Code, target: Value, source: Value, through: Value = None) -> None:
     """`target[...] = source`. The target was taken from the view `through`."""
     _check(code, target, source)
+    if is_number(source) and target.shape and target.is_contiguous is True:
+        target = arrays.flat(code, target)  # one long loop is much faster
     # A tuple is stored number by number, as they may be of different kinds.
     is_listed = isinstance(source, tuple) and len(source) > 1 and all(map(is_number, source))
     is_backwards = _goes_backwards(code, target, source)

@@ -118,6 +118,19 @@ def _prefetch(code: Code, array: View, index: Value) -> None:
     code.outside("llvm.prefetch.p0", _NOTHING, address, for_writing, keep_close, as_data)
 
 
+def _prefetch_range(code: Code, array: View, stop: Value) -> None:
+    """Not unrolled, since a processor drops the requests that come too fast."""
+    step, module = 64 // np.dtype(array.dtype).itemsize, code.module
+    with code.loop(code.call(len, code.call(range, 0, stop, step))) as line:
+        _prefetch(code, array, code.times(line, step))
+        body = code.builder.block
+    rolled = module.add_metadata(["llvm.loop.unroll.disable"])
+    hint = ir.MDValue(module, [], str(len(module.metadata)))
+    hint.operands = hint, rolled  # LLVM wants it to name itself
+    body.terminator.set_metadata("llvm.loop", hint)
+    _prefetch(code, array, code.add(stop, -1))
+
+
 # By the code of the function that each replaces. A GPU keeps the width, and so each sum's order.
 _ANYWHERE: dict[Any, Handler] = {
     lanes.broadcast: _broadcast,
@@ -139,5 +152,6 @@ HANDLERS = {function.__code__: handler for function, handler in _ANYWHERE.items(
 ON_HOST: dict[Any, Handler] = {
     lanes.copy_values.__code__: _copy_values,
     lanes.prefetch.__code__: _prefetch,
+    lanes.prefetch_range.__code__: _prefetch_range,
     lanes.upcoming.__code__: lambda code, row, distance: replace(row, ahead=distance),
 }
