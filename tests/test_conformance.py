@@ -57,7 +57,9 @@ def test_no_index_leaves_its_array(case, engine, monkeypatch):
 
 @sweep("fused", "torch")
 def test_a_row_is_bit_for_bit_the_same_alone_and_on_threads(case, engine, threads):
-    count = 300 if engine == "fused" else 19
+    # From 256 rows on, shapes are compiled in, which takes its time.
+    is_large = case.label.endswith(("standard", "drawn", "given", "defaults"))
+    count = 19 if engine == "torch" else 300 if is_large else 250
     threads(2)
     crowd = play(case.make(count, engine=engine), 4)
     threads(1)

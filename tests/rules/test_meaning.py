@@ -218,7 +218,7 @@ def test_large_batches_have_their_shapes_compiled_in_and_give_the_same():
         make = simulator(
             "row.wide[i:] += random.uniform()\nrow.seen[0] = row.wide.sum()", {"wide": State(size)}
         )
-        assert_same(play(make(1024, 0), 2)[2][0][:4], play(make(4, 0), 2)[2][0])
+        assert_same(play(make(256, 0), 2)[2][0][:4], play(make(4, 0), 2)[2][0])
 
 
 @on_both

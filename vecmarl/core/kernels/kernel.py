@@ -19,7 +19,7 @@ Row = Any
 Rule = Callable[[Config, Row, Random], None]
 # Which rows to run: their int64 numbers, or for CUDA a mask, since counting them would be a sync.
 Chosen = np.ndarray | Tensor
-_LARGE_BATCH = 1024  # the rows from which it pays to compile again for each set of shapes
+_LARGE_BATCH = 256  # the rows from which it pays to compile again for each set of shapes
 _first_survey = functools.cache(linker.survey)
 
 

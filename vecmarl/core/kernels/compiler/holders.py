@@ -46,8 +46,11 @@ def _slot(code: Code, holder: Holder, name: str) -> Slot:
 
 
 def _view(code: Code, holder: Holder, slot: Slot) -> View:
-    """Found once, where the function begins. The optimiser would not lift it out of an `if`."""
-    if holder.ahead != 0:
+    """A row's numbers and vectors are found once, where the function begins.
+
+    The optimiser would not lift that out of an `if`. Doing so for all would crowd the registers.
+    """
+    if holder.ahead != 0 or slot.ndim > 1 or slot.owner < Owner.ROW:
         return _located(code, holder, slot)
     if (key := (code.builder.function, slot)) not in code.views:
         with code.builder.goto_entry_block():
