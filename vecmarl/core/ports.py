@@ -91,30 +91,24 @@ class Ports:
         for group in self._groups:
             for path, name in self._paths(fields, group).items():
                 sources.setdefault((group, *path) if self._by_group else path, []).append(name)
-        ports = []
-        for number, (path, names) in enumerate(sources.items()):
-            team = self._groups[str(path[0])] if self._by_group else self._agents
-            teams = {name: list(self.team_of(fields[name])) for name in names}
-            places = {
-                name: tuple(
-                    (here, own.index(agent)) for here, agent in enumerate(team) if agent in own
-                )
-                for name, own in teams.items()
-            }
-            name, field = names[0], fields[names[0]]
-            if teams[name] != list(team):
-                name, field = (
-                    f"_{name}_{number}",
-                    replace(field, shape=(len(team), *field.shape[1:])),
-                )
-            ports.append(Port(name, path, field, places))
-        return ports
+        return [self._port(path, {n: fields[n] for n in names}) for path, names in sources.items()]
+
+    def _port(self, path: Path, fields: Own) -> Port:
+        team = list(self._groups[str(path[0])] if self._by_group else self._agents)
+        sources = {}
+        for name, field in fields.items():
+            own = list(self.team_of(field))
+            sources[name] = tuple((team.index(a), own.index(a)) for a in team if a in own)
+            if own == team:
+                return Port(name, path, field, sources)
+        whole = replace(field, shape=(len(team), *field.shape[1:]))
+        return Port(f"_{name}_{self._agents.index(team[0])}", path, whole, sources)
 
     def _masks(self, actions: Any) -> list[Port]:
         """Where groups come into it, an action with no mask has one that allows everything."""
-        masks = []
         if not any(action.mask for action in actions.values()):
             return []
+        masks = []
         for port in self.actions:
             sources = {
                 actions[n].mask: places for n, places in port.sources.items() if actions[n].mask

@@ -101,26 +101,23 @@ class Simulator(VectorizedEnvironment):
         **options: Any,
     ) -> None:
         device, n_envs = check_device(device), check_integer("n_envs", n_envs, 1, 2**62)
-        given, has_own = dict(options), "discount" in settings.defaults_of(self.Config)
-        discount = None if has_own else options.pop("discount", None)
+        given = list(options)
+        own = {
+            name: options.pop(name) for name in settings.defaults_of(self.Config) if name in given
+        }
+        discount = options.pop("discount", None)
         gamma = check_discount(discount)
         self._engine_name = choose_engine(engine, device, bool(self.tensor_code))
         with torch.inference_mode(False):
-            own = {
-                name: options.pop(name)
-                for name in given
-                if name in settings.defaults_of(self.Config)
-            }
             self._config = config = settings.configure(self.Config, own)
-            mdp = self.mdp(config)
-            self._declaration = declaration = Declaration(self.fields(config), mdp)
+            fields, mdp = self.fields(config), self.mdp(config)
+            self._declaration = declaration = Declaration(fields, mdp)
         defaults = self._option_defaults(options)
         if self._engine_name != "torch":
             if not isinstance(getattr(self, "rules", None), Rules):
                 raise TypeError(f"{type(self).__name__} needs rules = Rules(reset, step, observe)")
             check_unkept(self.rules, declaration)
-        usual = {name: option.default for name, option in declaration.options.items()}
-        usual = {name: value for name, value in usual.items() if name not in settings.COMMON}
+        usual = {n: o.default for n, o in declaration.options.items() if n not in settings.COMMON}
         chosen = {**usual, **options, **settings.values(config), **stated(discount=discount)}
         vars(self).setdefault("config", chosen)
         self._repr_options = {"engine": self._engine_name, **{n: chosen.get(n) for n in given}}

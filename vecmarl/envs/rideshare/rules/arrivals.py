@@ -37,22 +37,7 @@ def redraw(config: Config, row: Row, now: int, route_key: int, time_key: int) ->
         if trips[slot, c.TRIP_TIME] > now:
             delay = to_integer(derive(time_key, slot), max(config.window - now - 1, 1))
             trips[slot, c.TRIP_TIME] = now + 1 + delay
-    _sort(trips[first:end, c.TRIP_TIME])
-
-
-def _sort(values: np.ndarray) -> None:
-    """Shell's sort, because numba's own allocates."""
-    gap = 1
-    while gap * 9 < len(values):
-        gap = gap * 3 + 1
-    while gap:
-        for i in range(gap, len(values)):
-            value, place = values[i], i
-            while place >= gap and values[place - gap] > value:
-                values[place] = values[place - gap]
-                place -= gap
-            values[place] = value
-        gap //= 3
+    trips[first:end, c.TRIP_TIME].sort()
 
 
 def _is_due(config: Config, row: Row, own: int, time: int) -> bool:
