@@ -50,11 +50,14 @@ def test_a_users_groups_and_shaped_options_come_through_shards(local_ray):
     ):
         whole = vecmarl.make(name, 3, 0, **options)
         with Sharded(name, 3, 2, seed=0, **options) as env:
-            assert_same(play(env, 7), play(whole, 7))
-            chosen = {name: torch.rand(3, 2) for name in options}
-            assert_same(
-                *[each.reset_all(None, whole.snapshot(), options=chosen) for each in (env, whole)]
-            )
+            results = [play(each, 7) for each in (env, whole)]
+            given = {"state": whole.snapshot(), "options": {n: torch.rand(3, 2) for n in options}}
+            for ours, theirs in [
+                *zip(*results),
+                [each.reset_all(**given) for each in (env, whole)],
+            ]:
+                assert not ours[-1].pop("failed").any()
+                assert_same(ours, theirs)
 
 
 @pytest.fixture

@@ -320,6 +320,8 @@ class Writer:
         arguments = [getattr(self, each)(depth - 1) for each in kinds]
         if name in GROWING and kinds[-1] == "whole":
             arguments[-1] = self.small()
+        if name in ("signbit", "copysign"):  # a NaN's sign is the platform's own
+            arguments[-1] = written("np.nan_to_num({})", arguments[-1])
         if name == "add":  # of two flags it is refused
             arguments[0] = written("(+{})", arguments[0])
         call = f"{home}{name}({', '.join(['{}'] * len(kinds))}){part}"
