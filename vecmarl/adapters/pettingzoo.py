@@ -48,8 +48,7 @@ class _Turns(parallel_to_aec_wrapper):
     env: "_Parallel"
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> None:
-        self.env.reset(seed, options)
-        self._observations, self.infos = self.env.seat_those_who_wait()
+        self._observations, self.infos = self.env.begin(seed, options, seats_all=True)
         self.agents, self._skip_agent_selection = list(self.env.agents), None
         self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0.0) for _ in "ab")
         self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "ab")
@@ -117,13 +116,17 @@ class _Parallel(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Info, Info]:
+        return self.begin(seed, options, seats_all=False)
+
+    def begin(self, seed: int | None, options: Info | None, seats_all: bool) -> tuple[Info, Info]:
+        """`seats_all` admits those who wait too, but not in a pool, where they may not exist."""
         choices: dict[str, Any] = {} if seed is None else {"seeds": [seed] * self._env.number}
         # PettingZoo's own API test passes {"options": 1}, and expects no error.
         if options := {k: v for k, v in (options or {}).items() if k != "options"}:
             choices["options"] = WholeOptions(options)
         obs, self._info = self._own_row(self._env.reset_all(self._batch.default_mask(), **choices))
-        self.agents, self._gone, self._first_obs = [], set(), obs
-        self._admit(self._info["agent_mask"])
+        self.agents, self._gone = [], set()
+        self._admit(self._info["agent_mask"] | (seats_all and not self._internals.reporter.is_pool))
         return self._observations(obs), self._infos()
 
     def step(self, actions: dict[str, Any]) -> tuple[Info, Info, Info, Info, Info]:
@@ -157,12 +160,6 @@ class _Parallel(ParallelEnv):
         """At the agent's own turn, so that it can choose again."""
         joined, batch = self._joined({agent: action}, [agent]), self._batch
         batch.actions.check(joined, batch.default_mask(), batch.validates)
-
-    def seat_those_who_wait(self) -> tuple[Info, Info]:
-        """After a reset. In a pool, an agent that does not act yet may not exist yet."""
-        if not self._internals.reporter.is_pool:
-            self.agents = list(self.possible_agents)
-        return self._observations(self._first_obs), self._infos()
 
     def state(self) -> np.ndarray:
         if "global_state" not in self._info:

@@ -16,7 +16,7 @@ from vecmarl.core.kernels.mistakes import in_row
 from vecmarl.core.mdp_info import check_groups
 from vecmarl.core.memory import zeros
 from vecmarl.core.options import Option
-from vecmarl.core.ports import Groups, Port, Ports, nested
+from vecmarl.core.ports import Groups, Port, Ports, check_by_agent, nested
 from vecmarl.core.reports import ALTERED, check_not_ours
 from vecmarl.core.spaces import space_of
 from vecmarl.core.trees import Info, Tree
@@ -53,11 +53,8 @@ class Declaration:
         self.agents, self._groups = _teams(mdp, next(iter(actions.values())))
         self.ports = Ports(observations, actions, self.agents, self._groups)
         for name, metric in self.of(Metric).items():
-            if metric.per_agent and metric.shape[:1] != (len(self.agents),):
-                raise ValueError(
-                    f"the first axis of {name!r} must have a place for each agent of "
-                    f"{self.agents}: got shape {metric.shape}"
-                )
+            if metric.per_agent:
+                check_by_agent(name, metric, self.agents)
         self.masks = {name: action.mask for name, action in actions.items() if action.mask}
         for name, mask in self.masks.items():
             if not (n_choices := actions[name]._n_choices):

@@ -85,6 +85,12 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     return f"unknown {kind} {name!r}{hint} Known: {', '.join(known)}"
 
 
+def check_sizes(name: str, shape: Any) -> tuple[int, ...]:
+    """A shape, which may be given as one number."""
+    sizes = shape if isinstance(shape, (tuple, list)) else [shape]
+    return tuple(check_integer(name, size, 0) for size in sizes)
+
+
 def check_keywords(given: Iterable[str], known: Iterable[str]) -> None:
     known = set(known)
     for name in given:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from vecmarl.core.errors import check_integer, check_shape
+from vecmarl.core.errors import check_shape, check_sizes
 
 Tensors = dict[str, Tensor]  # by key, each with a leading `E`
 
@@ -50,9 +50,7 @@ class Field:
     saved: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        sizes = self.shape if isinstance(self.shape, (tuple, list)) else [self.shape]
-        shape = tuple(check_integer("a field's size", size, 0) for size in sizes)
-        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "shape", check_sizes("a field's size", self.shape))
         if not isinstance(self.dtype, torch.dtype):
             object.__setattr__(self, "dtype", torch.from_numpy(np.empty(0, self.dtype)).dtype)
         if self._holds_nan and not self.dtype.is_floating_point:

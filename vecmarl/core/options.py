@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from vecmarl.core.errors import check_integer, unknown_name
+from vecmarl.core.errors import check_sizes, unknown_name
 from vecmarl.core.masks import as_tensor, is_integer, select
 
 
@@ -33,8 +33,7 @@ class Option:
     _dtype: torch.dtype = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        sizes = self.shape if isinstance(self.shape, (tuple, list)) else [self.shape]
-        vars(self)["shape"] = shape = tuple(check_integer("an option's size", n, 0) for n in sizes)
+        vars(self)["shape"] = shape = check_sizes("an option's size", self.shape)
         for name in ("default", "low", "high"):
             values = np.asarray(getattr(self, name))
             if values.dtype.kind not in "biuf":

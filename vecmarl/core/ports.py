@@ -37,6 +37,14 @@ def nested(ports: Iterable[Port], value_of: Callable[[Port], Any]) -> Tree:
     return tree["root"]
 
 
+def check_by_agent(name: str, field: Field, team: Sequence[str]) -> None:
+    if field.shape[:1] != (len(team),):
+        raise ValueError(
+            f"the first axis of {name!r} must have a place for each agent of {list(team)}: "
+            f"got shape {field.shape}"
+        )
+
+
 class Ports:
     def __init__(
         self, observations: Own, actions: Own, agents: Sequence[str], groups: Groups
@@ -64,11 +72,7 @@ class Ports:
                 f"{name!r} belongs to the group {field.group!r}, and the groups that mdp gives "
                 f"are {list(self._groups)}"
             )
-        if field.shape[:1] != (len(team := self.team_of(field)),):
-            raise ValueError(
-                f"the first axis of {name!r} must have a place for each agent of {list(team)}: "
-                f"got shape {field.shape}"
-            )
+        check_by_agent(name, field, self.team_of(field))
 
     def _paths(self, fields: Own, group: str) -> dict[Path, str]:
         """Where each of a group's fields lies in what one of its agents sees or does."""

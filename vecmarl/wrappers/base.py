@@ -68,11 +68,12 @@ class Wrapper(VectorizedEnvironment):
             for name in ("begin", "advance", "observation", "reward", "action")
             if getattr(kind, name) is not getattr(Wrapper, name)
         }
-        self._asks = {
-            name: [*inspect.signature(hook).parameters] for name, hook in self._hooks.items()
-        }
-        draws = any("random" in asked for asked in self._asks.values())
-        if draws and not self._wrapped.counts_episodes:
+        asked = {name: inspect.signature(hook).parameters for name, hook in self._hooks.items()}
+        self._sees_action = {name for name in asked if "action" in asked[name]} - {"action"}
+        # Each hook that draws has streams of its own.
+        drawing = [name for name in asked if "random" in asked[name]]
+        self._purposes = {name: fingerprint([self._label(), name]) for name in drawing}
+        if drawing and not self._wrapped.counts_episodes:
             cause = f"{kind.__name__} draws by episode and step, which {env!r} does not count"
             raise TypeError(f"{cause}: host that in a Pool")
         metrics = {name: f for name, f in fields.items() if isinstance(f, Metric)}
@@ -230,10 +231,9 @@ class Wrapper(VectorizedEnvironment):
         if name not in self._hooks:
             return {}
         more = {}
-        if "random" in self._asks[name]:
-            purpose = fingerprint([self._label(), name])
-            more["random"] = self._episodes.streams(purpose, self.info.device)
-        if "action" in self._asks[name] and action is not None:
+        if name in self._purposes:
+            more["random"] = self._episodes.streams(self._purposes[name], self.info.device)
+        if name in self._sees_action and action is not None:
             inner = self._wrapped.batch
             checked = inner.actions.check(action, inner.all_rows, validate=False)
             more["action"] = inner.actions.tame(checked, inner.all_rows)
