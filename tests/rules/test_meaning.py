@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 
@@ -103,14 +104,14 @@ def test_variables_keep_pythons_meaning(engine):
             if best is None or a[k] < a[best]:
                 best = k
             last = k + 1
-        def inner(times=2):
+        def inner(times: int | None = 2) -> tuple[float, ...] | Point:
             return total * times
         total += 1
         gap = a - b
         row.reward[:] += gap[0]
         row.out[:3] = best, inner(), gap.sum()
     """
-    assert after(lines, engine)["out"][:3] == [1, 7, -2.75]
+    assert after(lines, engine, Point=Point)["out"][:3] == [1, 7, -2.75]
 
 
 @on_both
@@ -144,6 +145,15 @@ def test_an_option_may_be_an_empty_tuple(walls, total):
     make = simulator(lines)
     make.Config = dataclasses.make_dataclass("Config", [("walls", tuple)])
     assert stepped(make, walls=walls)["out"][0] == total
+
+
+@pytest.mark.parametrize(
+    "table", [np.arange(6).reshape(3, 2).T, np.arange(12).reshape(2, 6)[::-1, ::2]]
+)
+def test_an_array_is_read_rightly_however_it_lies_in_memory(table):
+    make = simulator("grid[:2], grid[2] = config.table, TABLE[1]", TABLE=table)
+    make.Config = dataclasses.make_dataclass("Config", [("table", object)])
+    assert stepped(make, table=table)["grid"] == table[[0, 1, 1]].tolist()
 
 
 @on_both

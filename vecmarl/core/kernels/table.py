@@ -137,5 +137,6 @@ def can_share(value: Any) -> bool:
 
 
 def _shared(value: Any) -> Column:
-    tensor = value.contiguous() if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
-    return Column(tensor, Owner.EVERYONE if tensor.ndim else Owner.NUMBER, is_writable=False)
+    tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+    owner = Owner.EVERYONE if tensor.ndim else Owner.NUMBER
+    return Column(tensor.contiguous(), owner, is_writable=False)

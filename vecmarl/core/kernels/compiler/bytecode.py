@@ -43,6 +43,15 @@ class _Interpreter(interpreter.Interpreter):
     def _remove_unused_temporaries(self) -> None:
         pass
 
+    def op_MAKE_FUNCTION(self, inst: Any, annotations: str | None, **more: Any) -> None:
+        """An inner function's annotations are never computed, so they may be anything."""
+        unread = {annotations}
+        for step in reversed(list(self.current_block.find_insts(ir.Assign))):
+            if step.target.name in unread and step.target.name.startswith("$"):
+                unread.update(variable.name for variable in step.list_vars())
+                step.value = ir.Const(None, step.loc)
+        super().op_MAKE_FUNCTION(inst, annotations=annotations, **more)
+
     def op_LOAD_FAST_AND_CLEAR(self, *_: Any, **__: Any) -> None:
         """A comprehension begins so, from Python 3.12 on."""
         raise Mistake(ALLOCATES, (self.loc.filename, self.loc.line))
