@@ -9,10 +9,11 @@ demo: .venv/.package
 	$(BIN)/vecmarl demo
 
 # Idle OpenMP threads would spin on the core that the other test process needs.
-test: .venv/.dev .venv-numpy1/.ready .venv-unity028/.ready .venv-unity110/.ready
+test: .venv/.dev .venv-numpy1/.ready .venv-unity028/.ready .venv-unity110/.ready \
+        .venv-originals/.ready
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-slow: .venv/.dev .venv-pandas2/.ready
+slow: .venv/.dev .venv-pandas2/.ready .venv-originals/.ready
 	$(BIN)/pytest -m slow --timeout 3000
 
 # Its own environment, since .venv may hold a torch for the CPU alone.
@@ -47,6 +48,12 @@ lint: .venv/.dev
 # Laid over .venv, so that the readers' tests run under pandas 2 as well as 3.
 .venv-pandas2/.ready: .venv/.dev
 	$(BIN)/pip install --quiet --upgrade --no-deps --target $(@D) 'pandas<3' pytz
+	touch $@
+
+# The originals that need the old gym, which other libraries in .venv should not find.
+.venv-originals/.ready: .venv/.dev
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $(@D) \
+	    overcooked-ai==1.1.0 lbforaging==1.1.1 gym==0.26.2
 	touch $@
 
 # Other interpreters for the pool's workers. Where one cannot be made, its tests skip.

@@ -64,8 +64,8 @@ def check_unkept(rules: Rules, declaration: Declaration) -> None:
 def driver(rules: Rules, declaration: Declaration) -> Rule:
     reset, step, observe, restore, redraw, _ = rules.functions()
     # These have a line for each field, which `written` turns into a function.
-    fill_state = _filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
-    fill_unkept = _filling(declaration.unkept)
+    fill_state = filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
+    fill_unkept = filling(declaration.unkept)
     # The memory of new results arrives while the rules run.
     fetch_unkept = written(
         (prefetch_range,),
@@ -128,7 +128,7 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
     return drive
 
 
-def _filling(fields: Mapping[str, Field]) -> Rule:
+def filling(fields: Mapping[str, Field]) -> Rule:
     lines = []
     for name, field in fields.items():
         fill = repr(np.asarray(field.fill or 0).item())
@@ -140,6 +140,17 @@ def copying(ports: Iterable[Port]) -> Rule:
     """From the fields into those ports that are not fields themselves."""
     lines = [
         f"for here, there in {places}: row.{port.name}[here] = row.{name}[there]"
+        for port in ports
+        for name, places in port.sources.items()
+        if not port.is_a_field
+    ]
+    return written((), *lines)
+
+
+def spreading(ports: Iterable[Port]) -> Rule:
+    """The other way than `copying`."""
+    lines = [
+        f"for here, there in {places}: row.{name}[there] = row.{port.name}[here]"
         for port in ports
         for name, places in port.sources.items()
         if not port.is_a_field

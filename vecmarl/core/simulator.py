@@ -19,15 +19,17 @@ from vecmarl.core.engine import Engine
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.episodes import Episode, EpisodeTable
 from vecmarl.core.errors import check_choice, check_integer, check_keywords, stated
-from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Tensors
-from vecmarl.core.kernels.kernel import Row, Target
+from vecmarl.core.fields import Action, Field, GlobalState, Metric, Observation, Scratch, Tensors
+from vecmarl.core.kernels.kernel import Row, Rule, Target
 from vecmarl.core.kernels.linker import names_in
 from vecmarl.core.kernels.mistakes import without_our_frames
 from vecmarl.core.kernels.table import can_share
 from vecmarl.core.mdp_info import MDPInfo, check_device, check_discount
 from vecmarl.core.memory import check_fits
 from vecmarl.core.options import Option, check_options
+from vecmarl.core.policies import Policy
 from vecmarl.core.rule_engine import RuleEngine
+from vecmarl.core.scripts import Script
 from vecmarl.core.snapshots import Format, Stamps
 from vecmarl.core.tensor_engine import TensorEngine
 
@@ -142,6 +144,14 @@ class Simulator(VectorizedEnvironment):
         """uint8 `[H, W, 3]`, from copies of one row's saved fields, options and `clock`."""
         raise NotImplementedError(f"{type(self).__name__} has no picture: define picture")
 
+    def policy_from(self, script: Rule, **scratch: Scratch) -> Policy:
+        """`policy(obs, info)` from `script(config, row, random)`, which writes one row's actions.
+
+        Its `row` has only the fields that `obs` and `info` show, the actions and this `scratch`.
+        """
+        seen, is_plain = self._seen_by(script), self._engine_name == "python"
+        return Script(script, self._declaration, seen, scratch, is_plain)
+
     def inspect_row(self, env: int = 0) -> tuple[Any, SimpleNamespace]:
         """The `config` and `row` that `picture` would get for that environment."""
         env = check_integer("env", env, 0, self.number - 1)
@@ -177,7 +187,8 @@ class Simulator(VectorizedEnvironment):
         kind: Any = "python" if is_plain else batch.device.type
         grain = min(128, 1 + _GRAIN_BYTES // declaration.bytes_per_env())  # a large row is slow
         target = Target(kind, self.checks_bounds, batch.validates, grain)
-        return RuleEngine(self.rules, declaration, self._seen_by_rules(), target, batch, episodes)
+        seen = self._seen_by(*self.rules.functions())
+        return RuleEngine(self.rules, declaration, seen, target, batch, episodes)
 
     def _both_engines(self) -> Iterator[RuleEngine]:
         """New ones of seed 0 with this one's options: the plain one, and then the compiled one."""
@@ -193,10 +204,10 @@ class Simulator(VectorizedEnvironment):
                 values.copy_(self._episodes.options[name])
             yield self._rule_engine(is_plain, Batch(info, self.number, False, True), episodes)
 
-    def _seen_by_rules(self) -> dict[str, Any]:
+    def _seen_by(self, *rules: Rule) -> dict[str, Any]:
         """The numbers and arrays among `config`'s fields, and the attributes that rules name."""
         config = self._config
-        named = names_in(*self.rules.functions()).intersection(dir(config))
+        named = names_in(*rules).intersection(dir(config))
         values = {**settings.values(config), **{name: getattr(config, name) for name in named}}
         return {name: value for name, value in values.items() if can_share(value)}
 

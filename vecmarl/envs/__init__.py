@@ -2,4 +2,6 @@
 
 from vecmarl.core.lazy import on_first_use
 
-__getattr__ = on_first_use(__name__, "battle", "rideshare", "urban")
+__getattr__ = on_first_use(
+    __name__, "battle", "lbf", "mpe", "overcooked", "rideshare", "rware", "urban"
+)
