@@ -65,16 +65,11 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
     reset, step, observe, restore, redraw, _ = rules.functions()
     # These have a line for each field, which `written` turns into a function.
     fill_state = filling({n: f for n, f in declaration.saved.items() if f.fill is not None})
-    fill_unkept = filling(declaration.unkept)
+    filled = {n: f for n, f in declaration.unkept.items() if f.fill is not None}
+    fill_unkept, blank_unkept = filling(filled), filling(declaration.unkept)
     # The memory of new results arrives while the rules run.
-    fetch_unkept = written(
-        (prefetch_range,),
-        *[
-            f"prefetch_range(row.{n}, row.{n}.size)"
-            for n, f in declaration.unkept.items()
-            if f.shape
-        ],
-    )
+    fetches = [f"prefetch_range(row.{n}, row.{n}.size)" for n, f in filled.items() if f.shape]
+    fetch_unkept = written((prefetch_range,), *fetches)
     take_actions = _taking(declaration)
     ports = declaration.ports
     fill_ports = copying([*ports.observations, *ports.masks])
@@ -107,9 +102,9 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
                 open_stream(row, episodes.RESET)
                 redraw(config, row, random)
             restore(config, row, random)
-        if config._has_unkept:
-            fill_unkept(config, row, random)
         if call != NOTHING or (config._has_unkept and row._is_whole):
+            if config._has_unkept:
+                fill_unkept(config, row, random)
             # A row that stands still shows the same again, even if it has been given a new seed.
             open_stream(row, episodes.OBSERVE if call != NOTHING else GIVEN)
             row._stream[KEY] = row._observed_key if config._has_unkept else 0
@@ -117,6 +112,8 @@ def driver(rules: Rules, declaration: Declaration) -> Rule:
             if config._has_unkept:
                 row._is_whole, row._observed_key = True, row._stream[KEY]
             fill_ports(config, row, random)
+        elif config._has_unkept:
+            blank_unkept(config, row, random)
         if call == STEP:  # observe may have ended the episode too
             row._truncated = row._clock >= config._horizon and not row.absorbing
             row._running = not (row.absorbing or row._truncated)

@@ -115,7 +115,8 @@ class Result(Field):
 
     Args:
         kept: with `False`, `observe` may write straight into the tensor that is returned, which
-            saves a copy. It may then find the `fill` there, in place of its old values.
+            saves a copy. It may then find the `fill` there, in place of its old values. With
+            `fill=None` too, it may find anything, and must write every value.
     """
 
     kept: bool = True

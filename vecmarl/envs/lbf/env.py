@@ -56,7 +56,7 @@ def _view(config: ForagingConfig) -> Observation:
     if config.grid_observation:
         side = 2 * int(config.sight or 0) + 1
         high = np.reshape([strongest if config.observe_agent_levels else 1, heaviest, 1], (3, 1, 1))
-        return Observation((players, 3, side, side), float32, 0, high, kept=False)
+        return Observation((players, 3, side, side), float32, 0, high, kept=False, fill=None)
     corner = [config.rows - 1, config.columns - 1]
     low = [-1, -1, 0] * foods + [-1, -1, 0][:width] * players
     high = np.array([*corner, heaviest] * foods + [*corner, strongest][:width] * players)

@@ -37,7 +37,7 @@ class Overcooked(vecmarl.Simulator):
             "shaped": Metric(2, float32, -1e6, 1e6, key="shaped_r_by_agent", per_agent=True),
             "action": Action(2, int, 0, rules.INTERACT),
             "view": Observation(
-                (2, *shape, views.N_LAYERS), float32, 0, max(longest, 5), kept=False
+                (2, *shape, views.N_LAYERS), float32, 0, max(longest, 5), kept=False, fill=None
             ),
         }
 

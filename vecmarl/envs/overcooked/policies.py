@@ -27,8 +27,9 @@ from vecmarl.envs.overcooked.rules import (
 )
 from vecmarl.toolkit import Config, Random, Row
 
-_FAR, _DETOUR = 1 << 30, 6  # steps that a cook would rather walk than wait for the other
-_NOISE = 0.5  # the chance that a cook who is in the other's way, or idle, steps anywhere
+_FAR = 1 << 30
+_DETOUR = 6  # steps that the second cook would rather walk than be in the first one's way
+_NOISE = 0.25  # the chance of a random step where the two would meet
 
 
 def cook(config: Config, row: Row, random: Random) -> None:
@@ -66,7 +67,7 @@ def _measure(config: Config, row: Row, me: int) -> None:
             for move in range(STAY if config.tiles[x, y] == FLOOR and steps[x, y] < _FAR else 0):
                 to_x, to_y = x + MOVES[move, 0], y + MOVES[move, 1]
                 is_taken = (to_x, to_y) == (row.cell[1 - me, 0], row.cell[1 - me, 1])
-                if (length := steps[x, y] + 1 + _DETOUR * is_taken) < steps[to_x, to_y]:
+                if (length := steps[x, y] + 1 + _DETOUR * me * is_taken) < steps[to_x, to_y]:
                     steps[to_x, to_y], has_changed = length, True
                     first[to_x, to_y] = first[x, y] if steps[x, y] else move
 
@@ -84,7 +85,7 @@ def _choose(config: Config, row: Row, me: int, random: Random) -> int:
     if row.steps[me, x, y] == 1:
         return INTERACT if move == row.facing[me] else move
     is_crowded = np.abs(row.cell[me] + MOVES[move] - row.cell[1 - me]).sum() <= 1
-    return random.integers(STAY + 1) if is_crowded and random.uniform() < _NOISE / 2 else move
+    return random.integers(STAY + 1) if is_crowded and random.uniform() < _NOISE else move
 
 
 def _urge(config: Config, row: Row, me: int, x: int, y: int) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vecmarl.envs.overcooked.rules import DISH, FLOOR, NOTHING, UNLIT, contents, is_soup
-from vecmarl.toolkit import Config, Random, Row
+from vecmarl.toolkit import Config, Random, Row, copy_values
 
 # Where each run of layers begins. Those of `TILE` and `LOOSE` are in the rules' order.
 COOK, FACING, TILE, IN_UNLIT_POT, IN_SOUP, TIME_LEFT, DONE, LOOSE, URGENT, N_LAYERS = (
@@ -20,7 +20,7 @@ def background(tiles: np.ndarray) -> np.ndarray:
 
 def observe(config: Config, row: Row, random: Random) -> None:
     shared = row.view[0]
-    shared[:] = config.background
+    copy_values(shared, config.background, shared.size)  # `[:] =` would check each number
     if config.horizon - row.clock < _URGENT_STEPS:
         shared[:, :, URGENT] = 1
     for x, y in config.holders:
@@ -30,7 +30,7 @@ def observe(config: Config, row: Row, random: Random) -> None:
     for (x, y), held in zip(row.cell, row.held):
         if held != NOTHING:
             _show_item(shared[x, y], held, 0)
-    row.view[1] = shared
+    copy_values(row.view[1], shared, shared.size)
     for me, view in enumerate(row.view):
         for cook, (x, y) in enumerate(row.cell):
             place = cook != me

@@ -48,7 +48,9 @@ class Warehouse(vecmarl.Simulator):
             "action": Action((robots, 1 + bits), int, 0, highest)
             if bits
             else Action(robots, int, 0, highest[0]),
-            "view": Observation((robots, length), float32, when=form == "flattened", kept=False),
+            "view": Observation(
+                (robots, length), float32, when=form == "flattened", kept=False, fill=None
+            ),
             "features": Observation((robots, 6), float32, when=form == "image_dict"),
             "image": Observation((robots, 5, side, side), float32, 0, 1, when=form != "flattened"),
         }
