@@ -7,6 +7,7 @@ What follows the checkout's path is EPyMARL's own command line, and docs/adapter
 becomes of `env_args`. Written against commit cbc38c0 of https://github.com/uoe-agents/epymarl.
 """
 
+import re
 import runpy
 import sys
 from collections import Counter, defaultdict
@@ -88,19 +89,85 @@ def options_of(name: str, env_args: dict[str, Any]) -> dict[str, Any]:
     return options | own
 
 
+def standard_task(env_args: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The family and the keywords of `make`, for gymma's `env_args`."""
+    options = {k: v for k, v in env_args.items() if k not in ("name", "seed", "time_limit")}
+    task = str(options.pop("key")).rpartition(":")[2]
+    if options.pop("pretrained_wrapper", None):
+        raise ValueError("this runner has no pretrained opponents: leave out pretrained_wrapper")
+    if particles := re.fullmatch(r"pz-mpe-([a-z-]+)-v[34]", task):
+        return "mpe", {"task": particles[1].replace("-", "_"), **options}
+    if not task.startswith(("Foraging", "rware")):
+        raise ValueError(f"env_args.key must be of lbforaging, rware or pz-mpe, not {task}")
+    return "rware" if task.startswith("rware") else "lbf", {"task": task, **options}
+
+
+def name_in(env: str, env_args: dict[str, Any]) -> str:
+    return standard_task(env_args)[0] if env == "gymma" else env_args.get("name", "battle")
+
+
+class Gymma:
+    """A batch as gymma shows one: flat and unscaled, padded with zeros, and every end terminal."""
+
+    def __init__(self, env: vecmarl.VectorizedEnvironment, time_limit: int) -> None:
+        self.env, self.render, self.close, self.time_limit = env, env.render, env.close, time_limit
+        self.is_by_group = isinstance(env.info.action_space, spaces.Dict)
+        self.sizes = [len(team) for team in env.info.groups.values()]
+        acts = env.info.action_space
+        own = [acts[group] if self.is_by_group else acts for group in env.info.groups]
+        if not all(isinstance(space, spaces.Discrete) for space in own):
+            raise ValueError(f"gymma's agents each choose one number, not from {acts}")
+        counts = torch.tensor([int(space.n) for space in own])
+        legal = torch.arange(counts.max()) < counts[:, None]
+        self.legal = legal.repeat_interleave(torch.tensor(self.sizes), 0).expand(env.number, -1, -1)
+
+    def get_env_info(self) -> dict[str, int]:
+        seen: Any = self.env.info.observation_space
+        _, n_agents, n_actions = self.legal.shape
+        length = max(map(spaces.flatdim, seen.values() if self.is_by_group else [seen]))
+        shapes = {"obs_shape": length, "state_shape": n_agents * length, "n_agents": n_agents}
+        return {**shapes, "n_actions": n_actions, "episode_limit": self.time_limit}
+
+    def reset_all(self) -> tuple[torch.Tensor, dict[str, Any]]:
+        self.clock = 0
+        return self._shown(*self.env.reset_all())
+
+    def step_all(self, mask: torch.Tensor, action: Any) -> tuple[Any, ...]:
+        if self.is_by_group:
+            action = dict(zip(self.env.info.groups, action.split(self.sizes, 1)))
+        obs, reward, absorbing, info = self.env.step_all(mask, action)
+        self.clock += 1
+        is_over = absorbing | info["truncated"] | (self.clock >= self.time_limit)
+        obs, info = self._shown(obs, info)
+        return obs, reward, is_over, info
+
+    def _shown(self, obs: Any, info: dict[str, Any]) -> tuple[torch.Tensor, dict[str, Any]]:
+        parts = [part.flatten(2) for part in (obs.values() if isinstance(obs, dict) else [obs])]
+        if self.is_by_group:
+            longest = max(part.shape[2] for part in parts)
+            parts = [torch.nn.functional.pad(p, (0, longest - p.shape[2])) for p in parts]
+        obs, never = torch.cat(parts, 1 if self.is_by_group else 2), info["truncated"] & False
+        return obs, {**info, "global_state": obs, "action_mask": self.legal, "truncated": never}
+
+
 class BatchRunner:
     """Each `run` plays one episode in every row. Rows that have ended are masked out."""
 
     def __init__(self, args: Any, logger: Any) -> None:
         self.args, self.logger, self.batch_size = args, logger, args.batch_size_run
-        if args.env == "gymma":
-            raise ValueError("this runner has no gymma: use --env-config=sc2, and env_args.name")
-        given, name = args.env_args, args.env_args.get("name", "battle")
-        options = options_of(name, given)
-        env = vecmarl.make(name, self.batch_size, given["seed"], copy=False, **options)
+        given, name = args.env_args, name_in(args.env, args.env_args)
+        options = standard_task(given)[1] if args.env == "gymma" else options_of(name, given)
+        env: Any = vecmarl.make(name, self.batch_size, given["seed"], copy=False, **options)
         seen = env.info.observation_space
-        self.env = env if isinstance(seen, spaces.Box) and len(seen.shape) == 1 else Flatten(env)
-        self.env_info = sizes = to_smac(self.env).get_env_info()
+        if args.env == "gymma":
+            self.env = Gymma(env, given["time_limit"])
+        else:
+            self.env = (
+                env if isinstance(seen, spaces.Box) and len(seen.shape) == 1 else Flatten(env)
+            )
+        self.env_info = sizes = (
+            self.env if args.env == "gymma" else to_smac(self.env)
+        ).get_env_info()
         # The last actions end the battle's state.
         if name == "battle" and not given.get("state_last_action", True):
             sizes["state_shape"] -= sizes["n_agents"] * sizes["n_actions"]
@@ -120,7 +187,7 @@ class BatchRunner:
         return self.env_info
 
     def save_replay(self) -> None:
-        to_smac(self.env).save_replay()
+        raise NotImplementedError("there are no replays: film episodes with wrappers.Recorder")
 
     def close_env(self) -> None:
         self.env.close()
@@ -212,7 +279,7 @@ def install(checkout: str | Path) -> Path:
 
 def record_name(config: Any, command_name: str, logger: Any) -> dict[str, Any]:
     """Or the record would say that StarCraft was played."""
-    return {"env_args": {"name": config["env_args"].get("name", "battle")}}
+    return {"env_args": {"name": name_in(config["env"], config["env_args"])}}
 
 
 def prepare_sacred() -> None:

@@ -9,6 +9,7 @@ import pytest
 import vecmarl
 from tests.envs.urban.support import SIZE, scattered_city, turned_blocks
 from vecmarl import registry
+from vecmarl.envs.mpe.tasks import TASKS as PARTICLES
 from vecmarl.envs.urban import City, tasks
 
 DAYS = [[[0, -1, day, 0, 1, 1, 5], [1, 1, 2, 2, 3, 3, 9]] for day in range(3)]
@@ -25,6 +26,10 @@ _SMALL = {
     "rideshare": {"max_steps": 25},
     "urban_uav": {"max_steps": 12, "n_users": 11},
     "battle": {"episode_limit": 25},
+    "mpe": {"max_cycles": 12},
+    "lbf": {"max_episode_steps": 25},
+    "rware": {"max_steps": 25},
+    "overcooked": {"horizon": 25},
     "predator_prey": {"max_steps": 25, "side": 5},
 }
 _VARIANTS = {
@@ -43,6 +48,15 @@ _VARIANTS = {
             "copy": False,
         },
     },
+    "mpe": {
+        "simple_speaker_listener": {"task": "simple_speaker_listener"},
+        **{task: {"task": task} for task in PARTICLES if task != "simple_speaker_listener"},
+        "continuous": {"task": "simple_world_comm", "continuous_actions": True, "radius": 1.0},
+        "staged": {"task": "simple_tag", "curriculum": True, "benchmark_data": True},
+    },
+    "lbf": {"listed": {}, "grid": {"task": "Foraging-grid-2s-6x6-4p-2f-pen-v3"}},
+    "rware": {"flat": {}, "talking": {"task": "rware-tiny-19ag-v2", "msg_bits": 2}},
+    "overcooked": {"cramped": {}, "mixed": {"task": "counter_circuit"}},
     "urban_uav": {
         **{name: {"scenario": name, "volume_size": (200, 150, 100)} for name in _SCENARIOS},
         **{
@@ -57,6 +71,12 @@ _VARIANTS = {
         },
         "alone": {"scenario": "mec_offloading", "n_uavs": 1, "n_users": 1, "copy": False, **GIVEN},
     },
+}
+# All but the first of each standard family.
+_LEFT_TO_SLOW = {
+    f"{name}-{label}"
+    for name in ("mpe", "lbf", "rware", "overcooked")
+    for label in list(_VARIANTS[name])[1:]
 }
 
 
@@ -89,7 +109,8 @@ def sweep(*engines, quick=None):
     """Gives a test each `case`, on each `engine` that it has of these. Some may be the `quick`."""
 
     def slow(case):
-        return () if quick is None or case.label.endswith(quick) else pytest.mark.slow
+        is_quick = case.label.endswith(quick) if quick else case.label not in _LEFT_TO_SLOW
+        return () if is_quick else pytest.mark.slow
 
     pairs = [
         pytest.param(case, engine, id=f"{case.label}-{engine}", marks=slow(case))

@@ -20,7 +20,7 @@ def own_registry(monkeypatch):
 def test_the_module_lists_the_environments():
     output = subprocess.check_output([sys.executable, "-m", "vecmarl", "list"], text=True)
     simulators, games = (
-        ["rideshare", "urban_uav", "battle"],
+        ["rideshare", "urban_uav", "battle", "mpe", "lbf", "rware", "overcooked"],
         ["unity", "smac", "smacv2", "smaclite"],
     )
     scenarios = ["uav_navigation", "coverage", "uav_mobile_ue", "uav_lidar_navigation"]

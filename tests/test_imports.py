@@ -121,6 +121,7 @@ def test_maps_need_the_geo_extra_and_polygons_do_not():
 
 def test_simulators_rules_and_our_tasks_are_written_on_public_names_alone():
     patterns = "battle/**/*.py", "*/rules/*.py", "*/env.py", "*/config.py", "urban/tasks/[!_]*.py"
+    patterns += "mpe/**/*.py", "lbf/*.py", "rware/*.py", "overcooked/*.py", "canvas.py", "grids.py"
     paths = [path for pattern in patterns for path in (PACKAGE / "envs").glob(pattern)]
     assert len(paths) > 40
     for path in paths:

@@ -1,12 +1,14 @@
 """Run by test_smac.py: EPyMARL's episode runner over `to_smac`, beside the example's runner."""
 
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import epymarl_runner
 import torch
 
 import vecmarl
+from tests.envs.standard.originals import ORIGINALS
 from vecmarl.adapters.smac import to_smac
 
 epymarl_runner.install(sys.argv[1])
@@ -45,8 +47,17 @@ class Charge:
         ).argmax(2)
 
 
-def run(kind, batch_size, **env_args):
-    fixed = {"env": "ours", "common_reward": True, "reward_scalarisation": "sum", "device": "cpu"}
+class ByView(Charge):
+    """One whose actions follow from the step and the observation."""
+
+    def select_actions(self, batch, t_ep, t_env, bs=slice(None), test_mode=False):
+        return (batch["obs"][bs, t_ep].sum(2).long() + t_ep * t_ep // 3) % batch[
+            "avail_actions"
+        ].shape[3]
+
+
+def run(kind, batch_size, env="ours", controller=Charge, prepare=id, **env_args):
+    fixed = {"env": env, "common_reward": True, "reward_scalarisation": "sum", "device": "cpu"}
     fixed |= {"runner_log_interval": 1, "test_nepisode": 1, "render": False}
     logged = {}
     logger = SimpleNamespace(log_stat=lambda name, value, _: logged.update({name: value}))
@@ -56,11 +67,13 @@ def run(kind, batch_size, **env_args):
         "state": {"vshape": sizes["state_shape"]},
         "obs": {"vshape": sizes["obs_shape"], **own},
         "actions": {"vshape": (1,), "dtype": torch.long, **own},
-        "avail_actions": {"vshape": (11,), "dtype": torch.int, **own},
+        "avail_actions": {"vshape": (sizes["n_actions"],), "dtype": torch.int, **own},
         "terminated": {"vshape": (1,), "dtype": torch.uint8},
         "reward": {"vshape": (1,)},
     }
-    runner.setup(scheme, {"agents": 5}, {"actions": ("actions_onehot", [OneHot(11)])}, Charge())
+    one_hot = {"actions": ("actions_onehot", [OneHot(sizes["n_actions"])])}
+    runner.setup(scheme, {"agents": sizes["n_agents"]}, one_hot, controller())
+    prepare(runner)
     return runner.run().data.transition_data, runner.t_env, logged
 
 
@@ -79,4 +92,32 @@ other, *_ = run(epymarl_runner.BatchRunner, 16, **ENV_ARGS | others)
 assert torch.equal(other["state"], ours["state"][..., : -5 * 11])
 assert ours["state"][:, 1, -5 * 11 :].sum(1).tolist() == [5] * 16  # one last action for each ally
 assert other["terminated"].sum() == 16 and set(other["reward"].unique().tolist()) <= {-1, 0, 1}
+
+
+def start_as_ours(family, task, row, runner):
+    """Gymma's own original begins where that row of ours does."""
+    ours, original = vecmarl.make(family, 1, 0, first_env=row, task=task), ORIGINALS[family]
+    ours.reset_all()
+    env = runner.env._env.unwrapped
+    reset = env.reset
+
+    def reset_to_ours(**given):
+        reset(**given)
+        original.load(env, *ours.inspect_row())
+        return original.observe(env), {}
+
+    env.reset = reset_to_ours
+
+
+for family, key in (
+    ("lbf", "lbforaging:Foraging-5x5-3p-1f-v3"),
+    ("rware", "rware:rware-tiny-2ag-v2"),
+):
+    given = {"key": key, "time_limit": 40, "pretrained_wrapper": None, "seed": 0}
+    ours, *_ = run(epymarl_runner.BatchRunner, 8, "gymma", ByView, **given)
+    starts = [partial(start_as_ours, family, key.partition(":")[2], row) for row in range(8)]
+    theirs = [run(EpisodeRunner, 1, "gymma", ByView, start, **given)[0] for start in starts]
+    for name, values in ours.items():
+        torch.testing.assert_close(values, torch.cat([data[name] for data in theirs]), msg=name)
+    assert ours["terminated"].sum() == 8 and (family == "rware" or ours["reward"].any())
 print("equal")

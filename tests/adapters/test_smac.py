@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from epymarl_runner import options_of
+import torch
+from epymarl_runner import Gymma, options_of, standard_task
 from gymnasium.wrappers import TimeLimit
 
 import vecmarl
@@ -187,8 +188,42 @@ def test_epymarl_loads_a_users_simulator(qmix, tmp_path):
     assert recorded(tmp_path, "metrics")["ep_length_mean"]["values"] == [7]
 
 
+@pytest.mark.parametrize(
+    ("key", "length"),
+    [
+        ("lbforaging:Foraging-15x15-2p-4f-coop-v3", 50),
+        ("rware:rware-tiny-2ag-v2", 60),
+        ("pz-mpe-simple-speaker-listener-v4", 25),
+    ],
+)
+def test_epymarl_plays_a_standard_task_by_its_gymma_key(qmix, tmp_path, key, length):
+    qmix(f"env_args.key={key}", "env_args.time_limit=60", "t_max=1000", config="gymma")
+    assert recorded(tmp_path, "metrics")["ep_length_mean"]["values"] == [length]
+    assert recorded(tmp_path, "config")["env_args"]["name"] in ("lbf", "rware", "mpe")
+
+
+def test_gymma_pads_what_groups_see_and_do():
+    family, options = standard_task({"key": "pz-mpe-simple-speaker-listener-v4", "max_cycles": 2})
+    env, twin = (
+        Gymma(vecmarl.make(family, 2, 0, **options), 9),
+        vecmarl.make(family, 2, 0, **options),
+    )
+    env.reset_all(), twin.reset_all()
+    for is_last in (False, True):
+        obs, reward, absorbing, info = env.step_all(None, torch.tensor([[2, 4]] * 2))
+        own, paid, *_ = twin.step_all(None, {"speaker": [[2]] * 2, "listener": [[4]] * 2})
+        assert obs[0].tolist() == [
+            own["speaker"][0, 0].tolist() + [0] * 8,
+            own["listener"][0, 0].tolist(),
+        ]
+        assert torch.equal(reward, paid) and absorbing.tolist() == [is_last] * 2
+    assert info["action_mask"][0].sum(1).tolist() == [3, 5] and not info["truncated"].any()
+    with pytest.raises(ValueError, match="pretrained"):
+        standard_task({"key": "pz-mpe-simple-tag-v3", "pretrained_wrapper": "PretrainedTag"})
+
+
 def test_what_epymarl_cannot_run_here_is_named(qmix):
-    assert "has no gymma" in qmix("env_args.key=lbforaging:Foraging-8x8-2p-1f-v3", config="gymma")
+    assert "not vmas-balance" in qmix("env_args.key=vmas-balance", config="gymma")
     assert "t_maks" in qmix("env_args.name=rideshare", "t_maks=5", "t_max=10")
 
 
