@@ -270,8 +270,7 @@ class Writer:
             lambda: written(
                 self.any_of("(-{})", "(+{})", "abs({})", "float(np.float32({}))"), real()
             ),
-            lambda: written(f"float({self.any_of('min', 'max')}({{}}, {{}}))", number(), number()),
-            lambda: written("float({1} if {0} else {2})", self.flag(depth - 1), number(), number()),
+            *[lambda: self.mixed(depth)] * 3,
             lambda: written(
                 "float(np.where({0}, {1}, {2}))",
                 self.flag(depth - 1),
@@ -287,6 +286,21 @@ class Writer:
             ),
             lambda: self.product(vector(), self.vector("whole", 0)),
             *[lambda: self.function("real", depth)] * 6,
+        )
+
+    def mixed(self, depth):
+        """Whole on one path and real on another, and then arithmetic that may keep it whole."""
+        one, other = self.random.sample([self.whole(depth - 1), self.real(depth - 1)], 2)
+        choice = self.any_of(
+            written(f"{self.any_of('min', 'max')}({{}}, {{}})", one, other),
+            written("({1} if {0} else {2})", self.flag(depth - 1), one, other),
+            written(f"({{}} {self.any_of('and', 'or')} {{}})", one, other),
+            written("({}, {})[{}]", one, other, self.flag(0)),
+        )
+        return self.any_of(
+            choice,
+            written(self.any_of("(-{})", "({} * -3)", "np.negative({})", "round({}, 1)"), choice),
+            written(f"({{}} {self.any_of(*'+-*%', '//')} {{}})", choice, self.whole(0)),
         )
 
     def flag(self, depth):

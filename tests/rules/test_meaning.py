@@ -83,6 +83,10 @@ RESULTS = {
     "scaled(k := j + 1) + k": 12,
     "max((v for v in a if v > 5), default=-1)": -1,
     "np.linalg.norm(grid[0] - (1, 3, 0))": 5,
+    "math.atan2(-max(0, y), -1) + math.atan2(-max(0, x) * 0, -1)": 0,
+    "math.copysign(1, -sum(v for v in a if v > 9))": 1,
+    "math.copysign(1, -np.where(i, 0, x)) + math.copysign(2, np.negative(0 if i else x))": 1,
+    "(3 if i else 0.5) ** 30 % 7 + (2 if i else 0.5) ** -2": 1.25,
     "fill(grid, 2, 2)": 7,
 }
 
@@ -197,6 +201,7 @@ def test_what_goes_wrong_raises_with_its_row_and_step(line, kind, cause, engine)
         ("for k in range(3):\n    a = a + b\nrow.x = a[0]", "Scratch"),
         ("gap = a + 1\nrow.x = sum(gap[0] + (a.fill(k) or 0) for k in range(2))", "written since"),
         ("row.x = (2**53 + i) / 3", "too large"),
+        ("row.x = (3 if i else 0.5) ** 39 % 7", "too large"),
     ],
 )
 def test_what_compiled_code_cannot_do_as_python_does_is_refused(line, cause):

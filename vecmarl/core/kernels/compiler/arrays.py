@@ -30,6 +30,7 @@ from vecmarl.core.kernels.compiler.values import (
     is_number,
     kind_of,
     parts_of,
+    unmixed,
 )
 from vecmarl.core.kernels.table import Holds, Owner, Slot
 
@@ -240,6 +241,6 @@ def element_of(code: Code, value: Value, places: Shape, whole: Shape) -> Value:
         inner = shape_of(value.array)
         return element_of(code, value.array, places_of(code, places[0], inner), inner)
     if isinstance(value, tuple):
-        chosen = code.pick(places[0], value or (0.0,))
+        chosen = unmixed(code.pick(places[0], value or (0.0,)))
         return element_of(code, chosen, places[1:], shape_of(chosen))
     return value

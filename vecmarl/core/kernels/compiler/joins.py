@@ -1,7 +1,6 @@
 """What a variable holds where paths meet: a template, with a hole for each number that differs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from vecmarl.core.kernels.compiler.values import (
@@ -18,10 +17,12 @@ from vecmarl.core.kernels.compiler.values import (
     Number,
     Value,
     described,
+    is_mixed,
     is_number,
     kind_of,
     mapped,
     parts_of,
+    wholeness,
     with_parts,
 )
 from vecmarl.core.kernels.linker import Refused
@@ -46,7 +47,9 @@ def widened(one: Value, other: Value) -> Value:
         return one if other <= one else one | other
     if is_number(one) and is_number(other):
         if kind := _joined_kind(kind_of(one), kind_of(other)):
-            return one if _is_hole(one) and one.kind is kind else Number(kind)
+            mixes = kind is REAL and any(wholeness(each) is not False for each in (one, other))
+            fits = _is_hole(one) and one.kind is kind and is_mixed(one) == mixes
+            return one if fits else Number(kind, is_whole=mixes)
     elif is_alike and len(parts_of(one)) == len(parts_of(other)) > 0:
         parts = [*map(widened, parts_of(one), parts_of(other))]
         if not any(isinstance(part, Refused) for part in parts):
@@ -61,7 +64,9 @@ def loosened(value: Value, constants: bool = False) -> Value:
 
     def loosen(part: Value) -> Value:
         is_loose = is_number(part) if constants else isinstance(part, Number)
-        return Number(kind_of(part)) if is_loose and not _is_hole(part) else part
+        if not is_loose or _is_hole(part):
+            return part
+        return Number(kind_of(part), is_whole=is_mixed(part))
 
     return mapped(loosen, value)
 
@@ -70,6 +75,8 @@ def holes(template: Value, value: Value) -> Iterator[tuple[Kind, Value]]:
     """The kind of each hole, and the part of `value` that goes into it."""
     if _is_hole(template):
         yield template.kind, value
+        if is_mixed(template):
+            yield FLAG, value if value is UNKNOWN else wholeness(value)
     elif template is not value and parts_of(template):
         value = _as_maybe(value, template.absent) if isinstance(template, Maybe) else value
         for place, part in enumerate(parts_of(template)):
@@ -78,7 +85,15 @@ def holes(template: Value, value: Value) -> Iterator[tuple[Kind, Value]]:
 
 def filled(template: Value, make: Callable[[Kind], Any]) -> Value:
     """`make` gives a machine value for each hole, in the order of `holes`."""
-    return mapped(lambda v: replace(v, machine=make(v.kind)) if _is_hole(v) else v, template)
+
+    def fill(part: Value) -> Value:
+        if not _is_hole(part):
+            return part
+        return Number(
+            part.kind, make(part.kind), is_whole=is_mixed(part) and Number(FLAG, make(FLAG))
+        )
+
+    return mapped(fill, template)
 
 
 def _is_hole(value: Value) -> bool:

@@ -14,6 +14,7 @@ from vecmarl.core.kernels.compiler import (
     arrays,
     holders,
     mathematics,
+    mixed,
     operators,
     sequences,
     stores,
@@ -247,7 +248,7 @@ def apply(code: Code, function: Any, handler: Handler, values: Value, keywords: 
     if not (function in operators.OF_ANYTHING or hasattr(function, "_fields")):
         values = [present(code, value) for value in values]
     try:
-        return handler(code, *values, **keywords)
+        return mixed.applied(code, function, handler, values, keywords)
     except TypeError as error:  # of a call that does not fit the handler's own parameters
         if not re.search(r"\(\) (missing|takes|got)", str(error)):
             raise

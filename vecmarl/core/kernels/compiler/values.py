@@ -63,6 +63,8 @@ class Number:
     kind: Kind
     machine: Any = None
     is_negated: bool = field(default=False, kw_only=True)  # as in `10 ** -digits`
+    # Of a real number that is whole on some paths, as `max(0, x)` is: the flag that says so.
+    is_whole: Value = field(default=False, kw_only=True)
 
 
 class Listed(tuple[Value, ...]):
@@ -182,6 +184,20 @@ def kind_of(value: Value) -> Kind:
     if not is_constant(value):
         raise Mistake(f"a single number is needed here, not {described(value)}")
     return FLAG if isinstance(value, bool) else WHOLE if isinstance(value, int) else REAL
+
+
+def wholeness(number: Value) -> Value:
+    """Whether Python would hold it as an `int` or a `bool`."""
+    return kind_of(number) in (FLAG, WHOLE) or (isinstance(number, Number) and number.is_whole)
+
+
+def is_mixed(value: Value) -> bool:
+    return isinstance(value, Number) and value.is_whole is not False
+
+
+def unmixed(value: Value) -> Value:
+    """Real on every path, if it is on any: so NumPy has it."""
+    return Number(REAL, value.machine) if is_mixed(value) else value
 
 
 def described(value: Value) -> str:
