@@ -156,18 +156,19 @@ class BatchRunner:
     def __init__(self, args: Any, logger: Any) -> None:
         self.args, self.logger, self.batch_size = args, logger, args.batch_size_run
         given, name = args.env_args, name_in(args.env, args.env_args)
-        options = standard_task(given)[1] if args.env == "gymma" else options_of(name, given)
-        env: Any = vecmarl.make(name, self.batch_size, given["seed"], copy=False, **options)
-        seen = env.info.observation_space
+        self.env: Any
         if args.env == "gymma":
+            env = vecmarl.make(name, self.batch_size, given["seed"], **standard_task(given)[1])
             self.env = Gymma(env, given["time_limit"])
+            self.env_info = sizes = self.env.get_env_info()
         else:
+            options = options_of(name, given)
+            env = vecmarl.make(name, self.batch_size, given["seed"], copy=False, **options)
+            seen = env.info.observation_space
             self.env = (
                 env if isinstance(seen, spaces.Box) and len(seen.shape) == 1 else Flatten(env)
             )
-        self.env_info = sizes = (
-            self.env if args.env == "gymma" else to_smac(self.env)
-        ).get_env_info()
+            self.env_info = sizes = to_smac(self.env).get_env_info()
         # The last actions end the battle's state.
         if name == "battle" and not given.get("state_last_action", True):
             sizes["state_shape"] -= sizes["n_agents"] * sizes["n_actions"]

@@ -40,21 +40,22 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("name", metavar="NAME", help="or your own: FILE.py or MODULE:CLASS")
     bench.add_argument("--n-envs", type=int, help="default: 1024, or 2 of a game")
     bench.add_argument("--seconds", type=float, default=3.0, help="default: 3")
-    bench.add_argument(
-        "-o",
-        "--option",
-        action="append",
-        default=[],
-        type=read_option,
-        metavar="NAME=VALUE",
-        help="passed to make, such as copy=False or engine=torch; may be repeated",
-    )
     bench.set_defaults(run=_bench)
 
     demo = commands.add_parser("demo", help="compare the scripted policies, and write a GIF")
     demo.add_argument("name", nargs="?", default="rideshare")
     demo.add_argument("--gif", type=Path, help="default: NAME.gif in the current folder")
     demo.set_defaults(run=_demo)
+    for command in (bench, demo):
+        command.add_argument(
+            "-o",
+            "--option",
+            action="append",
+            default=[],
+            type=read_option,
+            metavar="NAME=VALUE",
+            help="passed to make, such as task=simple_tag or copy=False; may be repeated",
+        )
     return parser
 
 
@@ -105,8 +106,9 @@ def _demo(parsed: argparse.Namespace) -> None:
     from vecmarl.wrappers import Recorder
 
     gif = parsed.gif or Path(f"{Path(parsed.name.rpartition(':')[2]).stem}.gif")
-    with Recorder(vecmarl.make(parsed.name, seed=0), gif) as filmed:
-        with vecmarl.make(parsed.name, _DEMO_ENVS, copy=False) as env:
+    options = dict(parsed.option)
+    with Recorder(vecmarl.make(parsed.name, **{"seed": 0, **options}), gif) as filmed:
+        with vecmarl.make(parsed.name, _DEMO_ENVS, **{"copy": False, **options}) as env:
             policies = {"random": lambda *_: env.sample_actions(), **env.baselines()}
             if sum(each is policies.get("scripted") for each in policies.values()) > 1:
                 del policies["scripted"]  # it is one of the others

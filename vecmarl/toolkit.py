@@ -9,7 +9,7 @@ from vecmarl.core.kernels.mistakes import call_rule
 from vecmarl.core.kernels.random import Random, any_legal, derive, to_integer, to_normal, to_uniform
 from vecmarl.core.masks import as_tensor
 from vecmarl.core.policies import Policy
-from vecmarl.core.settings import checked_options, cosmetic_of, defaults_of
+from vecmarl.core.settings import checked_options, cosmetic_of, defaults_of, fill_unset
 from vecmarl.core.snapshots import Stamps
 from vecmarl.core.tensor_engine import Hooks
 
@@ -35,6 +35,7 @@ __all__ = [
     "count_up_to",
     "defaults_of",
     "derive",
+    "fill_unset",
     "names_in",
     "to_integer",
     "to_normal",

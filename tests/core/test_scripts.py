@@ -33,20 +33,27 @@ def test_it_reads_obs_and_info_and_both_engines_draw_alike():
     assert_same((first, second), (plain(obs, info), plain(obs, info)))
     assert info["action_mask"].gather(2, first[..., None]).all() and (first != second).any()
     assert not first[:, -1].any() and not first[obs[:, 0, 0, 0] <= 0, 0].any() and first[:, 0].any()
-    for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
+    twins = copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))
+    third = compiled(obs, info)
+    for twin in twins:
         few = twin(obs[:3].double().numpy(), {name: v[:3] for name, v in info.items()})
-        assert_same(few, first[:3])
+        assert_same(few, third[:3])
 
 
 def peek(config, row, random):
-    row.move[0] = row.cell[0, 0]
+    row.move[0] = row.cell[0, 0] + row.clock
 
 
 def test_it_cannot_see_the_state_and_takes_no_other_observations():
     env = PredatorPrey(2, 0)
     obs, info = env.reset_all()
-    with pytest.raises(TypeError, match="cell"):
-        env.policy_from(peek)(obs, info)
+    with pytest.raises(TypeError, match="cannot see row.cell.*caught.*legal, move, view"):
+        env.policy_from(peek)
+    with pytest.raises(TypeError, match="cannot see row.clock"):
+        env.policy_from(peek, cell=vecmarl.Scratch((1, 1)))
+    for name, field in {"move": vecmarl.Scratch(4), "more": vecmarl.State(4)}.items():
+        with pytest.raises((TypeError, ValueError), match=name):
+            env.policy_from(any_legal_move, **{name: field})
     with pytest.raises(ValueError, match=r"obs must have shape \(2, 4, 7, 2\)"):
         policy_of(env)(obs.flatten(2), info)
 

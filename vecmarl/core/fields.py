@@ -103,9 +103,11 @@ class Metric(Field):
 
     Args:
         per_agent: whether its first axis has a value for each agent.
+        summed: it is an amount of one step, like a reward, so an episode's is the total.
     """
 
     per_agent: bool = False
+    summed: bool = False
     saved: bool = True  # type: ignore[misc]
 
 

@@ -1,6 +1,6 @@
 """A scripted policy that is written as a rule: plain Python of one environment, compiled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from vecmarl.core import driver, sampler
 from vecmarl.core.declaration import Declaration
 from vecmarl.core.errors import check_shape
-from vecmarl.core.fields import Action, Scratch, Tensors
+from vecmarl.core.fields import Action, Field, Observation, Scratch, Tensors
 from vecmarl.core.kernels.kernel import Config, Kernel, Row, Rule, Target
 from vecmarl.core.kernels.linker import names_in
 from vecmarl.core.kernels.mistakes import call_rule, without_our_frames
@@ -41,10 +41,13 @@ class Script:
         names: Any = {name: name for name in (*declaration.fields, *(p.name for p in ports.copied))}
         self._obs, info = declaration.results(names)
         read = names_in(rule)
+        shown = {name for _, name in leaves(info)} | {*declaration.masks.values()}
+        _check_names(read - config.keys(), declaration, shown, scratch)
         self._copied = [p for p in (*ports.observations, *ports.masks) if read & p.sources.keys()]
         read |= {port.name for port in self._copied}
         self._info = {path: name for path, name in leaves(info) if name in read}
         self._prepared: dict[int, tuple[Tensors, Callable[[], None]]] = {}  # by number of rows
+        self._n_calls = 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_prepared": {}}  # it holds addresses
@@ -66,6 +69,8 @@ class Script:
         for name, (title, values) in given.items():
             check_shape(title, values, tensors[name].shape)
             tensors[name].copy_(values.detach())
+        tensors["_samples"].fill_(self._n_calls)
+        self._n_calls += 1
         run()
         actions = self._declaration.ports.actions
         return nested(actions, lambda port: tensors[port.name].to(first.device, copy=True))
@@ -79,7 +84,7 @@ class Script:
         row = {name: Column(tensors[name]) for name in (*names, *self._info.values())}
         for name, field in self._scratch.items():
             row[name] = Column(zeros((n_rows, *field.shape), field.dtype, _CPU), Owner.THREAD)
-        for name in ("_samples", "_episode", "clock"):
+        for name in ("_samples", "_episode", "clock"):  # which `random` names
             row[name] = Column(zeros([n_rows], torch.int64, _CPU))
         row["_key"] = Column(torch.arange(n_rows, device=_CPU))
         row["_stream"] = Column(zeros([n_rows, 3], torch.int64, _CPU), Owner.THREAD)
@@ -92,4 +97,21 @@ class Script:
 
         whole = sampler.seeded(act, driver.copying(actions))
         kernel, rows = Kernel(whole, self._config, row, self._target), np.arange(n_rows)
-        return tensors, lambda: kernel.run(rows)
+        return {**tensors, "_samples": row["_samples"].tensor}, lambda: kernel.run(rows)
+
+
+def _check_names(
+    read: Set[str], declaration: Declaration, shown: Set[str], scratch: Mapping[str, Scratch]
+) -> None:
+    known = {*shown, *declaration.of(Observation), *declaration.of(Action)}
+    for name, field in scratch.items():
+        if not isinstance(field, Scratch):
+            raise TypeError(f"{name} must be a Scratch, got {field!r:.80}")
+        if name in known:
+            raise ValueError(f"the name {name!r} is taken: call that Scratch something else")
+    hidden = {"clock", "reward", "absorbing", *declaration.of(Field)} - known - scratch.keys()
+    if read & hidden:
+        raise TypeError(
+            f"a script cannot see row.{min(read & hidden)}: it has only what obs and info show, "
+            f"the actions and its own Scratch, which are {', '.join(sorted({*known, *scratch}))}"
+        )

@@ -94,6 +94,13 @@ def defaults_of(config: Any) -> dict[str, Any]:
     return found
 
 
+def fill_unset(config: Any, values: Mapping[str, Any]) -> None:
+    """For a `__post_init__`: the options that are `None` take these values, as a task sets them."""
+    for name, value in values.items():
+        if getattr(config, name) is None:
+            setattr(config, name, deepcopy(value))
+
+
 def listing(title: str, kind: type) -> str:
     """For `help`: the keywords that make a `kind`, each with its default and what it may be."""
     lines = []

@@ -12,9 +12,10 @@ LONGEST_SIDE = 256
 def read_grid(name: str, given: Any, letters: str) -> np.ndarray:
     """Capitals `[rows, columns]`, from one text or a list of lines. Outer blanks do not count."""
     lines = given.splitlines() if isinstance(given, str) else given
-    if not (isinstance(lines, (list, tuple)) and all(isinstance(line, str) for line in lines)):
-        raise TypeError(f"{name} must be text or a list of lines, got {given!r:.80}")
-    lines = [line.strip().upper() for line in lines if line.strip()]
+    try:
+        lines = [text for line in lines if (text := "".join(line).strip().upper())]
+    except TypeError:
+        raise TypeError(f"{name} must be text or a list of lines, got {given!r:.80}") from None
     check_integer(f"the number of {name}'s lines", len(lines), 1, LONGEST_SIDE)
     width = check_integer(f"the length of {name}'s lines", len(lines[0]), 1, LONGEST_SIDE)
     for number, line in enumerate(lines, 1):

@@ -120,7 +120,7 @@ class Collector:
 
             tally.count_actors(info)
             obs, reward, absorbing, info = env.step_all(None, action)
-            tally.count(reward)
+            tally.count(reward, info)
             terminated, truncated = endings(absorbing, info)
             done = absorbing | info["truncated"]
             failed = done & self._internals.failures(info)

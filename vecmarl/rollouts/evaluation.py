@@ -69,7 +69,7 @@ def _play(
         action, _ = act(env, policy, obs, {**info, "episode_start": starting})
         tally.count_actors(info)
         obs, reward, absorbing, info = env.step_all(playing, action)
-        tally.count(reward)
+        tally.count(reward, info)
         starting = nobody
         ended = playing & (absorbing | info["truncated"] | (tally.lengths >= limit))
         if ended.any():

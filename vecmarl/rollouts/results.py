@@ -10,9 +10,10 @@ from torch import Tensor
 
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.internals import Internals
+from vecmarl.core.masks import select
 from vecmarl.core.metrics import metric_name
 from vecmarl.core.reports import EVENTS, STRUCTURAL
-from vecmarl.core.trees import Info, leaves
+from vecmarl.core.trees import Info, at, leaves
 
 NO_METRICS = {*STRUCTURAL, *EVENTS}
 _FAULTS = ("invalid_action", "failed")  # printed only if there are any
@@ -25,7 +26,7 @@ class Episodes:
     Attributes:
         returns: `[N, A]`, undiscounted.
         lengths: `[N]`.
-        metrics: by name, `[N, ...]` of each episode's last `info`.
+        metrics: by name, `[N, ...]` of each episode's last `info`, or its total if `summed`.
         acted: `[N, A]`, whether the agent ever had to act. The printed means leave out the others.
     """
 
@@ -76,6 +77,11 @@ class Tally:
         self.returns = torch.zeros(env.number, len(env.info.agents), device=device)
         self.lengths = torch.zeros(env.number, dtype=torch.int64, device=device)
         self._acted = torch.zeros_like(self.returns, dtype=torch.bool)
+        self._totals = {
+            name: torch.zeros(env.number, *metric.shape, device=device)
+            for name, metric in env.info.metrics.items()
+            if metric.summed
+        }
         self._filed: list[tuple[Tensor, Tensor, Tensor, dict[str, Tensor]]] = []
 
     # Nothing is changed in place, so a tally outlives `torch.inference_mode`.
@@ -84,20 +90,20 @@ class Tally:
         self.returns = self.returns.masked_fill(mask[:, None], 0)
         self.lengths = self.lengths.masked_fill(mask, 0)
         self._acted = self._acted & ~mask[:, None]
+        self._totals = {n: select(~mask, v, v.new_zeros(())) for n, v in self._totals.items()}
 
     def count_actors(self, info: Info) -> None:
         """Before a step, after which `info` may be rewritten."""
         self._acted = self._acted | info["agent_mask"]
 
-    def count(self, reward: Tensor) -> None:
-        self.returns, self.lengths = (
-            self.returns + self._internals.unscaled(reward),
-            self.lengths + 1,
-        )
+    def count(self, reward: Tensor, info: Info) -> None:
+        self.returns = self.returns + self._internals.unscaled(reward)
+        self.lengths = self.lengths + 1
+        self._totals = {n: total + at(info, (*n.split("/"),)) for n, total in self._totals.items()}
 
     def file(self, rows: Tensor, info: Info) -> None:
-        parts = (part for part in leaves(info) if part[0][0] not in NO_METRICS)
-        metrics = {metric_name(path): values[rows] for path, values in parts}
+        shown = {metric_name(path): v for path, v in leaves(info) if path[0] not in NO_METRICS}
+        metrics = {name: values[rows] for name, values in (shown | self._totals).items()}
         self._filed.append((self.returns[rows], self.lengths[rows], self._acted[rows], metrics))
 
     def forget(self) -> None:

@@ -61,6 +61,7 @@ CASES = {
             "max_food_level": [2, 7],
             "max_episode_steps": 20,
         },
+        {"task": "Foraging-5x5-2p-1f-v3", "sight": 0, "penalty": -0.5},
         {"task": "Foraging-2s-6x6-6p-3f-v3", "grid_observation": True},
         {"task": "Foraging-5x5-2p-1f-v3", "grid_observation": True, "observe_agent_levels": False},
     ],

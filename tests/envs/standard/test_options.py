@@ -6,6 +6,7 @@ import torch
 import vecmarl
 from vecmarl.envs.overcooked.config import OvercookedConfig
 from vecmarl.envs.rware.config import WarehouseConfig
+from vecmarl.rollouts import Collector
 
 KITCHEN = ["XXPXX", "O  2O", "X1  X", "XDXSX"]
 
@@ -33,7 +34,7 @@ KITCHEN = ["XXPXX", "O  2O", "X1  X", "XDXSX"]
         ("lbf", {"max_food_level": 3, "v1_food": True}, "leave out max_food_level"),
         ("rware", {"task": "rware-huge-4ag-v2"}, "an id such as"),
         ("rware", {"task": "rware-tiny-4ag-v1"}, "use rware-tiny-4ag-v2"),
-        ("rware", {"task": "rware-tiny-16ag-easy-v2"}, "request_queue_size must be in 0..31"),
+        ("rware", {"task": "rware-tiny-16ag-easy-v2"}, "is 32, and the floor has 32 shelves"),
         ("rware", {"shelf_columns": 4}, "must be odd"),
         ("rware", {"observation_type": "dict"}, "unknown observation_type 'dict'"),
         ("rware", {"layout": "x.x\n..."}, "needs a goal"),
@@ -48,6 +49,8 @@ KITCHEN = ["XXPXX", "O  2O", "X1  X", "XDXSX"]
         ("overcooked", {"start_all_orders": [["onion"]]}, "must be like"),
         ("overcooked", {"start_all_orders": [{"ingredients": ["leek"]}]}, "must be like"),
         ("overcooked", {"start_bonus_orders": [{"ingredients": ["onion"]}]}, "must be among"),
+        ("overcooked", {"start_all_orders": 3}, "start_all_orders must be like"),
+        ("overcooked", {"rew_shaping_params": [1, 2]}, "must be a dict"),
         ("overcooked", {"onion_value": 3}, "both onion_value and tomato_value"),
         ("overcooked", {"task": "counter_circuit", "cook_time": 5}, "with the layout's own"),
         ("overcooked", {"recipe_times": [1, 2]}, "a number for each"),
@@ -98,6 +101,16 @@ def test_a_curriculum_is_an_option_of_each_row():
     right = {"adversary": torch.zeros(3, 3, dtype=int), "agent": torch.full((3, 1), 2)}
     speeds = env.step_all(None, right)[0]["agent"][:, 0, 0]
     assert speeds.tolist() == pytest.approx([0.2, 0.3, 0.4])
+
+
+def test_an_episodes_shaped_reward_is_its_total():
+    env = vecmarl.make("overcooked", 3, 0, horizon=60)
+    scored = vecmarl.evaluate(env, env.baselines()["scripted"], range(7))
+    collected = Collector(env, 125).collect(env.baselines()["scripted"]).episodes
+    for episodes in (scored, collected):
+        sparse, shaped = (episodes.metrics[f"{n}_r_by_agent"].sum(1) for n in ("sparse", "shaped"))
+        assert torch.equal(sparse, episodes.returns[:, 0]) and sparse.any() and len(episodes) > 5
+        assert (shaped >= sparse / 20 * 14).all() and (shaped < sparse / 20 * 17 + 20).all()
 
 
 def _slow(*values):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from vecmarl import setting
-from vecmarl.toolkit import check_integer
+from vecmarl.toolkit import check_integer, fill_unset
 
 _ID = re.compile(
-    r"Foraging(?P<grid>-grid)?(-(?P<sight>\d+)s)?-(?P<rows>\d+)x(?P<columns>\d+)-(?P<players>\d+)p"
+    r"(lbforaging:)?Foraging(?P<grid>-grid)?(-(?P<sight>\d+)s)?-(?P<rows>\d+)x(?P<columns>\d+)-(?P<players>\d+)p"
     r"-(?P<foods>\d+)f(?P<coop>-coop)?(?P<ind>-ind)?(?P<pen>-pen)?-v(?P<version>[0-3])"
 )
 _MOST, _HIGHEST_LEVEL = 1000, 10_000
@@ -21,13 +21,13 @@ class ForagingConfig:
     """`None` is what `task` sets. A level is one number, or one for each player or food."""
 
     task: str = "Foraging-8x8-2p-2f-coop-v3"
-    players: int | None = None
-    max_num_food: int | None = None
+    players: Any = None
+    max_num_food: Any = None
     field_size: Any = None
-    sight: int | None = None
+    sight: Any = None
     force_coop: bool | None = None
     grid_observation: bool | None = None
-    penalty: float | None = setting(None, 0, 1e9)
+    penalty: float | None = setting(None, -1e9, 1e9)
     min_player_level: Any = 1
     max_player_level: Any = 2
     min_food_level: Any = 1
@@ -39,30 +39,31 @@ class ForagingConfig:
     frame_size: int = setting(512, 128, 4096, cosmetic=True)
 
     def __post_init__(self) -> None:
-        for name, value in _options_in(self.task).items():
-            if getattr(self, name) is None:
-                setattr(self, name, value)
+        fill_unset(self, _options_in(self.task))
         if np.shape(self.field_size) != (2,):
             raise ValueError(f"field_size must be (rows, columns), got {self.field_size!r:.80}")
         self.field_size = tuple(check_integer("field_size", n, 3, _MOST) for n in self.field_size)
         self.rows, self.columns = self.field_size
-        self.n_players = check_integer(
+        self.players = check_integer(
             "players", self.players, 1, min(_MOST, self.rows * self.columns)
         )
-        self.n_foods = check_integer("max_num_food", self.max_num_food, 1, _MOST)
-        check_integer("sight", self.sight, 1, _MOST)
-        self.player_levels = self._levels("player", self.max_player_level, self.n_players)
+        self.max_num_food = check_integer("max_num_food", self.max_num_food, 1, _MOST)
+        self.sight = check_integer("sight", self.sight, 0, _MOST)
+        self.player_levels = self._levels("player", self.max_player_level, self.players)
         self.food_follows_players = self.max_food_level is None
-        weakest, strongest = np.sort(self.player_levels, 0)[:3].sum(0)
+        # What the three weakest players lift together, at the least and at the most.
+        least, most = np.sort(self.player_levels, 0)[:3].sum(0)
         if not self.food_follows_players:
             if self.v1_food:
-                raise ValueError("v1_food decides the highest food level: leave out max_food_level")
-            self.food_levels = self._levels("food", self.max_food_level, self.n_foods)
-        else:
-            self.food_levels = self._levels("food", strongest, self.n_foods)
-            if self.food_levels[:, 0].max() > weakest and not self.force_coop:
                 raise ValueError(
-                    f"min_food_level is above {weakest}, which is all that the three weakest "
+                    "v1_food decides the highest food level: leave out max_food_level and -ind"
+                )
+            self.food_levels = self._levels("food", self.max_food_level, self.max_num_food)
+        else:
+            self.food_levels = self._levels("food", most, self.max_num_food)
+            if self.food_levels[:, 0].max() > least and not self.force_coop:
+                raise ValueError(
+                    f"min_food_level is above {least}, which is all that the three weakest "
                     "players are sure to lift: lower it, or give max_food_level"
                 )
 

@@ -23,7 +23,7 @@ class Foraging(vecmarl.Simulator):
     rules = vecmarl.Rules(rules.reset, rules.step, rules.observe)
 
     def fields(self, config: ForagingConfig) -> dict[str, Any]:
-        players, foods = config.n_players, config.n_foods
+        players, foods = config.players, config.max_num_food
         corner = config.rows - 1, config.columns - 1
         return {
             "player": State((players, 2), int16, 0, corner),
@@ -44,17 +44,19 @@ class Foraging(vecmarl.Simulator):
 
     def baselines(self) -> dict[str, Policy]:
         foods, players = (Scratch((self.config[n], 2), int) for n in ("max_num_food", "players"))
-        return {"scripted": self.policy_from(policies.gather, foods=foods, players=players)}
+        return {
+            "scripted": self.policy_from(policies.gather, seen_foods=foods, seen_players=players)
+        }
 
     def picture(self, config: ForagingConfig, row: Row) -> np.ndarray:
         return draw(config, row)
 
 
 def _view(config: ForagingConfig) -> Observation:
-    players, foods, width = config.n_players, config.n_foods, 2 + config.observe_agent_levels
+    players, foods, width = config.players, config.max_num_food, 2 + config.observe_agent_levels
     strongest, heaviest = config.player_levels.max(), config.food_levels.max()
     if config.grid_observation:
-        side = 2 * int(config.sight or 0) + 1
+        side = 2 * config.sight + 1
         high = np.reshape([strongest if config.observe_agent_levels else 1, heaviest, 1], (3, 1, 1))
         return Observation((players, 3, side, side), float32, 0, high, kept=False, fill=None)
     corner = [config.rows - 1, config.columns - 1]

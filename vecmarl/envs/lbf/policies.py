@@ -12,7 +12,7 @@ def gather(config: Config, row: Row, random: Random) -> None:
     """All go to the food that is nearest to those in sight together, and load it."""
     for me, view in enumerate(row.view):
         n_foods, n_players, y, x = _read(config, row, view)
-        foods, players = row.foods[:n_foods], row.players[:n_players]
+        foods, players = row.seen_foods[:n_foods], row.seen_players[:n_players]
         row.action[me] = random.integers(1, LOAD)
         if n_foods:
             nearest = min(range(n_foods), key=lambda food: _way(players, foods[food]))
@@ -47,12 +47,12 @@ def _read(config: Config, row: Row, view: np.ndarray) -> tuple[int, int, int, in
     if view.ndim == 3:
         for y, x in np.ndindex(view.shape[1:]):
             if view[FOODS, y, x]:
-                row.foods[n_foods], n_foods = (y, x), n_foods + 1
+                row.seen_foods[n_foods], n_foods = (y, x), n_foods + 1
             if view[PLAYERS, y, x]:
-                row.players[n_players], n_players = (y, x), n_players + 1
+                row.seen_players[n_players], n_players = (y, x), n_players + 1
         return n_foods, n_players, config.sight, config.sight
-    for food in view[: 3 * len(row.foods)].reshape(-1, 3):
-        row.foods[n_foods], n_foods = food[:2], n_foods + (food[0] >= 0)
-    for player in view[3 * len(row.foods) :].reshape(len(row.players), -1):
-        row.players[n_players], n_players = player[:2], n_players + (player[0] >= 0)
-    return n_foods, n_players, row.players[0, 0], row.players[0, 1]
+    for food in view[: 3 * len(row.seen_foods)].reshape(-1, 3):
+        row.seen_foods[n_foods], n_foods = food[:2], n_foods + (food[0] >= 0)
+    for player in view[3 * len(row.seen_foods) :].reshape(len(row.seen_players), -1):
+        row.seen_players[n_players], n_players = player[:2], n_players + (player[0] >= 0)
+    return n_foods, n_players, row.seen_players[0, 0], row.seen_players[0, 1]

@@ -1,7 +1,6 @@
 """The options, and the kitchen and the menu that they make."""
 
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ from vecmarl.envs.grids import read_grid
 from vecmarl.envs.overcooked.layouts import LAYOUTS
 from vecmarl.envs.overcooked.rules import FLOOR, N_SOUPS, POT_SIZE, TILES, contents, soup_of
 from vecmarl.envs.overcooked.views import background
-from vecmarl.toolkit import check_choice, check_integer, check_number
+from vecmarl.toolkit import check_choice, check_integer, check_number, fill_unset
 
 _LONGEST, _DEAREST = 10_000, 1e6
 _SHAPING = {"PLACEMENT_IN_POT_REW": 3, "DISH_PICKUP_REWARD": 3, "SOUP_PICKUP_REWARD": 5}
@@ -44,11 +43,11 @@ class OvercookedConfig:
         if isinstance(grid, str) and "\n" not in grid:
             drawn, options = LAYOUTS[check_choice("task", grid, LAYOUTS)]
             grid = drawn.split("|")
-            for name, value in options.items():
-                if getattr(self, name) is None:
-                    setattr(self, name, deepcopy(value))
+            fill_unset(self, options)
         self._read_kitchen(read_grid("task", grid, TILES + "12").T)
         self._read_menu()
+        if not isinstance(self.rew_shaping_params, (Mapping, type(None))):
+            raise TypeError(f"rew_shaping_params must be a dict such as {_SHAPING}")
         shaping = {**dict.fromkeys(_SHAPING, 0), **(self.rew_shaping_params or _SHAPING)}
         for name, value in shaping.items():
             check_choice("key of rew_shaping_params", name, [*_SHAPING, *_UNUSED_SHAPING])
@@ -80,45 +79,47 @@ class OvercookedConfig:
         bonus = _soups("start_bonus_orders", self.start_bonus_orders)
         if not set(bonus) <= set(orders):
             raise ValueError("each of start_bonus_orders must be among start_all_orders")
-        self.worth = np.zeros(N_SOUPS)
-        self.worth[orders] = self._by_soup("value", "delivery_reward", named, check_number)[orders]
+        values = self._by_soup("delivery_reward", "value", named, check_number, _DEAREST)
+        self.worth = np.where(np.isin(range(N_SOUPS), orders), values, 0)
         self.worth[bonus] *= self.order_bonus
-        self.cooking_time = self._by_soup("time", "cook_time", named, check_integer).astype(int)
+        times = self._by_soup("cook_time", "time", named, check_integer, _LONGEST)
+        self.cooking_time = times.astype(int)
 
-    def _by_soup(self, what: str, flat: str, named: list[int], check: Any) -> np.ndarray:
+    def _by_soup(
+        self, flat: str, what: str, named: list[int], check: Any, most: float
+    ) -> np.ndarray:
         """From one number for all, one for each order, or one for each ingredient."""
-        names = flat, f"recipe_{what}s", f"onion_{what}", f"tomato_{what}"
-        for_all, by_order, onion, tomato = values = [getattr(self, name) for name in names]
-        given = [name for name, value in zip(names, values) if value is not None]
-        if given not in ([], [flat], [names[1]], [*names[2:]]):
+        listed, parts = f"recipe_{what}s", [f"onion_{what}", f"tomato_{what}"]
+        given = [name for name in (flat, listed, *parts) if getattr(self, name) is not None]
+        if given not in ([], [flat], [listed], parts):
             raise ValueError(
-                f"give {flat}, or {names[1]}, or both {names[2]} and {names[3]}: "
+                f"give {flat}, or {listed}, or both {' and '.join(parts)}: "
                 f"with the layout's own, there are {', '.join(given)}"
             )
-        table = np.full(N_SOUPS, float(for_all or 20))
-        if onion:
+        table = np.full(N_SOUPS, float(getattr(self, flat) or 20))
+        if given == parts:
             counts = np.array([contents(soup) for soup in range(N_SOUPS)])
-            table = counts @ (onion, tomato) * (counts.sum(1) <= POT_SIZE)
-        if by_order is not None:
-            if np.shape(by_order) != (len(named),):
-                raise ValueError(f"{names[1]} needs a number for each of start_all_orders")
-            table[named] = [check(names[1], value, 0, _LONGEST) for value in by_order]
+            table = counts @ [getattr(self, part) for part in parts] * (counts.sum(1) <= POT_SIZE)
+        if given == [listed]:
+            if np.shape(getattr(self, listed)) != (len(named),):
+                raise ValueError(f"{listed} needs a number for each of start_all_orders")
+            table[named] = [check(listed, value, 0, most) for value in getattr(self, listed)]
         return table
 
 
 def _soups(name: str, orders: Any) -> list[int]:
-    soups = []
-    for order in orders or ():
-        parts = order.get("ingredients") if isinstance(order, Mapping) else None
-        counts = [
-            list(parts).count(n) if isinstance(parts, Sequence) else 0 for n in ("onion", "tomato")
-        ]
-        if not 1 <= sum(counts) == len(parts or ()) <= POT_SIZE:
-            raise ValueError(
-                f"{name} must be like [{{'ingredients': ['onion', 'tomato']}}], with one to "
-                f"{POT_SIZE} of those in each: got {order!r:.80}"
-            )
-        soups.append(soup_of(*counts))
+    try:
+        recipes = [list(order["ingredients"]) for order in orders or ()]
+    except (TypeError, KeyError):
+        recipes = [[]]
+    if not all(
+        1 <= len(r) <= POT_SIZE and r.count("onion") + r.count("tomato") == len(r) for r in recipes
+    ):
+        raise ValueError(
+            f"{name} must be like [{{'ingredients': ['onion', 'tomato']}}], with one to "
+            f"{POT_SIZE} of those in each: got {orders!r:.80}"
+        )
+    soups = [soup_of(recipe.count("onion"), recipe.count("tomato")) for recipe in recipes]
     if len(set(soups)) < len(soups):
         raise ValueError(f"{name} has the same soup twice")
     return soups

@@ -27,14 +27,15 @@ class Overcooked(vecmarl.Simulator):
     def fields(self, config: OvercookedConfig) -> dict[str, Any]:
         shape, is_pot, longest = config.tiles.shape, config.tiles == POT, config.cooking_time.max()
         highest_item = np.where(is_pot, N_SOUPS - 1, TOMATO * (config.tiles == COUNTER))
+        by_cook: dict[str, Any] = {"per_agent": True, "summed": True}
         return {
             "cell": State((2, 2), int16, 1, np.subtract(shape, 2)),
             "facing": State(2, uint8, 0, 3),
             "held": State(2, uint8, 0, TOMATO),
             "item": State(shape, uint8, 0, highest_item),  # on each counter, and in each pot
             "timer": State(shape, int16, UNLIT, np.where(is_pot, longest, UNLIT), fill=UNLIT),
-            "sparse": Metric(2, float32, 0, 1e13, key="sparse_r_by_agent", per_agent=True),
-            "shaped": Metric(2, float32, -1e6, 1e6, key="shaped_r_by_agent", per_agent=True),
+            "sparse": Metric(2, float32, 0, 1e13, key="sparse_r_by_agent", **by_cook),
+            "shaped": Metric(2, float32, -1e6, 1e6, key="shaped_r_by_agent", **by_cook),
             "action": Action(2, int, 0, rules.INTERACT),
             "view": Observation(
                 (2, *shape, views.N_LAYERS), float32, 0, max(longest, 5), kept=False, fill=None

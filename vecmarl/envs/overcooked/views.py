@@ -5,10 +5,13 @@ import numpy as np
 from vecmarl.envs.overcooked.rules import DISH, FLOOR, NOTHING, UNLIT, contents, is_soup
 from vecmarl.toolkit import Config, Random, Row, copy_values
 
-# Where each run of layers begins. Those of `TILE` and `LOOSE` are in the rules' order.
-COOK, FACING, TILE, IN_UNLIT_POT, IN_SOUP, TIME_LEFT, DONE, LOOSE, URGENT, N_LAYERS = (
-    0, 2, 10, 16, 18, 20, 21, 22, 25, 26,
-)  # fmt: skip
+# Where each run of layers begins.
+COOK, FACING = 0, 2  # one's own first, and then the other's
+TILE = 10  # in the order of `TILES`
+IN_UNLIT_POT, IN_SOUP = 16, 18  # onions and tomatoes
+TIME_LEFT, DONE = 20, 21
+LOOSE = 22  # dishes, onions and tomatoes
+URGENT, N_LAYERS = 25, 26
 _URGENT_STEPS = 40
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from vecmarl import setting
 from vecmarl.envs.grids import LONGEST_SIDE, read_grid
 from vecmarl.envs.rware.rules import MOVES
-from vecmarl.toolkit import check_choice, check_integer
+from vecmarl.toolkit import check_choice, check_integer, fill_unset
 
 _SIZES = {"tiny": (1, 3), "small": (2, 3), "medium": (2, 5), "large": (3, 5)}
 _REQUESTS_PER_AGENT = {"-easy": 2, None: 1, "-hard": 0.5}
 _REWARDS = {"indiv": "individual", "global": "global", "twostage": "two_stage"}
 _OBSERVATIONS = {None: "flattened", "-img": "image", "-imgdict": "image_dict"}
 _ID = re.compile(
-    r"rware(?P<view>-img|-imgdict)?(?P<fixed>-Nd)?(-(?P<range>\d+)s)?"
+    r"(rware:)?rware(?P<view>-img|-imgdict)?(?P<fixed>-Nd)?(-(?P<range>\d+)s)?"
     rf"-((?P<size>{'|'.join(_SIZES)})|(?P<rows>\d+)x(?P<columns>\d+))(-(?P<height>\d+)h)?"
     rf"-(?P<agents>\d+)ag((?P<ease>-easy|-hard)|-(?P<queue>\d+)req-(?P<pay>{'|'.join(_REWARDS)}))?"
     r"-v(?P<version>[12])"
@@ -26,10 +26,10 @@ _ID = re.compile(
 
 @dataclass
 class WarehouseConfig:
-    """`None` is what `task` sets, except that `max_steps` and the like then have no limit."""
+    """`None` is what `task` sets. For the two limits on steps, it means none, as 0 does."""
 
     task: str = "rware-tiny-4ag-v2"
-    n_agents: int | None = None
+    n_agents: Any = None
     shelf_rows: int | None = None
     shelf_columns: int | None = None
     column_height: int | None = None
@@ -39,16 +39,14 @@ class WarehouseConfig:
     observation_type: Any = None
     image_observation_directional: bool | None = None
     msg_bits: int = setting(0, 0, 64)
-    max_steps: int | None = setting(500, 1, 2**31)
-    max_inactivity_steps: int | None = setting(None, 1, 2**31)
+    max_steps: int | None = setting(500, 0, 2**31)
+    max_inactivity_steps: int | None = setting(None, 0, 2**31)
     normalised_coordinates: bool = False
     layout: str | None = None
     frame_size: int = setting(512, 128, 4096, cosmetic=True)
 
     def __post_init__(self) -> None:
-        for name, value in _options_in(self.task).items():
-            if getattr(self, name) is None:
-                setattr(self, name, value)
+        fill_unset(self, _options_in(self.task))
         for name, known in (("reward_type", _REWARDS), ("observation_type", _OBSERVATIONS)):
             given = getattr(self, name)  # text, or a member of one of rware's enums
             text = str(getattr(given, "name", given)).lower()
@@ -60,10 +58,13 @@ class WarehouseConfig:
         self.goals = np.argwhere(self.is_goal)
         if not len(self.goals) or not self.is_slot.any() or min(floor.shape) < 2:
             raise ValueError("the floor needs a goal (g), a shelf (x), and two rows and columns")
-        self.n_robots = check_integer("n_agents", self.n_agents, 1, min(1000, floor.size))
+        self.n_agents = check_integer("n_agents", self.n_agents, 1, min(1000, floor.size))
         self.side = 2 * check_integer("sensor_range", self.sensor_range, 0, LONGEST_SIDE) + 1
-        most = int(self.is_slot.sum()) - 1  # a delivered shelf is replaced by another
-        check_integer("request_queue_size", self.request_queue_size, 0, most)
+        if check_integer("request_queue_size", self.request_queue_size, 0) >= self.is_slot.sum():
+            raise ValueError(
+                f"request_queue_size is {self.request_queue_size}, and the floor has "
+                f"{self.is_slot.sum()} shelves: one must be left, to be requested after a delivery"
+            )
 
     def _blocks(self) -> np.ndarray:
         """Blocks two shelves wide. The one before the goals is left out, for robots to queue."""

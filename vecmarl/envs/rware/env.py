@@ -24,12 +24,12 @@ class Warehouse(vecmarl.Simulator):
 
     def fields(self, config: WarehouseConfig) -> dict[str, Any]:
         robots, side, bits, form = (
-            config.n_robots,
+            config.n_agents,
             config.side,
             config.msg_bits,
             config.observation_type,
         )
-        length = views.OWN + side * side * (views.MESSAGE + bits + 2)
+        length = views.OWN + side * side * views.cell_width(config)
         highest = [rules.TOGGLE_LOAD] + [1] * bits
         return {
             "shelf": State(config.is_slot.shape, uint8, 0, rules.REQUESTED),
@@ -56,7 +56,7 @@ class Warehouse(vecmarl.Simulator):
         }
 
     def mdp(self, config: WarehouseConfig) -> dict[str, Any]:
-        return {"horizon": config.max_steps}
+        return {"horizon": config.max_steps or None}
 
     def conditions(self, config: WarehouseConfig, state: Tensors, clock: Any) -> Tensors:
         shelves, cells = state["shelf"].flatten(1), state["cell"].long()

@@ -24,8 +24,12 @@ def observe(config: Config, row: Row, random: Random) -> None:
         features[4:] = not config.is_slot[y, x], row.is_loaded[me]
 
 
+def cell_width(config: Config) -> int:
+    return MESSAGE + config.msg_bits + len((HAS_SHELF, IS_REQUESTED))
+
+
 def sensors(config: Config, view: np.ndarray) -> np.ndarray:
-    return view[OWN:].reshape(config.side, config.side, MESSAGE + config.msg_bits + 2)
+    return view[OWN:].reshape(config.side, config.side, cell_width(config))
 
 
 def _list(config: Config, row: Row, me: int, view: np.ndarray) -> None:
