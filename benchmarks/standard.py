@@ -19,13 +19,14 @@ from harness import Peer, in_turn, print_machine, print_table
 
 import vecmarl
 from vecmarl.envs.mpe.tasks import TASKS as PARTICLES
+from vecmarl.envs.overcooked.layouts import LAYOUTS
 
 N_ENVS, SECONDS = 1024, 0.5
 TASKS = {
     "mpe": list(PARTICLES),
     "lbf": ["Foraging-8x8-2p-2f-coop-v3", "Foraging-2s-10x10-3p-3f-v3", "Foraging-15x15-4p-3f-v3"],
     "rware": ["rware-tiny-2ag-v2", "rware-tiny-4ag-v2", "rware-small-4ag-v2"],
-    "overcooked": ["cramped_room", "asymmetric_advantages"],
+    "overcooked": list(LAYOUTS)[:5],
 }
 
 

@@ -8,7 +8,13 @@ import time
 from typing import Any
 
 _SCANNED = 25  # steps in one compiled loop
-_KITCHENS = {"cramped_room": "cramped_room", "asymmetric_advantages": "asymm_advantages"}
+_KITCHENS = {
+    "cramped_room": "cramped_room",
+    "asymmetric_advantages": "asymm_advantages",
+    "coordination_ring": "coord_ring",
+    "forced_coordination": "forced_coord",
+    "counter_circuit_o_1order": "counter_circuit",
+}
 
 
 def jaxmarl_task(family: str, task: str) -> tuple[Any, Any]:
