@@ -172,6 +172,7 @@ def test_an_array_is_read_rightly_however_it_lies_in_memory(table):
         ("a[0] = 1e300 * x", OverflowError, "does not fit in row.a"),
         ("row.x = math.sqrt(y)", ValueError, "math domain error|nonnegative"),
         ("row.i = int(np.sqrt(y))", ValueError, "nan|NaN"),
+        ("row.x = 0 % np.arccosh(0.5)", ValueError, "row.x cannot hold nan"),
         ("row.x = np.sqrt(y)", ValueError, "row.x cannot hold nan.*fill=math.nan"),
         ("row.reward[:1][0] += np.sqrt(y)", ValueError, "row.reward cannot hold nan"),
         ("row.reward[0] = math.inf", ValueError, "row.reward cannot hold inf"),

@@ -224,6 +224,8 @@ class Code:
             function = ir.Function(self.module, kind, name)
             for attribute in () if name.startswith("llvm.") else ("readnone", "nounwind"):
                 function.attributes.add(attribute)
+            if name.startswith("fmod"):  # LLVM's own form of it assumes that there is no NaN
+                function.attributes.add("nobuiltin")
         return self.builder.call(self.module.globals[name], arguments)
 
     def pointer(self, address: Any, element: Any, offset: Any) -> Any:
