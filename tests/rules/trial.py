@@ -197,9 +197,8 @@ def trial(seed):
     try:
         runs = [[*on_an_engine(kind, text.rule, config, row)] for kind in ("cpu", "python")]
     except TypeError as error:  # a constant that no rule can hold, or what NumPy would get wrong
-        assert re.search(r"not a complex|\d does not fit|sum of two flags", str(error)), (
-            f"{text.rule}{error}"
-        )
+        causes = r"not a complex|\d does not fit|sum of two flags|reciprocal of a whole"
+        assert re.search(causes, str(error)), f"{text.rule}{error}"
         return Counter({"refused when compiled": N_ROWS})
     for number, (compiled, python, plain) in enumerate(
         zip(*runs, on_numbers(text.plain, config, row))

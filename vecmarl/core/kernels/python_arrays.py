@@ -15,7 +15,7 @@ from vecmarl.core.kernels.table import Holds, Slot
 
 _OF_FLAGS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.where, np.array)
 _MAY_WRAP: list[Any] = [np.add, np.subtract, np.multiply, np.floor_divide, np.remainder, np.power]
-_MAY_WRAP += [np.negative, np.absolute, np.square, np.left_shift]
+_MAY_WRAP += [np.negative, np.absolute, np.square, np.left_shift, np.where]
 _clock = itertools.count()
 
 
