@@ -177,6 +177,7 @@ def test_an_array_is_read_rightly_however_it_lies_in_memory(table):
         ("row.reward[:1][0] += np.sqrt(y)", ValueError, "row.reward cannot hold nan"),
         ("row.reward[0] = math.inf", ValueError, "row.reward cannot hold inf"),
         ("row.i = j ** 70", OverflowError, "does not fit"),
+        ("row.i = np.where(i, j ** 63, 0) % 2", OverflowError, "does not fit|64 bits"),
         ("row.x = a[i + 4]", IndexError, "index 5 is out of bounds"),
         ("row.a, row.b = row.b, row.a", ValueError, "swap"),
         ("grid[i], grid[j] = grid[j], grid[i]", ValueError, "swap"),
