@@ -20,38 +20,11 @@ import torch
 from gymnasium import spaces
 
 import vecmarl
-from vecmarl.adapters.smac import to_smac
+from vecmarl.adapters.smac import SETTINGS, to_smac
 from vecmarl.wrappers import Flatten
 
 GAMES = ("battle", "smac", "smacv2", "smaclite")
-# The settings of SMAC and SMAClite that the battle has no option for, at the values that it plays.
-FIXED = {
-    "debug": False,
-    "difficulty": "7",
-    "game_version": None,
-    "heuristic_ai": False,
-    "heuristic_rest": False,
-    "move_amount": 2,
-    "obs_all_health": True,
-    "obs_instead_of_state": False,
-    "obs_last_action": False,
-    "obs_own_health": True,
-    "obs_pathing_grid": False,
-    "obs_terrain_height": False,
-    "obs_timestep_number": False,
-    "replay_dir": "",
-    "replay_prefix": "",
-    "reward_death_value": 10,
-    "reward_defeat": 0,
-    "reward_negative_scale": 0.5,
-    "reward_only_positive": True,
-    "reward_scale": True,
-    "reward_scale_rate": 20,
-    "reward_win": 200,
-    "state_timestep_number": False,
-    "step_mul": 8,
-    "use_cpp_rvo2": False,
-}
+FIXED = {**SETTINGS, "reward_scale": True, "use_cpp_rvo2": False}  # the last is SMAClite's
 # The rest of sc2.yaml. Another task has no use for that file, so it must be left as it is.
 UNUSED = {
     "map_name": "3m",
@@ -74,8 +47,9 @@ def options_of(name: str, env_args: dict[str, Any]) -> dict[str, Any]:
         options["reward"] = "sparse" if is_sparse else dense
         options["map_name"] = rest.pop("map_name")
         options["continuing_episode"] = rest.pop("continuing_episode", False)
-        rest.pop("state_last_action", None)  # the runner cuts them from the state
-        played = FIXED | {"reward_scale": not is_sparse}
+        options |= {k: rest.pop(k) for k in ("prob_obs_enemy", "action_mask") if k in rest}
+        applied = ["state_last_action", *["reward_scale"] * is_sparse]  # by `to_smac`
+        rest, played = {k: v for k, v in rest.items() if k not in applied}, FIXED
     elif name in GAMES:  # the real ones check their own options
         options, rest = options | rest, {}
     for key, value in rest.items():
@@ -160,7 +134,7 @@ class BatchRunner:
         if args.env == "gymma":
             env = vecmarl.make(name, self.batch_size, given["seed"], **standard_task(given)[1])
             self.env = Gymma(env, given["time_limit"])
-            self.env_info = sizes = self.env.get_env_info()
+            self.env_info = self.env.get_env_info()
         else:
             options = options_of(name, given)
             env = vecmarl.make(name, self.batch_size, given["seed"], copy=False, **options)
@@ -168,10 +142,10 @@ class BatchRunner:
             self.env = (
                 env if isinstance(seen, spaces.Box) and len(seen.shape) == 1 else Flatten(env)
             )
-            self.env_info = sizes = to_smac(self.env).get_env_info()
-        # The last actions end the battle's state.
-        if name == "battle" and not given.get("state_last_action", True):
-            sizes["state_shape"] -= sizes["n_agents"] * sizes["n_actions"]
+            applied = ("reward_scale", "state_last_action") if name == "battle" else ()
+            self.smac: Any = to_smac(self.env, **{k: given[k] for k in applied if k in given})
+            self.env_info = self.smac.get_env_info()
+        self.is_battle = name == "battle"
         # In a game every agent already holds the team's reward.
         how = "mean" if name in GAMES else args.reward_scalarisation
         if how not in ("sum", "mean"):
@@ -227,6 +201,7 @@ class BatchRunner:
             if not running.any():
                 break
             obs, reward, absorbing, info = env.step_all(running, action)
+            reward = reward * self.smac.reward_factor if self.is_battle else reward
             if self.args.common_reward:
                 reward = self.scalarise(reward, 1, keepdim=True)
             store(step, running, reward=reward, terminated=absorbing[:, None])

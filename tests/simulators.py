@@ -42,9 +42,11 @@ _VARIANTS = {
     },
     "battle": {
         "drawn": {"map_name": "terran_5_vs_5"},
+        "both": {"map_name": "zerg_3_vs_2", "control": "both", "prob_obs_enemy": 0.5},
         "own": {
             "allies": [({"colossus": 1, "baneling": 2, "medivac": 1}, (19, 16))],
-            "enemies": {"zergling": 2, "medivac": 1},
+            "enemies": [({"zergling": 2, "medivac": 1}, (23, 10))],
+            "field": "ravine",
             "copy": False,
         },
     },

@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "rollouts": {"core"},
     "backends": {"core"},
     "pool": {"core", "backends"},
-    "adapters": {"core", "wrappers", "rollouts"},
+    "adapters": {"core", "wrappers", "rollouts", "envs"},
     "distributed": {"core", "registry"},
 }
 PACKAGE = ROOT / "vecmarl"

@@ -111,7 +111,7 @@ def test_env_args_become_the_environments_options():
     ("name", "given", "message"),
     [
         ("battle", {"step_mul": 4}, "step_mul=4: set it to 8"),
-        ("battle", {"reward_sparse": True, "reward_scale": True}, "reward_scale=True"),
+        ("battle", {"reward_scale": False}, "reward_scale=False"),
         ("battle", {"reward_spares": True}, "reward_spares means nothing"),
         ("battle", {"options": {"continuing_episode": True}}, "options.continuing_episode"),
         ("rideshare", {"reward_sparse": True}, "reward_sparse=True"),

@@ -1,5 +1,6 @@
 """A simulator whose groups have their own spaces."""
 
+import dataclasses
 import functools
 
 import pytest
@@ -77,3 +78,20 @@ def test_a_bad_declaration_is_named(fields, cause):
     members = {"fields": lambda self, config: {**Relay.fields(self, config), **fields}}
     with pytest.raises(ValueError, match=cause):
         type("Relay", (Relay,), members)()
+
+
+def test_a_masked_action_that_is_switched_off_leaves_its_rules_a_mask_to_name():
+    def look(config, row, random):
+        row.view[:] = 0
+        if config.has_spare:
+            row.may_spare[:] = True
+
+    class Spare(vecmarl.Simulator):
+        Config = dataclasses.make_dataclass("Config", [("has_spare", bool, False)])
+        rules = vecmarl.Rules(look, look, look)
+
+        def fields(self, config):
+            spare = Action(1, int, 0, 1, mask="may_spare", when=config.has_spare)
+            return {"move": Action(1, int, 0, 1), "spare": spare, "view": Observation((1, 1))}
+
+    assert "action_mask" not in Spare().reset_all()[1]

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+import vecmarl
 from tests.helpers import assert_close
 from tests.release import record, wrapped
 from tests.release.cases import CASES, STORED
@@ -87,3 +88,11 @@ def test_a_snapshot_of_the_battle_the_hotspots_or_a_wrapper_plays_on_as_it_did(n
             env.step_all(None, torch.zeros(2, 3, dtype=torch.int64))
         env.load_state_dict(stored["statistics"])
     assert_close(wrapped.play_on(env), stored["after"])
+
+
+def test_a_stored_battle_plays_on_under_the_default_noise():
+    stored = torch.load(wrapped.FILE, weights_only=True)["battle"]
+    (env := vecmarl.make("battle", 2, map_name="3m", episode_limit=6)).reset_all(
+        state=stored["snapshot"]
+    )
+    assert_close(wrapped.play_on(env)[0], stored["after"][0])

@@ -1,7 +1,7 @@
 """Snapshots that commit 6c67435 first wrote: of the battle, the hotspots and the wrappers.
 
 `data/wrapped_v1.pt` comes from `python -m tests.release.wrapped` in a checkout of that commit, with
-this file copied in.
+this file copied in, less `start_noise`.
 """
 
 from pathlib import Path
@@ -16,7 +16,7 @@ FILE = Path(__file__).with_name("data") / "wrapped_v1.pt"
 
 
 def battle(seed, map_name="3m"):
-    return vecmarl.make("battle", 2, seed, map_name=map_name, episode_limit=6)
+    return vecmarl.make("battle", 2, seed, map_name=map_name, episode_limit=6, start_noise=0)
 
 
 MAKERS = {

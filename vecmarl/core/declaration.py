@@ -56,10 +56,13 @@ class Declaration:
             if metric.per_agent:
                 check_by_agent(name, metric, self.agents)
         self.masks = {name: action.mask for name, action in actions.items() if action.mask}
-        for name, mask in self.masks.items():
-            if not (n_choices := actions[name]._n_choices):
-                raise ValueError(f"{name!r} is continuous, so it can have no mask")
-            self._add(mask, Scratch((actions[name].shape[0], n_choices), bool, kept=True))
+        for name, action in list(self.fields.items()):
+            if isinstance(action, Action) and action.mask:
+                if action.when and not action._n_choices:
+                    raise ValueError(f"{name!r} is continuous, so it can have no mask")
+                shape = action.shape[0], action._n_choices
+                if action.when or action.mask not in self.masks.values():
+                    self._add(action.mask, Scratch(shape, bool, kept=True, when=action.when))
         if self.masks:
             self._add("invalid_action", Metric(len(self.agents), bool, per_agent=True))
         self._check_keys()

@@ -128,7 +128,7 @@ class EpisodeTable:
         rows.index.copy_(index)
         rows.episode.fill_(-1)
         rows.samples.zero_()
-        self._drawn_in = os.getpid() if seed is None else None
+        self.given_seed, self._drawn_in = seed, os.getpid() if seed is None else None
 
     def part_from_copies(self) -> None:
         """Nobody chose an unseeded environment's episodes, so a copy or fork draws its own."""

@@ -72,7 +72,7 @@ class Game:
             grid.size.x = grid.size.y = SIDE
 
     def on_data(self, request, answer):
-        for number in range(1980):
+        for number in range(1970 + 9):  # the last nine are the allies of SMACv2
             answer.units.add(unit_id=number, name=f"Unit{number}")
 
     def on_step(self, request, answer):

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import vecmarl
+from tests.envs.battle.stages import lone, stage
 from tests.helpers import REFERENCE_DATA
 from vecmarl.envs.battle import policies
 
@@ -32,7 +33,7 @@ def replay(env, actions):
 
 
 def means(map_name, policy, count=1000):
-    env = vecmarl.make("battle", count, seed=0, map_name=map_name, copy=False)
+    env = vecmarl.make("battle", count, seed=0, map_name=map_name, start_noise=0, copy=False)
     (obs, info), act = env.reset_all(), getattr(policies, policy)(env)
     total, is_over = 0, False
     while not is_over:
@@ -44,7 +45,7 @@ def means(map_name, policy, count=1000):
 
 @pytest.mark.parametrize("duel", DUELS, ids=lambda duel: f"{duel['ally']}-{duel['enemy']}")
 def test_our_own_duels_replay(duel):
-    env = vecmarl.make("battle", allies={duel["ally"]: 1}, enemies=[({duel["enemy"]: 1}, (21, 16))])
+    env = stage({duel["ally"]: 1}, lone((duel["enemy"], 21, 16)))
     points = replay(env, [[action] for action in duel["actions"]])
     torch.testing.assert_close(points.flatten(1), torch.tensor(duel["points"]), atol=0.2, rtol=0)
 
@@ -52,7 +53,7 @@ def test_our_own_duels_replay(duel):
 def test_the_reference_duel_replays(reference):
     duel = reference["duel"]
     expected = torch.stack([torch.tensor(duel[name]) for name in ("health", "shield")], -1)
-    points = replay(vecmarl.make("battle", map_name=duel["map"]), duel["actions"])
+    points = replay(vecmarl.make("battle", map_name=duel["map"], start_noise=0), duel["actions"])
     torch.testing.assert_close(points, expected, atol=0.2, rtol=0)
 
 

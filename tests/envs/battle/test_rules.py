@@ -6,31 +6,11 @@ import pytest
 import torch
 
 import vecmarl
+from tests.envs.battle.stages import EAST, FIRST, NORTH, STOP, lone, read, stage
 from tests.helpers import assert_same, play
-from vecmarl.envs.battle import map_names, policies, units
+from vecmarl.envs.battle import map_names, policies
 
-STOP, NORTH, EAST, FIRST = 1, 2, 4, 6
-FAR = [({"spine_crawler": 1}, (30, 22))]
-
-
-def lone(*placed):
-    return [({kind: 1}, (x, y)) for kind, x, y in placed]
-
-
-def stage(allies, enemies=FAR, set_to=(), **options):
-    env = vecmarl.make("battle", 1, 0, allies=allies, enemies=enemies, **options)
-    env.reset_all()
-    saved = env.snapshot()
-    for name, unit, value in set_to:
-        saved[f"state.{name}"][0, unit] = value
-    env.reset_all(state=saved)
-    return env
-
-
-def read(env, name):
-    return env.snapshot()[f"state.{name}"][0].tolist()
-
-
+RING = (10.9, 16), (9.1, 16), (10, 16.9), (10, 15.1)
 SIZES = """3m 30 48, 8m 80 168, 25m 250 950, 5m_vs_6m 55 98, 8m_vs_9m 85 179, 10m_vs_11m 105 243,
 27m_vs_30m 285 1170, MMM 160 290, MMM2 176 322, 2s3z 80 120, 3s5z 128 216, 3s5z_vs_3s6z 136 230,
 1c3s5z 162 270, 3s_vs_3z 36 54, 3s_vs_4z 42 61, 3s_vs_5z 48 68, 2m_vs_1z 16 26, 2s_vs_1sc 17 27,
@@ -80,6 +60,38 @@ def test_a_baneling_bursts_on_ground_foes_alone_and_dies():
     env = stage(lone(("baneling", 10, 16), ("marine", 9.2, 16)), foes, idle)
     env.step_all(None, [[FIRST, STOP]])
     assert read(env, "health") == [0, 45, 10, 80, 80] and read(env, "shield")[3:] == [60, 80]
+
+
+def test_a_baneling_that_is_shot_dead_bursts_and_sets_off_others():
+    team = lone(("marine", 6, 16), ("baneling", 12, 16), ("stalker", 12, 18))
+    foes = lone(("baneling", 10, 16), ("zealot", 14, 16))
+    env = stage(team, foes, [("health", 1, 15), ("health", 3, 5), ("cooldown", 4, 20)])
+    env.step_all(None, [[FIRST, STOP, STOP]])
+    assert read(env, "health") == [45, 0, 80, 0, 100] and read(env, "shield")[2::2] == [60, 15]
+
+
+def test_no_baneling_bursts_on_the_dead():
+    env = stage(
+        lone(("marine", 10, 16), ("marine", 1, 9)), lone(*[("baneling", x, y) for x, y in RING])
+    )
+    env.step_all(None, [[STOP, STOP]])
+    assert read(env, "health") == [0, 45, 0, 0, 30, 30]
+
+
+@pytest.mark.parametrize(
+    ("third", "control", "paid"),
+    [("medivac", "allies", -1), ("medivac", "both", 0), (None, "allies", 0)],
+)
+def test_when_both_are_beaten_it_is_a_defeat_on_maps_with_medivacs(third, control, paid):
+    teams = [
+        lone(("baneling", x, 16), *[(third, 3 * x - 29, 9)] * bool(third)) for x in (15.5, 16.4)
+    ]
+    env = stage(
+        *teams, [("health", 0, 9), ("health", 1 + bool(third), 9)], reward="sparse", control=control
+    )
+    action = [FIRST, STOP] * (1 + (control == "both")) if third else [FIRST]
+    _, reward, absorbing, info = env.step_all(None, [action])
+    assert absorbing and not info["battle_won"] and (reward == paid).all()
 
 
 def test_a_colossus_hits_twice_across_its_line_of_fire():
@@ -136,19 +148,6 @@ def test_the_limit_truncates_unless_told_otherwise(continues):
     assert info["global_state"][0, -7:].tolist() == [0, 1, 0, 0, 0, 0, 0]
 
 
-def test_smacv2_draws_its_teams_and_starts():
-    env = vecmarl.make("battle", 4000, 0, map_name="terran_10_vs_11")
-    env.reset_all()
-    kind, x, y = (env.snapshot()[f"state.{name}"] for name in ("kind", "x", "y"))
-    shares = [(kind[:, :10] == units.NAMES.index(n)).float().mean() for n in ("marine", "medivac")]
-    assert shares == pytest.approx([0.45, 0.1], abs=0.01)
-    assert_same(kind[:, :10], kind[:, 10:20].sort().values)
-    assert (kind[:, 20] != units.MEDIVAC).all()
-    is_reflected = ((32 - x[:, 10:20]).sort().values - x[:, :10].sort().values).abs().amax(1) < 1e-9
-    assert 0.47 < is_reflected.float().mean() < 0.53 and x[is_reflected, :10].max() <= 15
-    assert (torch.stack([x, y])[:, ~is_reflected, :10] - 16).abs().max() < 3
-
-
 def test_a_field_may_be_text_or_flags_with_north_on_top():
     rows = ["####....", "........", "........", "........"]
     for field in (
@@ -191,6 +190,12 @@ def test_a_policy_depends_on_its_seed_and_what_it_is_shown_alone(make):
         ({"allies": [({"marine": 25}, (9, 8.2))]}, r"10 of the allies around \(9.0, 8.2\)"),
         ({"field": "pit"}, "the map's, unless"),
         ({"map_name": "mmm2"}, "did you mean 'MMM2'"),
+        ({"map_name": "zerg_0_vs_5"}, "1 to 128 units"),
+        ({"map_name": "zerg_5_vs_129"}, "1 to 128 units"),
+        ({"map_name": "protos_5_vs_5"}, "did you mean 'protoss_5_vs_5'"),
+        ({"start_noise": -1}, "start_noise"),
+        ({"prob_obs_enemy": 2}, "prob_obs_enemy"),
+        ({"control": "enemies"}, "both"),
         ({"goal": "12"}, r"\(x, y\)"),
         ({"goal": 3}, r"\(x, y\)"),
         ({"field": "lanes"}, "must be one of"),

@@ -1,6 +1,9 @@
 """SMAC's maps and SMACv2's."""
 
+import re
 from typing import NamedTuple
+
+from vecmarl.toolkit import check_choice
 
 Point = tuple[float, float]
 Group = tuple[dict[str, int], Point]
@@ -8,6 +11,7 @@ _LETTERS = {"m": "marine", "r": "marauder", "v": "medivac", "s": "stalker", "z":
 _LETTERS |= {"c": "colossus", "g": "zergling", "b": "baneling", "h": "hydralisk"}
 _LETTERS |= {"p": "spine_crawler"}
 WEST, EAST = (9.0, 16.0), (23.0, 16.0)
+MAX_TEAM = 128  # a unit's number fits a byte
 
 
 class Map(NamedTuple):
@@ -42,7 +46,7 @@ def _typed(plain: Map, types: str) -> Map:
 
 
 _CORNER, _EXIT = (27.91, 28.24), (4.47, 4.33)
-MAPS = {
+_MAPS = {
     "3m": _facing("3m", "3m", 60),
     "8m": _facing("8m", "8m", 120),
     "25m": _facing("25m", "25m", 150),
@@ -80,15 +84,21 @@ MAPS = {
     ),
     "2c_vs_64zg": Map(_at("2c", (16, 16)), _at("64g", (16, 9)), 400, "ravine"),
 }
-MAPS |= {
-    f"{race}_{ours}_vs_{theirs}": _facing(
-        f"{ours}{types[0]}", f"{theirs}{types[0]}", 200, types, "open"
-    )._replace(is_drawn=True)
-    for race, types in {"protoss": "szc", "terran": "mrv", "zerg": "ghb"}.items()
-    for ours, theirs in ((5, 5), (10, 10), (10, 11), (20, 20), (20, 23))
-}
+_RACES = {"protoss": "szc", "terran": "mrv", "zerg": "ghb"}
+_SIZES = (5, 5), (10, 10), (10, 11), (20, 20), (20, 23)
 
 
 def map_names() -> list[str]:
-    """SMAC's 23 maps, then SMACv2's 15."""
-    return list(MAPS)
+    """SMAC's 23 maps, then SMACv2's 15. Those may be named with other sizes too."""
+    return [*_MAPS, *(f"{race}_{ours}_vs_{theirs}" for race in _RACES for ours, theirs in _SIZES)]
+
+
+def read_map(name: str) -> Map:
+    drawn = re.fullmatch(rf"({'|'.join(_RACES)})_(0|[1-9][0-9]*)_vs_(0|[1-9][0-9]*)", str(name))
+    if not drawn:
+        return _MAPS[check_choice("map_name", name, map_names())]
+    types, sizes = _RACES[drawn[1]], drawn.groups()[1:]
+    if not all(1 <= float(size) <= MAX_TEAM for size in sizes):
+        raise ValueError(f"a team has 1 to {MAX_TEAM} units, and map_name is {name!r:.80}")
+    ours, theirs = (size + types[0] for size in sizes)
+    return _facing(ours, theirs, 200, types, "open")._replace(is_drawn=True)

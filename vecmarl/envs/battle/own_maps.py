@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from vecmarl.envs.battle.maps import Group, Point
-from vecmarl.envs.battle.rules.start import reset
+from vecmarl.envs.battle.maps import MAX_TEAM, Group, Point
+from vecmarl.envs.battle.rules.start import form_up
 from vecmarl.envs.battle.terrain import FIELDS
 from vecmarl.envs.battle.units import MEDIVAC, NAMES
 
-MAX_TEAM, MAX_SIDE = 128, 256  # a unit's number fits a byte
+MAX_SIDE = 256
 _TEAM_FORMS = "a dict such as {'marine': 3}, or a list of (dict, (x, y)) groups"
 
 
@@ -74,9 +74,8 @@ def read_team(name: str, team: Any, usual: list[Group], walkable: np.ndarray) ->
 def check_starts(config: Any) -> None:
     """Stands the teams up, as a reset does. A unit in a wall could never leave it."""
     count = len(config.kinds)
-    reals = {name: np.zeros(count) for name in ("x", "y", "health", "shield", "energy")}
-    row = SimpleNamespace(**reals, **{n: np.zeros(count, int) for n in ("kind", "group", "living")})
-    reset(config, row, None)  # type: ignore[arg-type]  # a fixed map draws nothing
+    numbers = {name: np.zeros(count, int) for name in ("kind", "group", "living")}
+    form_up(config, row := SimpleNamespace(x=np.zeros(count), y=np.zeros(count), **numbers))
     stuck = ~config.walkable[row.x.astype(int), row.y.astype(int)] & (row.kind != MEDIVAC)
     if stuck.any():
         group = row.group[stuck][0]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 SIDE = 32
+DRY = 2**30  # the depth of ground that a flood has not reached. That of a wall is more
 _X, _Y = np.indices((SIDE, SIDE))
 _EAST, _NORTH = abs(_X - 15.5), abs(_Y - 15.5)
 # The first and last x, from y = 1 on.
@@ -35,3 +36,15 @@ def clearance(walkable: np.ndarray, most: int = 4) -> np.ndarray:
         side = 2 * room + 1
         rooms += sliding_window_view(np.pad(walkable, (room, room + 1)), (side, side)).all((2, 3))
     return rooms
+
+
+def has_walls(walkable: np.ndarray) -> bool:
+    """Whether any wall lies inside the smallest octagon that holds all the ground."""
+    x, y = np.indices(walkable.shape)
+    within = [(v >= v[walkable].min()) & (v <= v[walkable].max()) for v in (x, y, x + y, x - y)]
+    return bool((np.all(within, 0) & ~walkable).any())
+
+
+def dry(walkable: np.ndarray) -> np.ndarray:
+    """The depths before a flood: of all cells and a border of walls, column after column."""
+    return np.where(np.pad(walkable, 1), DRY, DRY + 1).astype(np.int32).ravel()

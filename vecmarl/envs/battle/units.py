@@ -4,6 +4,9 @@ import numpy as np
 
 TICKS_A_STEP, TICK = 8, 1 / 16
 NOBODY = -1
+ALLIES, ENEMIES = range(2)
+GROUPS = "agent", "enemy"
+STANDS, READY, MOVES, HAS_BURST = range(4)  # what a unit does in a tick
 # By name, which is the order in which SMACv2 numbers its agents.
 _KINDS = {
     # health, shield, armour, damage, bonus, hits, period, range, speed, radius, sight
@@ -48,3 +51,5 @@ BEAM_REACH, BEAM_WIDTH, BEAM_DEPTH = 1.408, 2.8, 0.3
 
 NOOP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 COMPASS = ((0, 1), (0, -1), (1, 0), (-1, 0))  # north, south, east, west
+MOVE_LENGTH = 2
+KILL, WIN, BEST_RETURN = 10, 200, 20

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from vecmarl.envs.battle import units
-from vecmarl.envs.battle.rules.roster import allies, enemies, everyone, squared_distance
-from vecmarl.envs.battle.units import MEDIVAC, NOBODY, RADIUS
+from vecmarl.envs.battle.rules.roster import everyone, foes_of, squared_distance
+from vecmarl.envs.battle.units import BANELING, HAS_BURST, MEDIVAC, NOBODY, RADIUS
 from vecmarl.toolkit import Config, Row
 
 
@@ -43,26 +43,42 @@ def fire(config: Config, row: Row, shooters: np.ndarray, are_ours: bool) -> None
         if (unit < config.n_allies) != are_ours or row.health[unit] <= 0:
             continue
         if row.kind[unit] == MEDIVAC:
-            _heal(row, unit, lets_go=not are_ours)
-        else:
-            _shoot(row, unit, enemies(row) if are_ours else allies(row))
+            _heal(row, unit, lets_go=unit >= config.n_agents)
+        elif row.kind[unit] != BANELING or row.health[row.target[unit]] > 0:
+            _shoot(config, row, unit)
 
 
-def _shoot(row: Row, unit: int, foes: np.ndarray) -> None:
+def burst_the_fallen(config: Config, row: Row) -> None:
+    """Banelings that were shot dead in this tick, and those that they set off."""
+    may_be_more = config.may_burst
+    while may_be_more:
+        may_be_more = False
+        for unit in everyone(row):
+            is_due = row.health[unit] <= 0 and row.intent[unit] != HAS_BURST
+            if is_due and row.kind[unit] == BANELING:
+                _burst(config, row, unit)
+                may_be_more = True
+
+
+def _shoot(config: Config, row: Row, unit: int) -> None:
     kind, target = row.kind[unit], row.target[unit]
     row.cooldown[unit], row.shot[unit] = units.PERIOD[kind], target
-    if kind != units.BANELING and kind != units.COLOSSUS:
+    if kind == BANELING:
+        _burst(config, row, unit)
+    elif kind != units.COLOSSUS:
         _hit(row, kind, target)
-        return
-    for foe in foes:
-        if kind == units.BANELING:
-            is_hit = squared_distance(row, unit, foe) <= (units.BURST + RADIUS[row.kind[foe]]) ** 2
-        else:
-            is_hit = _is_in_beam(row, unit, target, foe)
-        if is_hit and row.kind[foe] != MEDIVAC:
-            _hit(row, kind, foe)
-    if kind == units.BANELING:
-        row.health[unit], row.has_deaths = 0, True
+    else:
+        for foe in foes_of(config, row, unit):
+            if row.kind[foe] != MEDIVAC and _is_in_beam(row, unit, target, foe):
+                _hit(row, kind, foe)
+
+
+def _burst(config: Config, row: Row, unit: int) -> None:
+    for foe in foes_of(config, row, unit):
+        is_near = squared_distance(row, unit, foe) <= (units.BURST + RADIUS[row.kind[foe]]) ** 2
+        if is_near and row.kind[foe] != MEDIVAC:
+            _hit(row, BANELING, foe)
+    row.health[unit], row.intent[unit], row.has_deaths = 0, HAS_BURST, True
 
 
 def _is_in_beam(row: Row, unit: int, target: int, foe: int) -> bool:

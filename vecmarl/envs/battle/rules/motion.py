@@ -10,16 +10,19 @@ from vecmarl.envs.battle.rules.start import keep_inside
 from vecmarl.envs.battle.units import (
     ENEMY_MEDIVAC_STRIDE,
     MEDIVAC,
+    MOVES,
     RADIUS,
     REACH_SQUARED,
+    READY,
+    STANDS,
     STOP,
     STRIDE,
     TICKS_A_STEP,
 )
 from vecmarl.toolkit import Config, Row
 
-STANDS, READY, MOVES = range(3)
 _TOUCH = 0.001  # an overlap that does not count
+_SQUEEZED = 0.5  # the radius with which a unit that finds its own way fits through a single cell
 
 
 def prepare(config: Config, row: Row) -> None:
@@ -27,10 +30,10 @@ def prepare(config: Config, row: Row) -> None:
     living, count = everyone(row), 0
     for unit in living:
         kind = row.kind[unit]
-        is_slowed = kind == MEDIVAC and unit >= config.n_allies
+        is_slowed = kind == MEDIVAC and unit >= config.n_agents
         row.pace[unit] = pace = ENEMY_MEDIVAC_STRIDE if is_slowed else STRIDE[kind]
         row.radius[unit] = RADIUS[kind]
-        pace *= unit >= config.n_allies or row.action[unit] != STOP
+        pace *= unit >= config.n_agents or row.last_action[unit] != STOP
         row.roam[unit] = roam = RADIUS[kind] + (TICKS_A_STEP - 1) * pace  # before the last move
         row.is_free[unit] = roam + pace < config.clearance[uint32(row.x[unit]), uint32(row.y[unit])]
     for place, one in enumerate(living):
@@ -105,23 +108,27 @@ def _give_way(row: Row, unit: int, way: tuple[float, float], overlap: float) -> 
         row.move_y[unit] = away * north + across * east
 
 
-def _can_walk(walkable: np.ndarray, x: float, y: float) -> bool:
-    width, height = walkable.shape
-    return 0 <= x < width and 0 <= y < height and walkable[uint32(x), uint32(y)]
+def _can_step(lane: np.ndarray, start: float, end: float, radius: float) -> bool:
+    """Along one line of cells. A wide unit's edge may reach over a wall that its centre meets."""
+    edge = end + math.copysign(radius, end - start)
+    if not (0 <= edge < len(lane) and lane[uint32(edge)]):
+        return False
+    return uint32(end) == uint32(start) or lane[uint32(end)]
 
 
 def move(config: Config, row: Row) -> None:
     _slide(row)
     for unit in everyone(row):
-        east, north, radius = row.move_x[unit], row.move_y[unit], row.radius[unit]
-        x, y = row.x[unit] + east, row.y[unit] + north
+        x, y = row.x[unit] + row.move_x[unit], row.y[unit] + row.move_y[unit]
         if row.is_free[unit] | (row.intent[unit] != MOVES):
             row.x[unit], row.y[unit] = x, y
         elif row.kind[unit] == MEDIVAC:
             row.x[unit], row.y[unit] = x, y
             keep_inside(config, row, unit)
         else:
-            if _can_walk(config.walkable, x + math.copysign(radius, east), row.y[unit]):
+            is_squeezed = config.has_walls and row.finds_its_way[unit]
+            radius = min(row.radius[unit], _SQUEEZED) if is_squeezed else row.radius[unit]
+            if _can_step(config.walkable[:, uint32(row.y[unit])], row.x[unit], x, radius):
                 row.x[unit] = x
-            if _can_walk(config.walkable, row.x[unit], y + math.copysign(radius, north)):
+            if _can_step(config.walkable[uint32(row.x[unit])], row.y[unit], y, radius):
                 row.y[unit] = y

@@ -7,8 +7,17 @@ import numpy as np
 from numpy import uint32
 
 from vecmarl.envs.battle import units
-from vecmarl.envs.battle.rules.roster import allies, everyone, muster, squared_distance
-from vecmarl.envs.battle.units import FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY, NOOP, STOP
+from vecmarl.envs.battle.rules.roster import Side, everyone, muster, side_of, squared_distance
+from vecmarl.envs.battle.units import (
+    ALLIES,
+    ENEMIES,
+    FIRST_MOVE,
+    FIRST_TARGET,
+    MEDIVAC,
+    NOBODY,
+    NOOP,
+    STOP,
+)
 from vecmarl.toolkit import Config, Random, Row
 
 
@@ -20,86 +29,117 @@ def observe(config: Config, row: Row, random: Random) -> None:
         kind = row.kind[unit]
         row.shares[unit, 0] = row.health[unit] / units.HEALTH[kind]
         row.shares[unit, 1] = row.shield[unit] / max(units.SHIELD[kind], 1.0)
-    for agent in range(config.n_allies):
+    side = side_of(config, row, ALLIES)
+    _show_agents(config, row, side, row.view, row.legal)
+    _show_state(config, row, side, row.whole)
+    if config.plays_both:
+        side = side_of(config, row, ENEMIES)
+        _show_agents(config, row, side, row.enemy_view, row.enemy_legal)
+        _show_state(config, row, side, row.enemy_state)
+
+
+def _show_agents(config: Config, row: Row, side: Side, views: Any, legal: np.ndarray) -> None:
+    for place, agent in enumerate(range(side.first, side.first + side.size)):
         row.agent_mask[agent] = is_alive = row.health[agent] > 0
-        if is_alive or not row.legal[agent, NOOP]:  # else it was blanked before
-            row.view[agent] = 0
-            row.legal[agent] = 0
-            row.legal[agent, STOP if is_alive else NOOP] = True
-    for agent in allies(row):
-        _allow(config, row, agent)
-        _look(config, row, agent)
-    _show_state(config, row)
+        if is_alive or not legal[place, NOOP]:  # else it was blanked before
+            views[place] = 0
+            legal[place] = 0
+            legal[place, STOP if is_alive else NOOP] = True
+    for agent in side.team:
+        view, own = views[agent - side.first], legal[agent - side.first]
+        _allow_moves(config, row, side, agent, own)
+        _allow_targets(row, side, agent, own, config.order_range[row.kind[agent]])
+        _look(config, row, side, agent, view, own)
+        if not config.action_mask:  # which leaves the observation's flags as they are
+            _allow_targets(row, side, agent, own, math.inf)
 
 
-def _allow(config: Config, row: Row, agent: int) -> None:
-    legal, kind, (width, height) = row.legal[agent], row.kind[agent], config.walkable.shape
+def _place(config: Config, row: Row, side: Side, unit: int) -> tuple[float, float]:
+    x, y, (width, height) = row.x[unit], row.y[unit], config.walkable.shape
+    return (x, y) if side.number == ALLIES else (width - x, height - y)
+
+
+def _allow_moves(config: Config, row: Row, side: Side, agent: int, legal: np.ndarray) -> None:
+    ground = config.walkable if side.number == ALLIES else config.walkable[::-1, ::-1]
+    (x, y), (width, height) = _place(config, row, side, agent), ground.shape
     for way, (east, north) in enumerate(units.COMPASS):
         # As in SMAC, a point just past the west or south border falls in cell 0.
-        i, j = int(row.x[agent] + east), int(row.y[agent] + north)
-        is_open = 0 <= i < width and 0 <= j < height and config.walkable[uint32(i), uint32(j)]
-        legal[FIRST_MOVE + way] = row.view[agent, way] = is_open
-    first, stop = (0, row.n_ours) if kind == MEDIVAC else (row.n_ours, row.n_living)
-    offset = FIRST_TARGET - (0 if kind == MEDIVAC else config.n_allies)
-    for other in row.living[first:stop]:
-        is_near = squared_distance(row, agent, other) <= config.order_range[kind] ** 2
-        legal[offset + other] = is_near & ((kind != MEDIVAC) | (row.kind[other] != MEDIVAC))
+        i, j = int(x + east), int(y + north)
+        is_open = 0 <= i < width and 0 <= j < height and ground[uint32(i), uint32(j)]
+        legal[FIRST_MOVE + way] = is_open
+
+
+def _allow_targets(row: Row, side: Side, agent: int, legal: np.ndarray, within: float) -> None:
+    heals = row.kind[agent] == MEDIVAC
+    offset = FIRST_TARGET - (side.first if heals else side.first_foe)
+    for other in side.team if heals else side.foes:
+        is_near = squared_distance(row, agent, other) <= within * within
+        legal[offset + other] = is_near & ((not heals) | (row.kind[other] != MEDIVAC))
 
 
 def _show_traits(
-    config: Config, row: Row, unit: int, shown: np.ndarray, first: Any, gap: int
+    config: Config, row: Row, side: Side, unit: int, shown: np.ndarray, first: Any, gap: int
 ) -> None:
     """The shield at `first`, and then after `gap` places the type."""
     team = int(unit >= config.n_allies)
     if config.has_shields[team]:
         shown[first] = row.shares[unit, 1]
-    place = config.type_places[team, row.kind[unit]]
+    place = config.type_places[team ^ side.number, row.kind[unit]]
     if place >= 0:
         shown[uint32(first + config.has_shields[team] + gap + place)] = 1
 
 
-def _look(config: Config, row: Row, agent: int) -> None:
-    view, team, sight = row.view[agent], config.n_allies, config.sight[row.kind[agent]]
-    ally_size, enemy_size, scale = 5 + config.n_traits[0], 5 + config.n_traits[1], 1 / sight
-    first_ally, x, y = 4 + config.n_enemies * enemy_size, row.x[agent], row.y[agent]
+def _look(
+    config: Config, row: Row, side: Side, agent: int, view: np.ndarray, legal: np.ndarray
+) -> None:
+    for way in range(4):
+        view[way] = legal[FIRST_MOVE + way]
+    mate_size, foe_size = 5 + config.n_traits[side.number], 5 + config.n_traits[1 - side.number]
+    first_mate, sight = 4 + side.n_foes * foe_size, config.sight[row.kind[agent]]
+    x, y, scale = row.x[agent], row.y[agent], 1 / sight
     for other in everyone(row):
-        east, north = row.x[other] - x, row.y[other] - y
+        east, north = side.sign * (row.x[other] - x), side.sign * (row.y[other] - y)
         squared = east * east + north * north
         if other == agent or squared >= sight * sight:
             continue
-        if other < team:
-            at, flag = uint32(first_ally + (other - (other > agent)) * ally_size), True
+        if (other >= config.n_allies) == side.number:
+            at, flag = uint32(first_mate + (other - side.first - (other > agent)) * mate_size), True
+        elif config.has_fog and not row.may_see[agent, other]:
+            continue
         else:
-            at = uint32(4 + (other - team) * enemy_size)
-            flag = row.legal[agent, FIRST_TARGET + other - team]
+            at = uint32(4 + (other - side.first_foe) * foe_size)
+            flag = legal[FIRST_TARGET + other - side.first_foe]
         view[at], view[at + 1] = flag, math.sqrt(squared) * scale
         view[at + 2], view[at + 3], view[at + 4] = east * scale, north * scale, row.shares[other, 0]
-        _show_traits(config, row, other, view, at + 5, 0)
-    own, (width, height) = first_ally + (team - 1) * ally_size, config.walkable.shape
+        _show_traits(config, row, side, other, view, at + 5, 0)
+    own = first_mate + (side.size - 1) * mate_size
     view[own] = row.shares[agent, 0]
-    _show_traits(config, row, agent, view, own + 1, 2 * config.is_drawn)
+    _show_traits(config, row, side, agent, view, own + 1, 2 * config.is_drawn)
     if config.is_drawn:
-        own += 1 + config.has_shields[0]
+        (x, y), (width, height) = _place(config, row, side, agent), config.walkable.shape
+        own += 1 + config.has_shields[side.number]
         view[own], view[own + 1] = x / width, y / height
 
 
-def _show_state(config: Config, row: Row) -> None:
-    state, team, (width, height) = row.whole, config.n_allies, config.walkable.shape
-    ally_size, enemy_size = 4 + config.n_traits[0], 3 + config.n_traits[1]
+def _show_state(config: Config, row: Row, side: Side, state: np.ndarray) -> None:
+    mate_size, foe_size = 4 + config.n_traits[side.number], 3 + config.n_traits[1 - side.number]
+    width, height = config.walkable.shape
     state[:] = 0
     for unit in everyone(row):
-        kind = row.kind[unit]
-        at = min(unit, team) * ally_size + max(unit - team, 0) * enemy_size
+        kind, is_mate = row.kind[unit], (unit >= config.n_allies) == side.number
+        at = side.size * mate_size + (unit - side.first_foe) * foe_size
+        at = (unit - side.first) * mate_size if is_mate else at
         state[at] = row.shares[unit, 0]
-        if unit < team:
+        if is_mate:
             at += 1
             if kind == MEDIVAC:
                 state[at] = row.energy[unit] / units.MOST_ENERGY
             else:
                 state[at] = min(row.cooldown[unit] / units.PERIOD[kind], 1.0)
-        state[at + 1], state[at + 2] = row.x[unit] / width - 0.5, row.y[unit] / height - 0.5
-        _show_traits(config, row, unit, state, at + 3, 0)
-    first_action = team * ally_size + config.n_enemies * enemy_size
-    for agent in range(team):
-        if row.last_action[agent] != NOBODY:
-            state[first_action + agent * config.n_actions + row.last_action[agent]] = 1
+        x, y = _place(config, row, side, unit)
+        state[at + 1], state[at + 2] = x / width - 0.5, y / height - 0.5
+        _show_traits(config, row, side, unit, state, at + 3, 0)
+    first_action = side.size * mate_size + side.n_foes * foe_size
+    for place, action in enumerate(row.last_action[side.first : side.first + side.size]):
+        if action != NOBODY:
+            state[first_action + place * config.n_actions[side.number] + action] = 1

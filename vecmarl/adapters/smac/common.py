@@ -1,7 +1,7 @@
-"""SMAC's own methods, as PyMARL calls them, over the default environment."""
+"""The members of SMAC's `StarCraft2Env` that any environment can have."""
 
 import math
-from collections import Counter
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -15,18 +15,8 @@ from vecmarl.core.masks import as_tensor
 from vecmarl.core.reports import check_metric_names
 from vecmarl.core.trees import Info, Tree
 
-__all__ = ["to_smac"]
 
-
-def to_smac(env: VectorizedEnvironment) -> "_Smac":
-    """An object with `StarCraft2Env`'s methods. Agents need one `Discrete` action and a vector.
-
-    The reward is the agents' mean. With no `global_state`, the state is all observations.
-    """
-    return _Smac(env)
-
-
-class _Smac:
+class Smac:
     def __init__(self, env: VectorizedEnvironment) -> None:
         self.env, self._internals, info = env, Internals(env), env.info
         self._batch = self._internals.batch
@@ -42,13 +32,18 @@ class _Smac:
             raise ValueError("PyMARL needs an episode_limit, and this environment has no horizon")
         self.n_agents, self.n_actions = len(info.agents), int(acts.n)
         self.episode_limit, self._obs_size = int(info.horizon), seen.shape[0]
-        self._counts = Counter[str]()
+        self.battles_won = self.battles_game = self.timeouts = self.force_restarts = 0
+        self._episode_count = self._episode_steps = self._total_steps = (
+            0  # forks of PyMARL read them
+        )
+        self.reward, self.last_action = 0.0, np.zeros((self.n_agents, self.n_actions))
         self._latest: dict[str, np.ndarray] = {}
         self._is_over = False
 
     def reset(self) -> tuple[list[np.ndarray], np.ndarray]:
         self._see(*self.env.reset_all(self._batch.default_mask()))
-        self._is_over = False
+        self._is_over, self._episode_steps = False, 0
+        self.last_action = np.zeros_like(self.last_action)
         return self.get_obs(), self.get_state()
 
     def step(self, actions: ArrayLike) -> tuple[float, bool, Info]:
@@ -69,11 +64,22 @@ class _Smac:
         if is_cut:
             metrics["episode_limit"] = True
         is_over = is_cut or bool(absorbing[row])
+        self.last_action = np.eye(self.n_actions)[chosen.long().tolist()]
+        self.reward, is_late = self._judge(float(reward[row].mean()), is_over, metrics)
+        if not self._is_over:
+            self._total_steps, self._episode_steps = self._total_steps + 1, self._episode_steps + 1
         if is_over and not self._is_over:
-            self._counts.update(battles_game=not failed, battles_won=metrics.get("battle_won", 0))
-            self._counts.update(timeouts=is_cut and not failed, restarts=failed)
+            self._episode_count += not failed
+            self.battles_game += not failed
+            self.battles_won += int(metrics.get("battle_won", 0))
+            self.timeouts += is_late and not failed
+            self.force_restarts += failed
         self._is_over = is_over
-        return float(reward[row].mean()), is_over, metrics
+        return self.reward, is_over, metrics
+
+    def _judge(self, reward: float, is_over: bool, info: Info) -> tuple[float, bool]:
+        """After a step: its reward, and whether time has run out."""
+        return reward, "episode_limit" in info
 
     def get_obs(self) -> list[np.ndarray]:
         return list(self._shown("obs"))
@@ -100,21 +106,30 @@ class _Smac:
     def get_total_actions(self) -> int:
         return self.n_actions
 
-    def get_env_info(self) -> dict[str, int]:
+    def get_env_info(self) -> dict[str, Any]:
         shapes = {"state_shape": self.get_state_size(), "obs_shape": self._obs_size}
         counts = {"n_actions": self.n_actions, "n_agents": self.n_agents}
         return {**shapes, **counts, "episode_limit": self.episode_limit}
 
     def get_stats(self) -> dict[str, float]:
-        names = ("battles_won", "battles_game", "timeouts", "restarts")
-        stats = {name: int(self._counts[name]) for name in names}
-        rate = stats["battles_won"] / max(1, stats["battles_game"])
-        return {**stats, "battles_draw": stats["timeouts"], "win_rate": rate}
+        return {
+            "battles_won": self.battles_won,
+            "battles_game": self.battles_game,
+            "battles_draw": self.timeouts,
+            "win_rate": self.battles_won / max(1, self.battles_game),
+            "timeouts": self.timeouts,
+            "restarts": self.force_restarts,
+        }
 
-    def seed(self, seed: int | None = None) -> None:
-        """With none it changes nothing, as SMAC's does."""
+    def seed(self, seed: int | None = None) -> int | None:
+        """Returns the environment's seed. With none it changes nothing, as SMAC's does."""
         if seed is not None:
             self.env.seed(seed)
+        return self._internals.episodes.given_seed
+
+    def full_restart(self) -> None:
+        """There is no game to launch again, so this only counts."""
+        self.force_restarts += 1
 
     def render(self, mode: str = "human") -> np.ndarray | None:
         return self.env.render(record=mode == "rgb_array")
@@ -135,6 +150,9 @@ class _Smac:
         self._latest = {name: values.to("cpu", copy=True).numpy() for name, values in shown.items()}
 
     def _shown(self, name: str) -> np.ndarray:
+        self._check_reset()
+        return self._latest[name].copy()
+
+    def _check_reset(self) -> None:
         if not self._latest:
             raise NotResetError("call reset first")
-        return self._latest[name].copy()
