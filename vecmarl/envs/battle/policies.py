@@ -171,7 +171,7 @@ def _approach(foes: Tensor, otherwise: tuple[Any, ...]) -> Tensor:
 
 def best_on(map_name: str) -> str:
     """`focus_fire`, unless another's mean return there is more than half a point higher."""
-    nearest = "25m 27m_vs_30m 2s3z 3s5z_vs_3s6z 1c3s5z corridor bane_vs_bane"
-    if map_name in nearest.split():
+    if map_name in ("3s5z", "3s5z_vs_3s6z", "corridor"):
         return "nearest"
-    return "weakest" if map_name in ("MMM2", "2s_vs_1sc", "so_many_baneling") else "focus_fire"
+    is_weakest = map_name in ("2s_vs_1sc", "so_many_baneling", "bane_vs_bane")
+    return "weakest" if is_weakest else "focus_fire"
