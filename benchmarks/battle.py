@@ -15,7 +15,7 @@ from urban import play
 import vecmarl
 
 N_ENVS = 1024
-RIVALS = (("3m", "SMAX"), ("27m_vs_30m", "SMAX"), ("2s3z", "SMAClite"))
+RIVALS = {"protoss_5_vs_5": "SMAX", "3m": "SMAX", "27m_vs_30m": "SMAX", "2s3z": "SMAClite"}
 
 
 def speed(map_name: str, copy: bool) -> float:
@@ -37,7 +37,7 @@ def main() -> None:
     torch.set_num_threads(1)
     print_machine()
     rows = []
-    for map_name, rival in RIVALS:
+    for map_name, rival in RIVALS.items():
         peer = peers.get(rival.lower())
         theirs = partial(peer.rate, rival, map_name, N_ENVS) if peer else lambda: math.nan
         ours = [partial(speed, map_name, copy) for copy in (True, False)]

@@ -13,7 +13,8 @@ def smax_turn(map_name: str, n_envs: int) -> tuple[Any, Any]:
     import jax
     from jaxmarl.environments.smax import HeuristicEnemySMAX, map_name_to_scenario
 
-    env = HeuristicEnemySMAX(scenario=map_name_to_scenario(map_name))
+    nearest = {"protoss_5_vs_5": "smacv2_5_units"}.get(map_name, map_name)  # SMAX has no races
+    env = HeuristicEnemySMAX(scenario=map_name_to_scenario(nearest))
 
     def turn(state: Any, key: Any) -> Any:
         legal, (*keys, key) = (

@@ -114,5 +114,7 @@ def _scratch(config: BattleConfig) -> dict[str, Any]:
         "finds_its_way": Scratch(count, bool),  # round them
         "was_healing": Scratch(count, int16),
         "has_deaths": Scratch((), bool),  # since the muster
+        "has_shield": Scratch(count, bool),  # in observations
+        "type_place": Scratch(count, int64),
         "shares": Scratch((count, 2), float32),  # of health and shield
     }

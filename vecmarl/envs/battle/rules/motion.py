@@ -22,6 +22,7 @@ from vecmarl.envs.battle.units import (
 from vecmarl.toolkit import Config, Row
 
 _TOUCH = 0.001  # an overlap that does not count
+_NARROW = 0.99 - STRIDE.max()  # a radius with which the edge always meets a wall first
 _SQUEEZED = 0.5  # the radius with which a unit that finds its own way fits through a single cell
 
 
@@ -113,7 +114,7 @@ def _can_step(lane: np.ndarray, start: float, end: float, radius: float) -> bool
     edge = end + math.copysign(radius, end - start)
     if not (0 <= edge < len(lane) and lane[uint32(edge)]):
         return False
-    return uint32(end) == uint32(start) or lane[uint32(end)]
+    return radius <= _NARROW or uint32(end) == uint32(start) or lane[uint32(end)]
 
 
 def move(config: Config, row: Row) -> None:

@@ -11,7 +11,7 @@ from vecmarl.toolkit import Config, Random, Row
 
 def step(config: Config, row: Row, random: Random) -> None:
     muster(config, row)
-    before = _worth(row, allies(row)), _worth(row, enemies(row))
+    before = _worth(row, allies(row)) if config.plays_both else 0.0, _worth(row, enemies(row))
     coins = random.integers(2**units.TICKS_A_STEP)
     row.shot[:] = NOBODY
     _give_orders(row, side_of(config, row, ALLIES), row.action)

@@ -39,6 +39,7 @@ def observe(config: Config, row: Row, random: Random) -> None:
 
 
 def _show_agents(config: Config, row: Row, side: Side, views: Any, legal: np.ndarray) -> None:
+    _note_traits(config, row, side)
     for place, agent in enumerate(range(side.first, side.first + side.size)):
         row.agent_mask[agent] = is_alive = row.health[agent] > 0
         if is_alive or not legal[place, NOOP]:  # else it was blanked before
@@ -74,19 +75,38 @@ def _allow_targets(row: Row, side: Side, agent: int, legal: np.ndarray, within: 
     offset = FIRST_TARGET - (side.first if heals else side.first_foe)
     for other in side.team if heals else side.foes:
         is_near = squared_distance(row, agent, other) <= within * within
-        legal[offset + other] = is_near & ((not heals) | (row.kind[other] != MEDIVAC))
+        legal[uint32(offset + other)] = is_near & ((not heals) | (row.kind[other] != MEDIVAC))
 
 
-def _show_traits(
-    config: Config, row: Row, side: Side, unit: int, shown: np.ndarray, first: Any, gap: int
-) -> None:
+def _note_traits(config: Config, row: Row, side: Side) -> None:
+    """Where this side finds each unit's type, counted from the shield's place."""
+    for unit in everyone(row):
+        team = int(unit >= config.n_allies)
+        place = config.type_places[team ^ side.number, row.kind[unit]]
+        row.has_shield[unit] = config.has_shields[team]
+        row.type_place[unit] = place + config.has_shields[team] if place >= 0 else place
+
+
+def _show_traits(row: Row, unit: int, shown: np.ndarray, first: Any, gap: int) -> None:
     """The shield at `first`, and then after `gap` places the type."""
-    team = int(unit >= config.n_allies)
-    if config.has_shields[team]:
-        shown[first] = row.shares[unit, 1]
-    place = config.type_places[team ^ side.number, row.kind[unit]]
-    if place >= 0:
-        shown[uint32(first + config.has_shields[team] + gap + place)] = 1
+    if row.has_shield[unit]:
+        shown[uint32(first)] = row.shares[unit, 1]
+    if row.type_place[unit] >= 0:
+        shown[uint32(first + gap + row.type_place[unit])] = 1
+
+
+def _show_other(
+    row: Row, agent: int, other: int, sign: int, sight: float, view: np.ndarray, at: Any
+) -> bool:
+    """All but the flag, if it is in sight."""
+    east, north = sign * (row.x[other] - row.x[agent]), sign * (row.y[other] - row.y[agent])
+    squared, scale = east * east + north * north, 1 / sight
+    if squared >= sight * sight:
+        return False
+    view[at + 1], view[at + 2] = math.sqrt(squared) * scale, east * scale
+    view[at + 3], view[at + 4] = north * scale, row.shares[other, 0]
+    _show_traits(row, other, view, at + 5, 0)
+    return True
 
 
 def _look(
@@ -96,25 +116,18 @@ def _look(
         view[way] = legal[FIRST_MOVE + way]
     mate_size, foe_size = 5 + config.n_traits[side.number], 5 + config.n_traits[1 - side.number]
     first_mate, sight = 4 + side.n_foes * foe_size, config.sight[row.kind[agent]]
-    x, y, scale = row.x[agent], row.y[agent], 1 / sight
-    for other in everyone(row):
-        east, north = side.sign * (row.x[other] - x), side.sign * (row.y[other] - y)
-        squared = east * east + north * north
-        if other == agent or squared >= sight * sight:
-            continue
-        if (other >= config.n_allies) == side.number:
-            at, flag = uint32(first_mate + (other - side.first - (other > agent)) * mate_size), True
-        elif config.has_fog and not row.may_see[agent, other]:
-            continue
-        else:
-            at = uint32(4 + (other - side.first_foe) * foe_size)
-            flag = legal[FIRST_TARGET + other - side.first_foe]
-        view[at], view[at + 1] = flag, math.sqrt(squared) * scale
-        view[at + 2], view[at + 3], view[at + 4] = east * scale, north * scale, row.shares[other, 0]
-        _show_traits(config, row, side, other, view, at + 5, 0)
+    for foe in side.foes:
+        at = uint32(4 + (foe - side.first_foe) * foe_size)
+        is_hidden = config.has_fog and not row.may_see[agent, foe]
+        if not is_hidden and _show_other(row, agent, foe, side.sign, sight, view, at):
+            view[at] = legal[uint32(FIRST_TARGET + foe - side.first_foe)]
+    for mate in side.team:
+        at = uint32(first_mate + (mate - side.first - (mate > agent)) * mate_size)
+        if mate != agent and _show_other(row, agent, mate, side.sign, sight, view, at):
+            view[at] = 1
     own = first_mate + (side.size - 1) * mate_size
     view[own] = row.shares[agent, 0]
-    _show_traits(config, row, side, agent, view, own + 1, 2 * config.is_drawn)
+    _show_traits(row, agent, view, own + 1, 2 * config.is_drawn)
     if config.is_drawn:
         (x, y), (width, height) = _place(config, row, side, agent), config.walkable.shape
         own += 1 + config.has_shields[side.number]
@@ -138,7 +151,7 @@ def _show_state(config: Config, row: Row, side: Side, state: np.ndarray) -> None
                 state[at] = min(row.cooldown[unit] / units.PERIOD[kind], 1.0)
         x, y = _place(config, row, side, unit)
         state[at + 1], state[at + 2] = x / width - 0.5, y / height - 0.5
-        _show_traits(config, row, side, unit, state, at + 3, 0)
+        _show_traits(row, unit, state, at + 3, 0)
     first_action = side.size * mate_size + side.n_foes * foe_size
     for place, action in enumerate(row.last_action[side.first : side.first + side.size]):
         if action != NOBODY:
