@@ -96,7 +96,7 @@ def _scratch(config: BattleConfig) -> dict[str, Any]:
     reals = ["goal_x", "goal_y", "stride_x", "stride_y", "move_x", "move_y"]
     reals += ("pace", "radius", "roam")  # in a tick; from its centre; from there in a step
     reals += ("wakes",)  # the first tick in which an enemy could find an ally
-    numbers = ["n_living", "n_ours", "n_near", "n_charging", "tick"]
+    numbers = ["n_living", "n_ours", "n_near", "n_charging", "n_attackers", "tick"]
     numbers += ("source", "n_wet", "n_spread")  # of a flood: its first cell, and its front's ends
     return {
         **dict.fromkeys(reals, Scratch(count, float64)),
@@ -108,7 +108,7 @@ def _scratch(config: BattleConfig) -> dict[str, Any]:
         **dict.fromkeys(("near", "touching"), Scratch(count * count // 2 + 1, int32)),
         **dict.fromkeys(("depth", "front"), Scratch(len(config.dry), int32, when=config.has_walls)),
         "is_named": Scratch(count, bool),  # in an ally's order
-        "is_alarmed": Scratch((), bool),  # by an order that names any enemy
+        "attackers": Scratch(count, uint8),  # the allies with such an order
         "is_pressed": Scratch((), bool),
         "is_free": Scratch(count, bool),  # of walls
         "finds_its_way": Scratch(count, bool),  # round them

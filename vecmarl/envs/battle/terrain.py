@@ -40,7 +40,7 @@ def clearance(walkable: np.ndarray, most: int = 4) -> np.ndarray:
 
 def has_walls(walkable: np.ndarray) -> bool:
     """Whether any wall lies inside the smallest octagon that holds all the ground."""
-    x, y = np.indices(walkable.shape)
+    x, y = np.meshgrid(*map(np.arange, walkable.shape), indexing="ij")
     within = [(v >= v[walkable].min()) & (v <= v[walkable].max()) for v in (x, y, x + y, x - y)]
     return bool((np.all(within, 0) & ~walkable).any())
 

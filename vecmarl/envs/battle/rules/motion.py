@@ -84,7 +84,7 @@ def _slide(row: Row) -> None:
     for pair in row.touching[:count]:
         one, other = pair >> 8 & 255, pair & 255
         one_moves, other_moves = row.intent[one] == MOVES, row.intent[other] == MOVES
-        if not (one_moves | other_moves) or row.health[one] <= 0 or row.health[other] <= 0:
+        if not (one_moves | other_moves) & (row.health[one] > 0) & (row.health[other] > 0):
             continue
         east = row.x[one] - row.x[other] + row.stride_x[one] - row.stride_x[other]
         north = row.y[one] - row.y[other] + row.stride_y[one] - row.stride_y[other]

@@ -30,11 +30,12 @@ def prepare(config: Config, row: Row) -> None:
     for unit in enemies(row):
         row.goal_x[unit], row.goal_y[unit] = config.march[0], config.march[1]
         row.wakes[unit], row.is_named[unit], row.sidles_until[unit] = 0, False, 0
-    row.is_alarmed = False
+    row.n_attackers = 0
     row.is_pressed = config.n_enemies - len(enemies(row)) > config.n_allies - row.n_ours
     for ally in allies(row):
         if row.target[ally] >= config.n_allies:
-            row.is_named[row.target[ally]] = row.is_alarmed = True
+            row.is_named[row.target[ally]], row.attackers[row.n_attackers] = True, ally
+            row.n_attackers += 1
 
 
 def choose(config: Config, row: Row) -> None:
@@ -46,8 +47,8 @@ def choose(config: Config, row: Row) -> None:
         if row.kind[unit] == MEDIVAC:
             has_healer = True
         elif not config.is_drawn:
-            if row.tick >= row.wakes[unit] or row.is_alarmed or row.target[unit] >= 0:
-                _guard(config, row, unit, has_medivac)
+            if row.tick >= row.wakes[unit] or row.n_attackers or row.target[unit] >= 0:
+                _guard(row, unit, has_medivac)
         else:
             row.goal_x[unit], row.goal_y[unit] = row.x[unit], row.y[unit]  # if it has no target
             if row.target[unit] != NOBODY and row.health[row.target[unit]] <= 0:
@@ -85,7 +86,7 @@ def _kept_target(row: Row, unit: int) -> int:
     return NOBODY if is_far & (row.target[target] != unit) else target
 
 
-def _guard(config: Config, row: Row, unit: int, has_medivac: bool) -> None:
+def _guard(row: Row, unit: int, has_medivac: bool) -> None:
     target, kind = _kept_target(row, unit), row.kind[unit]
     is_looking = target < 0 or (has_medivac and row.kind[target] != MEDIVAC)
     if is_looking and row.tick >= row.wakes[unit]:
@@ -102,18 +103,18 @@ def _guard(config: Config, row: Row, unit: int, has_medivac: bool) -> None:
             if row.target[ally] == unit and CAN_HIT[kind, row.kind[ally]]:
                 target = ally
                 break
-    row.target[unit] = _quarry(config, row, unit) if target < 0 else target
+    row.target[unit] = _quarry(row, unit) if target < 0 else target
 
 
-def _quarry(config: Config, row: Row, unit: int) -> int:
+def _quarry(row: Row, unit: int) -> int:
     """With nobody near, it chases on, or else turns on those who attack its team."""
     found, least = row.target[unit], math.inf
     if found >= 0 and row.health[found] > 0:
         return found
     found = NOBODY
-    for ally in allies(row) if row.is_alarmed else row.living[:0]:
-        gap, attacks = squared_distance(row, unit, ally), row.target[ally] >= config.n_allies
-        if attacks and gap < least:
+    for ally in row.attackers[: row.n_attackers]:
+        gap = squared_distance(row, unit, ally)
+        if gap < least and row.health[ally] > 0:
             found, least = ally, gap
     if found == NOBODY or row.is_pressed:
         return found

@@ -61,13 +61,14 @@ def _place(config: Config, row: Row, side: Side, unit: int) -> tuple[float, floa
 
 
 def _allow_moves(config: Config, row: Row, side: Side, agent: int, legal: np.ndarray) -> None:
-    ground = config.walkable if side.number == ALLIES else config.walkable[::-1, ::-1]
-    (x, y), (width, height) = _place(config, row, side, agent), ground.shape
+    (x, y), (width, height) = _place(config, row, side, agent), config.walkable.shape
     for way, (east, north) in enumerate(units.COMPASS):
         # As in SMAC, a point just past the west or south border falls in cell 0.
         i, j = int(x + east), int(y + north)
-        is_open = 0 <= i < width and 0 <= j < height and ground[uint32(i), uint32(j)]
-        legal[FIRST_MOVE + way] = is_open
+        if side.number == ENEMIES:
+            i, j = width - 1 - i, height - 1 - j
+        is_inside = 0 <= i < width and 0 <= j < height
+        legal[FIRST_MOVE + way] = is_inside and config.walkable[uint32(i), uint32(j)]
 
 
 def _allow_targets(row: Row, side: Side, agent: int, legal: np.ndarray, within: float) -> None:
