@@ -194,8 +194,6 @@ class RuleEngine(Engine):
                 row[name] = Column(tensors[name], holds=Holds.INFINITY)
         for name in self._leaves:
             row[f"_given_{name}"] = Column(tensors[name], is_writable=False)
-        for name in self._declaration.of(Action):
-            row[f"_parts_{name}"] = Column(tensors[name].view(*tensors[name].shape[:2], -1))
         return row
 
     def _kernel(self, rule: Rule, grain: int = 2**62, **more: Tensor) -> Kernel:
@@ -209,4 +207,6 @@ class RuleEngine(Engine):
         for name, action in self._declaration.of(Action).items():
             config[f"_columns_{name}"] = [agents.index(agent) for agent in ports.team_of(action)]
         row = {**self._row, **{n: Column(tensor, is_writable=False) for n, tensor in more.items()}}
+        for name in self._declaration.of(Action):  # made anew, as pickle parts a view from its base
+            row[f"_parts_{name}"] = Column((own := self._tensors[name]).view(*own.shape[:2], -1))
         return Kernel(rule, config, row, self._target._replace(grain=grain), varying=["_call"])
