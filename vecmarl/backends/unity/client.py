@@ -1,13 +1,14 @@
 """The parts of Unity's client that the other modules use, and what its install means for them."""
 
 # ruff: noqa: F401
+import io
 import warnings
 
 try:
     import grpc
     import mlagents_envs
     from google.protobuf.internal import api_implementation
-    from mlagents_envs import rpc_communicator
+    from mlagents_envs import rpc_communicator, rpc_utils
     from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
     from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
     from mlagents_envs.environment import UnityEnvironment
@@ -29,6 +30,24 @@ except (ImportError, TypeError) as error:  # a new protobuf refuses the client w
 Reports = dict[str, tuple[DecisionSteps, TerminalSteps]]  # by behaviour
 # How this client lays out the images that it decodes.
 CHANNELS_LAST = mlagents_envs.__version__.startswith("0.")
+
+
+class _Pictures(io.BytesIO):
+    """PNGs in a row, read from `offset` on. Pillow 13 asks more of a file than the client's has."""
+
+    offset = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return super().seek(offset + self.offset * (whence == io.SEEK_SET), whence) - self.offset
+
+    def tell(self) -> int:
+        return super().tell() - self.offset
+
+    def original_tell(self) -> int:
+        return super().tell()
+
+
+rpc_utils.OffsetBytesIO = _Pictures
 
 
 def warn_if_slow() -> None:
