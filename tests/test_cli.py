@@ -58,7 +58,8 @@ def test_a_mistake_gets_one_line(arguments, message, capsys):
 
 
 @pytest.mark.parametrize(
-    ("name", "best"), [("rideshare", "pooling"), ("urban_uav", "scripted"), ("battle", "nearest")]
+    ("name", "best"),
+    [("rideshare", "pooling"), ("urban_uav", "scripted"), ("battle", "focus_fire")],
 )
 def test_the_demo_ranks_the_policies_and_writes_a_gif(name, best, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -18,7 +18,7 @@ def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observat
     name, monkeypatch
 ):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    from learning import blind
+    from learning import hold
 
     env = make(64, scenario=name, copy=False)
     least, _ = score(env, lambda *_: env.sample_actions())
@@ -26,7 +26,7 @@ def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observat
     assert most > least + 20
     shares = (1, 0.6)[: env.info.action_space.shape[0] - 2]
     for plan in itertools.product((50, 110, 150, 200), (0, 3), shares):
-        assert score(env, functools.partial(blind, *plan))[0] - least < 0.5 * (most - least)
+        assert score(env, functools.partial(hold, *plan))[0] - least < 0.5 * (most - least)
     alone, _ = score(env, policies.nearest_hotspot)
     assert 0.3 < (alone - least) / (most - least) < 0.8
 

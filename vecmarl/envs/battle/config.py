@@ -13,7 +13,10 @@ from vecmarl.envs.battle.own_maps import check_starts, read_field, read_point, r
 
 @dataclass
 class BattleConfig:
-    """`allies`, `enemies`, `field`, `goal` and `episode_limit` each replace the map's own."""
+    """`map_name` is one of `map_names()`, such as '3m', or a SMACv2 map such as 'zerg_6_vs_5'.
+
+    `allies`, `enemies`, `field`, `goal` and `episode_limit` each replace the map's own.
+    """
 
     map_name: str = "2s3z"
     reward: Literal["smac", "clipped", "sparse"] = "smac"
