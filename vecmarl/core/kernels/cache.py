@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from numba.core import serialize
 from numba.core.caching import IndexDataCacheFile
@@ -16,6 +17,10 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.misc.appdirs import user_cache_dir
+
+# On the checked indices of a long rule, this one optimisation can take many minutes.
+if llvm.llvm_version_info >= (20,):
+    llvm.set_option("vecmarl", "-simple-loop-unswitch-inject-invariant-conditions=false")
 
 
 def _folders() -> list[Path]:
