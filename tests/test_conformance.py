@@ -79,13 +79,15 @@ def test_copies_and_odd_torch_settings_change_nothing(case, engine):
         torch.set_default_dtype(torch.float32)
     assert_same((wide, wide), (play(env, 3), play(twins[0], 3)))
     twins += [copy.deepcopy(env), *[p.loads(p.dumps(env)) for p in (pickle, ForkingPickler)]]
-    # An action that is drawn once and repeated is soon forbidden, and must then be replaced.
-    expected, *found = (
-        play(each, 12, lambda *_, action=map_leaves(torch.clone, each.sample_actions()): action)
-        for each in (env, *twins)
-    )
-    for each in found:
-        assert_same(each, expected)
+
+    def stubborn(each):
+        """One action, repeated, is soon forbidden and must be replaced."""
+        action = map_leaves(torch.clone, each.sample_actions())
+        return play(each, 12, lambda *_: action)
+
+    expected = stubborn(env)
+    for twin in twins:
+        assert_same(stubborn(twin), expected)
 
 
 @sweep("fused", "torch")

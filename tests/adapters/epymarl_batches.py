@@ -88,6 +88,7 @@ for name in ("return_mean", "ep_length_mean", "battle_won_mean", "episode_limit_
     assert abs(logged[name] - sum(each.get(name, 0) for *_, each in theirs) / 16) < 1e-4, name
 
 others = {"continuing_episode": False, "state_last_action": False, "reward_sparse": True}
+others["reward_scale"] = False
 other, *_ = run(epymarl_runner.BatchRunner, 16, **ENV_ARGS | others)
 assert torch.equal(other["state"], ours["state"][..., : -5 * 11])
 assert ours["state"][:, 1, -5 * 11 :].sum(1).tolist() == [5] * 16  # one last action for each ally

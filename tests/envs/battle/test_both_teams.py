@@ -72,6 +72,15 @@ def test_one_policy_wins_half_of_its_mirror_matches(map_name):
     assert won + lost > 1000 and 0.45 < won / (won + lost) < 0.55
 
 
+@pytest.mark.slow
+def test_a_crush_favours_neither_team():
+    """Most of these battles are draws, and a shove decides the rest."""
+    env = both("bane_vs_bane", 250)
+    metrics = vecmarl.evaluate(env, policies.nearest(env), range(4000)).metrics
+    won, lost = (int(metrics[name].sum()) for name in ("battle_won", "battle_lost"))
+    assert 0.45 < won / (won + lost) < 0.55
+
+
 @pytest.mark.parametrize("make", [policies.random, policies.weakest, policies.focus_fire])
 def test_the_scripts_play_uneven_teams_legally(make):
     env = both("protoss_6_vs_4", action_mask=False, prob_obs_enemy=0.5)

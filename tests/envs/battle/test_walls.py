@@ -40,6 +40,12 @@ def test_an_ally_walks_round_to_its_target_but_not_when_told_to_walk():
     assert read(env, "health")[2] < 300 and read(env, "y")[1] < 4
 
 
+def test_a_colossus_squeezes_along_a_diagonal_passage():
+    field = ["".join(".#"[abs(x - y) > 1] for x in range(20)) for y in range(19, -1, -1)]
+    env = stage(lone(("marine", 2.5, 2.5)), lone(("colossus", 17.5, 17.5)), field=field)
+    assert is_hurt_within(env, 30)
+
+
 def maze(random, side=20):
     """Scattered walls, and two cells that are joined by a way but far apart."""
     while True:

@@ -39,10 +39,13 @@ def clearance(walkable: np.ndarray, most: int = 4) -> np.ndarray:
 
 
 def has_walls(walkable: np.ndarray) -> bool:
-    """Whether any wall lies inside the smallest octagon that holds all the ground."""
+    """Whether any wall lies inside the smallest octagon that holds all the ground.
+
+    A passage that is too narrow for a wide unit counts too, since that must squeeze through.
+    """
     x, y = np.meshgrid(*map(np.arange, walkable.shape), indexing="ij")
     within = [(v >= v[walkable].min()) & (v <= v[walkable].max()) for v in (x, y, x + y, x - y)]
-    return bool((np.all(within, 0) & ~walkable).any())
+    return bool((np.all(within, 0) & ~walkable).any() or not clearance(walkable).any())
 
 
 def dry(walkable: np.ndarray) -> np.ndarray:

@@ -45,6 +45,19 @@ def prepare(config: Config, row: Row) -> None:
             is_level = flies == (row.kind[other] == MEDIVAC)
             count += is_level & (east * east + north * north < both * both)
     row.n_near = count
+    if config.plays_both:
+        _put_mates_first(config, row)
+
+
+def _put_mates_first(config: Config, row: Row) -> None:
+    """The last push counts most. By number it would be a foe's for allies, but not for enemies."""
+    n_mates = n_foes = 0
+    for pair in row.near[: row.n_near]:
+        if pair >> 8 < config.n_allies <= pair & 255:
+            row.touching[n_foes], n_foes = pair, n_foes + 1
+        else:
+            row.near[n_mates], n_mates = pair, n_mates + 1
+    row.near[n_mates : row.n_near] = row.touching[:n_foes]
 
 
 def intend(row: Row) -> int:
