@@ -1,12 +1,22 @@
-"""Asking a policy for its action."""
+"""Asking a policy for its action, and a curriculum for its options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from vecmarl.core.environment import VectorizedEnvironment
 from vecmarl.core.internals import Internals
 from vecmarl.core.policies import Policy
 from vecmarl.core.trees import Info, Tree
+
+Options = Mapping[str, Any] | Callable[[], Mapping[str, Any] | None] | None
+
+
+def next_options(options: Options) -> dict[str, Any]:
+    """As a keyword of `reset_all`, which in MushroomRL's style may know of none."""
+    given = options() if callable(options) else options
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(f"options must be a dict, or a function that gives one: got {given!r:.80}")
+    return {"options": given} if given else {}
 
 
 def check_policy(policy: object) -> None:

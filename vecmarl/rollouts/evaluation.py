@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,8 +14,11 @@ from vecmarl.core.internals import Internals
 from vecmarl.core.masks import as_seeds
 from vecmarl.core.memory import check_fits
 from vecmarl.core.policies import Policy
-from vecmarl.rollouts.acting import act, check_policy
-from vecmarl.rollouts.results import NO_METRICS, Episodes, Tally
+from vecmarl.core.trees import Tree
+from vecmarl.rollouts.acting import Options, act, check_policy, next_options
+from vecmarl.rollouts.memory import Memory
+from vecmarl.rollouts.results import Episodes
+from vecmarl.rollouts.tally import NO_METRICS, Tally
 
 MAX_SEEDS = 10_000_000
 _TRIES = 3
@@ -27,6 +31,8 @@ def evaluate(
     seeds: Iterable[int],
     *,
     max_steps: int | None = None,
+    options: Options = None,
+    memory: Tree = None,
 ) -> Episodes:
     """Plays one episode for each seed, and returns them in that order.
 
@@ -38,6 +44,7 @@ def evaluate(
         policy: `policy(obs, info) -> action` on the whole batch, or `None` for random legal play.
             `info["episode_start"]` flags the rows that have just been reset.
         max_steps: ends an episode there, for an environment that might never end it.
+        options, memory: as `Collector` takes them. An option may also have a value for each seed.
     """
     everyone = Internals(env).batch.all_rows
     check_policy(policy)
@@ -46,11 +53,16 @@ def evaluate(
     size = 2 * env.info.metrics.bytes_per_env(lambda name: name not in NO_METRICS)
     check_fits(len(wanted), size, everyone.device, f"scoring {len(wanted):,} seeds")
     with Internals(env).scoring(torch.arange(env.number, device=everyone.device) < len(wanted)):
-        return _play(env, policy, wanted, limit)
+        return _play(env, policy, wanted, limit, options, Memory(env, memory))
 
 
 def _play(
-    env: VectorizedEnvironment, policy: Policy | None, wanted: Tensor, limit: int
+    env: VectorizedEnvironment,
+    policy: Policy | None,
+    wanted: Tensor,
+    limit: int,
+    options: Options,
+    memory: Memory,
 ) -> Episodes:
     nobody = ~Internals(env).batch.all_rows
     waiting, tries = deque(range(len(wanted))), Counter[int]()
@@ -65,10 +77,14 @@ def _play(
             starting[rows] = True
             playing = playing | starting
             tally.clear(starting)
-            obs, info = env.reset_all(starting, seeds=wanted[places])
-        action, _ = act(env, policy, obs, {**info, "episode_start": starting})
+            memory.clear(starting)
+            given = _by_row(env, next_options(options), len(wanted), places)
+            obs, info = env.reset_all(starting, seeds=wanted[places], **given)
+        action, extras = act(env, policy, obs, {**info, "episode_start": starting, **memory.held})
         tally.count_actors(info)
         obs, reward, absorbing, info = env.step_all(playing, action)
+        memory.keep(extras)
+        memory.clear_restarted(info)
         tally.count(reward, info)
         starting = nobody
         ended = playing & (absorbing | info["truncated"] | (tally.lengths >= limit))
@@ -81,11 +97,28 @@ def _play(
                     seed = int(wanted[place])
                     raise EnvError(f"the episode of seed {seed} failed {_TRIES} times", [row])
             whole = (ended & ~failed).nonzero()[:, 0]
-            tally.file(whole, info)
+            tally.file(whole, info, ended)
             finished.append(places[whole])
             playing = playing & ~ended
             free += ended.nonzero()[:, 0].tolist()
-    return tally.take(info, torch.cat(finished).argsort())
+    return tally.take(info, torch.cat(finished).argsort())()
+
+
+def _by_row(
+    env: VectorizedEnvironment, given: dict[str, Any], n_seeds: int, places: Tensor
+) -> dict[str, Any]:
+    """Where an option has a value for each seed, each row gets that of the seed that it plays."""
+    declared = Internals(env).episodes.declared
+
+    def own(name: str, values: Any) -> Any:
+        axes = len(declared[name].shape) if name in declared else 0
+        is_listed = isinstance(values, list) or getattr(values, "ndim", 0) > axes
+        if not is_listed or len(values) != n_seeds or (axes and np.ndim(values) <= axes):
+            return values
+        rows = places.tolist()
+        return [values[row] for row in rows] if isinstance(values, list) else values[rows]
+
+    return {key: {name: own(name, v) for name, v in each.items()} for key, each in given.items()}
 
 
 def _read_seeds(seeds: Any, device: torch.device) -> Tensor:

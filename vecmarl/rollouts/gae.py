@@ -5,7 +5,7 @@ from torch import Tensor
 
 from vecmarl.core.errors import check_number
 from vecmarl.core.masks import as_tensor
-from vecmarl.rollouts.collector import Rollout
+from vecmarl.rollouts.rollout import Rollout
 
 
 @torch.no_grad()
@@ -40,11 +40,12 @@ def advantages(
     after[last.step, last.row] = last_values.to(after.dtype)
     after.masked_fill_(rollout.terminated, 0)
     breaks = rollout.terminated | rollout.truncated
-    breaks[-1] = True
+    breaks[-1].fill_(True)
+    is_made = rollout.has_target
     targets, ahead = torch.empty_like(after), after[-1]
     for step in reversed(range(len(after))):
         target = reward[step] + gamma * torch.where(breaks[step], after[step], ahead)
-        targets[step] = target = torch.where(rollout.failed[step, :, None], values[step], target)
+        targets[step] = target = torch.where(is_made[step], target, values[step])
         blend = lam * target + (1 - lam) * values[step]
         ahead = torch.where(rollout.info["agent_mask"][step], blend, target)
     return torch.where(rollout.valid, targets - values, 0), targets
