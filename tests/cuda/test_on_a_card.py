@@ -10,6 +10,7 @@ import vecmarl
 from tests.cuda import comparisons
 from tests.cuda.comparisons import CASES, same_as_the_cpu
 from tests.helpers import assert_close, assert_same, play, turn
+from tests.rollouts.test_experiments import contents, learner
 from tests.simulators import sweep
 from vecmarl.core.trees import map_leaves
 
@@ -101,3 +102,16 @@ def test_a_captured_turn_replays_as_it_would_run(case, engine):
     for _ in range(30):
         graph.replay()
         assert_same(results, turn(eager, None))
+
+
+@pytest.mark.parametrize("engine", ["fused", "torch"])
+def test_a_captured_collection_replays_as_it_would_run(engine):
+    options = {"max_steps": 4, "device": "cuda", "engine": engine, "validate": False}
+    captured, eager = (learner(vecmarl.make("rideshare", 67, 0, **options)) for _ in range(2))
+    captured(), eager()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        rollout, found = captured()
+    for _ in range(4):
+        graph.replay()
+        expected = eager()
+        assert_same((contents(rollout), found), (contents(expected[0]), expected[1]))
