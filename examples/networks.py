@@ -69,23 +69,18 @@ class Recurrent(nn.Module):
             keeps: `[S, 1]`, 0 where an episode starts within a sequence.
         """
         features = self.first(obs).addmm_(who, self.identity).relu_()
-        keeps = [None] * len(sizes) if keeps is None else keeps.split(sizes)
-        memories = []
-        for step, keep in zip(features.split(sizes), keeps):
-            memory = memory if len(memory) == len(step) else memory[: len(step)]
-            memories.append(
-                memory := self.remember(step, memory if keep is None else memory * keep)
-            )
-        return self.head(torch.cat(memories) + features), memory
-
-    def remember(self, features: Tensor, memory: Tensor) -> Tensor:
         widths = [2 * memory.shape[1], memory.shape[1]]
-        gates, news = self.from_input(features).split(widths, 1)
-        own_gates, recalled = (memory @ self.from_memory).split(widths, 1)
-        reset, stay = (gates + own_gates).sigmoid_().chunk(2, 1)
-        # This is a tanh, which on some processors takes ten times as long as a sigmoid.
-        candidate = news.addcmul(reset, recalled).sigmoid_().mul(2).sub_(1)
-        return candidate.lerp(memory, stay)
+        steps = [part.split(sizes) for part in self.from_input(features).split(widths, 1)]
+        memories = []
+        for gates, news, *keep in zip(*steps, *([] if keeps is None else [keeps.split(sizes)])):
+            memory = memory if len(memory) == len(news) else memory[: len(news)]
+            memory = memory * keep[0] if keep else memory
+            own_gates, recalled = (memory @ self.from_memory).split(widths, 1)
+            reset, stay = (gates + own_gates).sigmoid_().chunk(2, 1)
+            # This is a tanh, which on some processors takes ten times as long as a sigmoid.
+            candidate = news.addcmul(reset, recalled).sigmoid_().mul(2).sub_(1)
+            memories.append(memory := candidate.lerp(memory, stay))
+        return self.head(torch.cat(memories).add_(features)), memory
 
 
 class Group:

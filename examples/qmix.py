@@ -25,6 +25,7 @@ FLAGS = {
     "updates": (8, "after those episodes"),
     "batch": (32, "episodes in an update"),
     "buffer": (200_000, "the latest env-steps that are kept"),
+    "favour": (0.0, "how much more often an episode with an unusual return is replayed"),
     "width": (64, "of the networks"),
     "lr": (2e-3, "at first, falling to a tenth"),
     "gamma": (0.99, "the discount"),
@@ -138,17 +139,25 @@ class Replay:
 
     def __init__(self, n_steps: int, device: torch.device) -> None:
         self.episodes: deque[Episode] = deque()
+        self.totals: deque[float] = deque()
         self.room, self.device = n_steps, device
 
     def add(self, episodes: list[Episode]) -> None:
         self.episodes.extend(episodes)
+        self.totals.extend(float(episode["reward0"][:-1].sum()) for episode in episodes)
         self.room -= sum(len(episode["state"]) for episode in episodes)
         while self.room < 0 and len(self.episodes) > 1:
             self.room += len(self.episodes.popleft()["state"])
+            self.totals.popleft()
 
-    def sample(self, count: int) -> tuple[Episode, Tensor]:
+    def odds(self, favour: float) -> Tensor:
+        """Where rewards are rare, even odds would fill a batch with episodes that teach nothing."""
+        totals = torch.tensor(self.totals)
+        return 1 + favour * (totals - totals.mean()) ** 2 / (totals.var(correction=0) + 1e-12)
+
+    def sample(self, count: int, odds: Tensor) -> tuple[Episode, Tensor]:
         """Steps in the order of time, and `[T, B]` flags of which episodes have each step."""
-        chosen = [self.episodes[i] for i in torch.randint(len(self.episodes), [count]).tolist()]
+        chosen = [self.episodes[i] for i in odds.multinomial(count, True).tolist()]
         chosen.sort(key=lambda episode: -len(episode["state"]))
         lengths = torch.tensor([len(episode["state"]) for episode in chosen])
         steps = torch.arange(lengths[0])[:, None]
@@ -201,7 +210,7 @@ def td_loss(team: Team, target: Team, number: int, batch: Episode, has: Tensor, 
 
 
 def update(team: Team, target: Team, optimizer: Any, replay: Replay, args: Any) -> Tensor:
-    batch, has = replay.sample(args.batch)
+    batch, has = replay.sample(args.batch, replay.odds(args.favour))
     loss = sum(td_loss(team, target, n, batch, has, args) for n in range(len(team.groups)))
     optimizer.zero_grad()
     loss.backward()
