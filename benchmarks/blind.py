@@ -1,8 +1,10 @@
-"""Battles played without a look at them: by a recorded list of actions, or by the clock.
+"""Policies that read no observation. Where one scores well, a learner's score says little.
 
 Importing this registers `blind_battle`, on which a learner sees only the clock.
 """
 
+import itertools
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,24 +12,56 @@ from gymnasium import spaces
 from torch import Tensor
 
 import vecmarl
+from vecmarl.core.trees import map_leaves
 from vecmarl.envs.battle import policies
+from vecmarl.envs.urban.policies import hover
+from vecmarl.rollouts import Collector
 from vecmarl.wrappers import Wrapper
 
 SEEDS = range(1000)
 _RECORDED, _TRIED = range(10_000, 11_000), range(20_000, 20_200)
 _SCRIPTS, _N_LISTS, _STOP = ("nearest", "weakest", "focus_fire"), 8, 1
+_HEIGHTS, _SPEEDS, _SHARES = (40, 70, 100, 130, 160, 200), (-10, -3, 0, 3, 10), (1.0, 0.7, 0.4)
 
 
 class Replay:
-    """Plays `[T, A]` actions by the clock, and then stops. The battle stops a forbidden one."""
+    """Plays `[T, A]` actions by the clock, and then repeats the last."""
 
-    def __init__(self, actions: Tensor) -> None:
-        self.actions = torch.cat([actions, torch.full_like(actions[:1], _STOP)])
-        self.clock = torch.tensor(0)
+    def __init__(self, actions: Any) -> None:
+        self.actions, self.clock = actions, torch.tensor(0)
 
-    def __call__(self, obs: Tensor, info: dict[str, Any]) -> Tensor:
+    def __call__(self, obs: Any, info: dict[str, Any]) -> Any:
         self.clock = (self.clock + 1) * ~info["episode_start"]
-        return self.actions[self.clock.clamp(max=len(self.actions) - 1)]
+        return map_leaves(lambda own: own[self.clock.clamp(max=len(own) - 1)], self.actions)
+
+
+def hold(height: float, speed: float, share: float, obs: Any, info: Any) -> Tensor:
+    """A UAV's one height, one speed and one admitted share."""
+    action = hover(obs, info)
+    action[..., 0], action[..., 3:] = speed, share
+    action[..., 2] = height - info["position"][..., 2]
+    return action
+
+
+def favourite(order: Tensor, obs: Any, info: Any) -> Tensor:
+    """The legal action that comes first in a fixed order."""
+    return (info["action_mask"] * order).argmax(-1)
+
+
+def family(name: str, env: Any) -> list[Any]:
+    """The blind policies to try on an environment, of which the best is reported."""
+    space = env.info.action_space
+    if name == "battle":
+        return [best_list(env)[0]]
+    if name == "rideshare":
+        rising = torch.arange(1, space.n + 1)
+        return [partial(favourite, order) for order in (rising, rising.flip(0))]
+    if isinstance(space, spaces.Box):
+        shares = _SHARES if space.shape[0] > 3 else _SHARES[:1]
+        return [partial(hold, *plan) for plan in itertools.product(_HEIGHTS, _SPEEDS, shares)]
+    played = Collector(env).episodes(env.baselines()["scripted"]).action
+    lists = [map_leaves(lambda own, row=row: own[:, row], played) for row in range(_N_LISTS)]
+    return [None, *map(Replay, [*lists, map_leaves(torch.zeros_like, lists[0])])]
 
 
 def record(env: Any, policy: Any) -> list[tuple[bool, float, Tensor]]:
@@ -56,7 +90,8 @@ def best_list(env: Any) -> tuple[Replay, bool]:
     """And whether it won the episode that it was recorded in."""
     episodes = [each for name in _SCRIPTS for each in record(env, getattr(policies, name)(env))]
     episodes.sort(key=lambda episode: episode[:2], reverse=True)
-    lists = [(Replay(actions), won) for won, _, actions in episodes[:_N_LISTS]]
+    stop = torch.full([1, len(env.info.agents)], _STOP)  # which also replaces a forbidden action
+    lists = [(Replay(torch.cat([own, stop])), won) for won, _, own in episodes[:_N_LISTS]]
     return max(lists, key=lambda pair: (pair[1], score(env, pair[0], _TRIED)))
 
 

@@ -1,121 +1,213 @@
-"""Random, blind, scripted and learned scores of every task, for docs/training.md.
+"""The tables and the curves of docs/results.md, from nothing.
 
 python benchmarks/learning.py [TASK ...]
 
-The learner is `examples/mappo.py` with its defaults. Each run has one thread, and each core a run.
-
-A blind policy reads no observation, and the best of a family is reported. A UAV holds one height,
-one speed and one admitted share. A driver takes the first legal action of a fixed order. In a
-battle, the family is a recorded list of actions and a learner that sees only the clock.
+Each core trains one run at a time. Stop it at will: the same command goes on from the checkpoints.
 """
 
 import argparse
-import itertools
+import functools
+import importlib
+import json
+import math
 import os
-import re
+import signal
 import subprocess
 import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
-from blind import best_list
+import numpy as np
+from harness import print_machine, print_table
+from learning_tasks import OWN, PAPERS, TASKS, Recipe, Score, Task, label_of, score_of
+from matplotlib.figure import Figure
+from scipy import stats
 
-import vecmarl
-from vecmarl.envs.urban import policies
-
-MAPPO = Path(__file__).parent.parent / "examples" / "mappo.py"
-SEEDS = range(1000)  # as the learner's
-MAPS = ("protoss_5_vs_5", "2s3z")
-THRICE = ("rideshare", *MAPS, "hotspot_coverage", "hotspot_offloading")
-ONCE = ("uav_navigation", "coverage", "uav_mobile_ue", "uav_lidar_navigation")
-ONCE += ("uavmec_offloading", "uavmec_advanced_physics")
-HEIGHTS, SPEEDS, SHARES = (40, 70, 100, 130, 160, 200), (-10, -3, 0, 3, 10), (1.0, 0.7, 0.4)
+HERE = Path(__file__).parent
+sys.path.append(str(EXAMPLES := HERE.parent / "examples"))
+COLOURS = {"mappo": "C0", "qmix": "C1"}
 
 
-def hold(height: float, speed: float, share: float, obs: Any, info: Any) -> torch.Tensor:
-    action = policies.hover(obs, info)
-    action[..., 0], action[..., 3:] = speed, share
-    action[..., 2] = height - info["position"][..., 2]
-    return action
+class Run(NamedTuple):
+    learner: str
+    arguments: list[str]
+    folder: Path
+
+    @property
+    def command(self) -> list[Any]:
+        return [EXAMPLES / f"{self.learner}.py", *self.arguments, "--resume", "--out", self.folder]
+
+    def result(self) -> dict[str, Any] | None:
+        """If it has finished, with the flags and the defaults of today."""
+        if not (path := self.folder / "result.json").exists():
+            return None
+        result, learner = json.loads(path.read_text()), importlib.import_module(self.learner)
+        flags = learner.experiment.parse_args(learner.__doc__, self.arguments, **learner.FLAGS)
+        flags.out, flags.resume = result["flags"]["out"], True
+        return result if json.loads(json.dumps(vars(flags))) == result["flags"] else None
 
 
-def favourite(order: torch.Tensor, obs: Any, info: Any) -> torch.Tensor:
-    """The legal action that comes first in a fixed order."""
-    return (info["action_mask"] * order).argmax(-1)
+def runs_of(task: Task, recipe: Recipe, out: Path, is_blind: bool = False) -> list[Run]:
+    name = ["blind_battle", "--module", "blind"] if is_blind else [task.name]
+    options = [f"--option={key}={value}" for key, value in task.options.items()]
+    return [
+        Run(
+            recipe.learner,
+            [*name, *options, *recipe.flags.split(), "--seed", str(seed)],
+            out / label_of(task) / f"{'blind' if is_blind else recipe.learner}-{seed}",
+        )
+        for seed in range(recipe.n_seeds)
+    ]
 
 
-def blind_plans(env: Any) -> list[Any]:
-    space = env.info.action_space
-    if space.shape:
-        shares = SHARES if space.shape[0] > 3 else SHARES[:1]
-        return [partial(hold, *plan) for plan in itertools.product(HEIGHTS, SPEEDS, shares)]
-    if "map_name" in env.config:
-        return [best_list(env)[0]]
-    rising = torch.arange(1, space.n + 1)
-    return [partial(favourite, order) for order in (rising, rising.flip(0))]
+def by_the_clock(task: Task, out: Path) -> list[Run]:
+    return runs_of(task, Recipe("mappo"), out, is_blind=True) if task.name == "battle" else []
 
 
-def cell(task: str, mean_return: float, wins: float) -> str:
-    return f"{mean_return:.1f} ({wins:.0%})" if task in MAPS else f"{mean_return:.1f}"
+def all_runs(task: Task, out: Path) -> list[Run]:
+    runs = [run for recipe in task.recipes for run in runs_of(task, recipe, out)]
+    return runs + by_the_clock(task, out)
 
 
-def references(task: str) -> list[tuple[float, float]]:
-    """The best mean return, with its share won, of random, blind and scripted play."""
-    name, options = ("battle", {"map_name": task}) if task in MAPS else (task, {})
-    env = vecmarl.make(name, len(SEEDS), copy=False, **options)
-
-    def score(policy: Any) -> tuple[float, float]:
-        result = vecmarl.evaluate(env, policy, SEEDS)
-        wins = result.metrics.get("battle_won", torch.zeros(1))
-        return float(result.returns.mean()), float(wins.float().mean())
-
-    scripted = [env.baselines()["scripted"]]
-    return [max(map(score, each)) for each in ([None], blind_plans(env), scripted)]
-
-
-def learned(task: str, seed: int, battle: str = "battle") -> tuple[tuple[float, float], int]:
-    """The score, and the seconds of training."""
-    name = [battle, "-o", f"map_name={task}", "--module", "blind"] if task in MAPS else [task]
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, MAPPO, *name, "--seed", str(seed), "--out", folder]
-        variables = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(Path(__file__).parent)}
-        run = subprocess.run(command, env=variables, check=True, capture_output=True, text=True)
-    found = dict(re.findall(r"^(Trained in|return|battle_won) +(\S+)", run.stdout, re.MULTILINE))
-    score = float(found["return"]), float(found.get("battle_won", 0))
-    print(
-        f"{' '.join(name[:3])}, seed {seed}: {cell(task, *score)} in {found['Trained in']} s",
-        flush=True,
-    )
-    return score, int(found["Trained in"])
+def execute(jobs: dict[Path, list[Any]], n_cores: int) -> None:
+    """Runs scripts, each with a log of its own. None outlives this call."""
+    variables = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    start = functools.partial(subprocess.Popen, env=os.environ | variables)
+    waiting, running = list(jobs), dict[Path, subprocess.Popen]()
+    try:
+        while waiting or running:
+            if waiting and len(running) < n_cores:
+                (log := waiting.pop(0)).parent.mkdir(parents=True, exist_ok=True)
+                print(f"Started {log}, with {len(waiting)} to come", flush=True)
+                with log.open("a") as file:
+                    running[log] = start([sys.executable, *jobs[log]], stdout=file, stderr=file)
+            time.sleep(0.2)
+            for log in [log for log, process in running.items() if process.poll() is not None]:
+                if running.pop(log).returncode:
+                    raise SystemExit(f"{log} ends with: {log.read_text().splitlines()[-1]}")
+    finally:
+        for process in running.values():
+            process.kill()
+            process.wait()
 
 
-def main() -> None:
-    from harness import print_machine, print_table
+def over_seeds(scores: list[Score]) -> Score:
+    """By Student's t. One seed has only the interval of its episodes."""
+    if len(means := [score.mean for score in scores]) == 1:
+        return scores[0]
+    return Score(np.mean(means), stats.t.ppf(0.975, len(means) - 1) * stats.sem(means))
 
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tasks", nargs="*", default=[*THRICE, *ONCE], metavar="TASK")
-    tasks = parser.parse_args().tasks
-    print_machine()
-    with ThreadPoolExecutor(os.cpu_count()) as cores:
-        runs = {
-            task: [cores.submit(learned, task, seed) for seed in range(3 if task in THRICE else 1)]
-            for task in tasks
-        }
-        clocks = {t: cores.submit(learned, t, 0, "blind_battle") for t in tasks if t in MAPS}
+
+class Report:
+    """What a finished task's folder holds."""
+
+    def __init__(self, task: Task, out: Path) -> None:
+        self.task, self.label = task, label_of(task)
+        stored = json.loads((out / self.label / "scores.json").read_text())
+        self._n_agents = stored.pop("n_agents")
+        self.beside = {name: Score(*pair) for name, pair in stored.items()}
+        for run in by_the_clock(task, out):
+            self.beside["blind"] = max(self.beside["blind"], self.score([run.result()]))
+        self.results = {r: [run.result() for run in runs_of(task, r, out)] for r in task.recipes}
+
+    def score(self, summaries: Any) -> Score:
+        return over_seeds([score_of(self.task, each, self._n_agents) for each in summaries])
+
+    def cell(self, mean: float, margin: float | None = None) -> str:
+        form = {"battle": ".0%", "lbf": ".2f"}.get(self.task.name, ".1f")
+        return format(mean, form) + ("" if margin is None else f" ± {margin:{form}}")
+
+    def rows(self) -> list[list[Any]]:
+        beside = [self.cell(self.beside[name].mean) for name in ("random", "blind", "scripted")]
+        rows = []
+        for recipe, results in self.results.items():
+            learner = recipe.learner.upper() + f", {len(results)} seeds" * (len(results) > 1)
+            minutes = np.mean([result["seconds"] for result in results]) / 60
+            cost = f"{results[0]['flags']['steps'] / 1e6:g}M, {minutes:.1f}"
+            known = recipe.published
+            published = f"{self.cell(known.score)} at {known.steps / 1e6:g}M" if known else ""
+            learned = self.cell(*self.score(results))
+            row = [f"`{self.label}`", *beside, learner, learned, cost, published]
+            rows.append([*row, known.source if known else ""])
+        return rows
+
+    def draw(self, axes: Any) -> None:
+        for recipe, results in self.results.items():
+            points, colour = list(zip(*[r["curve"] for r in results])), COLOURS[recipe.learner]
+            steps = [np.mean([each["steps"] for each in point]) / 1e6 for point in points]
+            mean, margin = np.transpose([self.score(point) for point in points])
+            axes.plot(steps, mean, color=colour, label=recipe.learner.upper())
+            axes.fill_between(steps, mean - margin, mean + margin, color=colour, alpha=0.2, lw=0)
+            if recipe.published:
+                axes.axhline(recipe.published.score, color=colour, ls="--", label="published")
+        for name, style in (("random", ":"), ("blind", "-."), ("scripted", "-")):
+            axes.axhline(self.beside[name].mean, color="grey", ls=style, lw=1, label=name)
+        if self.task.name in ("battle", "lbf"):
+            axes.set_ylim(-0.03, 1.05)
+        axes.set_title(self.label, fontsize=10)
+
+
+def draw(reports: list[Report], path: Path) -> None:
+    columns = min(len(reports), 4)
+    rows = math.ceil(len(reports) / columns)
+    figure = Figure(figsize=(max(3 * columns, 7), 2.4 * rows + 0.7), layout="constrained")
+    for number, report in enumerate(reports, 1):
+        report.draw(figure.add_subplot(rows, columns, number))
+    figure.supxlabel("millions of env-steps", fontsize=10)
+    handles, names = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, names, loc="outside upper center", ncols=len(names), frameon=False)
+    figure.savefig(path, dpi=90)
+    print(f"\nThe curves are in {path}.")
+
+
+def publish(reports: list[Report], out: Path) -> None:
+    header = ["Task", "Random", "Blind", "Scripted", "Learner", "Score", "Steps, minutes"]
+    for name, tasks, more in (("papers", PAPERS, ["Published", "Source"]), ("own", OWN, [])):
+        if chosen := [report for report in reports if report.task in tasks]:
+            rows = [row[: len(header + more)] for report in chosen for row in report.rows()]
+            print_table("Scores over 1,000 episodes, with 95% intervals", header + more, rows)
+            draw(chosen, out / f"curves-{name}.png")
     rows = []
-    for task, own in runs.items():
-        scores, seconds = zip(*[run.result() for run in own])
-        chance, blind, scripted = references(task)
-        blind = max(blind, clocks[task].result()[0]) if task in MAPS else blind
-        cells = [cell(task, *score) for score in (chance, blind, scripted, *scores)]
-        rows.append([f"`{task}`", *cells[:3], ", ".join(cells[3:]), max(seconds) / 60])
-    header = ["task", "random", "blind", "scripted", "learned, by seed", "minutes"]
-    print_table(f"An agent's mean return over {len(SEEDS):,} episodes", header, rows)
+    for report in [report for report in reports if "original" in report.beside]:
+        here = report.score(report.results[report.task.recipes[0]][:1])
+        scores = [
+            f"{mean:.4g} ± {margin:.2g}" for mean, margin in (here, report.beside["original"])
+        ]
+        rows.append([f"`{report.label}`", *scores])
+    if rows:
+        print_table("MAPPO's first seed", ["Task", "Here", "In the original"], rows)
+
+
+def is_scored(folder: Path) -> bool:
+    """Since it was last trained."""
+    scores, weights = folder / "scores.json", folder / "mappo-0" / "weights.pt"
+    return scores.exists() and scores.stat().st_mtime >= weights.stat().st_mtime
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tasks", nargs="*", metavar="TASK", help=f"any of {', '.join(TASKS)}")
+    parser.add_argument("--out", type=Path, default=Path("runs", "learning"))
+    parser.add_argument("--cores", type=int, default=os.cpu_count())
+    args = parser.parse_args(arguments)
+    if unknown := [label for label in args.tasks if label not in TASKS]:
+        parser.error(f"there is no task {unknown[0]}. Choose from {', '.join(TASKS)}")
+    if args.cores < 1:
+        parser.error("--cores must be at least 1")
+    print_machine()
+    tasks = {label: TASKS[label] for label in args.tasks or TASKS}
+    runs = [run for task in tasks.values() for run in all_runs(task, args.out) if not run.result()]
+    execute({run.folder / "log.txt": run.command for run in runs}, args.cores)
+    folders = [args.out / label for label in tasks if not is_scored(args.out / label)]
+    scorer = HERE / "learning_scores.py"
+    execute({own / "log.txt": [scorer, own.name, own] for own in folders}, args.cores)
+    publish([Report(task, args.out) for task in tasks.values()], args.out)
 
 
 if __name__ == "__main__":
-    main()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except KeyboardInterrupt:
+        raise SystemExit("Stopped. The same command goes on from here.") from None

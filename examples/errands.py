@@ -1,4 +1,4 @@
-"""What `mappo.py` needs for rideshare alone: features of each task, and a network that picks one."""
+"""What `mappo.py` needs for rideshare alone: features of tasks, and a network that picks one."""
 
 import math
 from typing import Any

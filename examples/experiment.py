@@ -37,6 +37,7 @@ def parse_args(
         "seed": (0, "of the episodes and the networks"),
         "device": ("cpu", "of the environments and the networks"),
         "episodes": (1000, "in the last evaluation; the others have up to 256"),
+        "sample": (False, "evaluate with the chance that is left in training, and not greedily"),
         "evaluations": (20, "in a run, each with a checkpoint"),
     }
     for name, (default, text) in (flags | own).items():

@@ -37,7 +37,6 @@ FLAGS = {
     "entropy": (0.01, "its weight at first, falling to 0"),
     "bonus": ("", "an entry of info to add to the rewards, with a weight that falls to 0"),
     "selfish": (False, "no pooling of a group's rewards"),
-    "sample": (False, "evaluate with drawn actions, and not the likeliest"),
 }
 
 
@@ -223,18 +222,13 @@ def samples_of(team: Team, number: int, rollout: Rollout, advantage: Tensor, chu
 
 def actor_loss(actor: Actor, samples: Any, places: Tensor, args: Any) -> tuple[Tensor, Tensor]:
     """PPO's clipped loss, and the entropy."""
-    batch = {
-        n: v.index_select(0, places[0] if n == "memory" else places.flatten())
-        for n, v in samples.items()
-    }
-    sizes = [places.shape[1]] * len(places)
-    outputs, _ = actor.net(batch["obs"], batch["who"], batch["memory"], sizes, batch["keeps"])
+    batch = {n: v.index_select(0, places.flatten()) for n, v in samples.items() if n != "memory"}
+    memory, sizes = samples["memory"][places[0]], [places.shape[1]] * len(places)
+    outputs, _ = actor.net(batch["obs"], batch["who"], memory, sizes, batch["keeps"])
     logits, mean = actor.distribution(outputs, batch["legal"])
-    ratio, advantage = (
-        (actor.log_p(logits, mean, batch["drawn"]) - batch["log_p"]).exp(),
-        batch["advantage"],
-    )
-    gain = torch.min(ratio * advantage, ratio.clamp(1 - args.clip, 1 + args.clip) * advantage)
+    ratio = (actor.log_p(logits, mean, batch["drawn"]) - batch["log_p"]).exp()
+    clipped = ratio.clamp(1 - args.clip, 1 + args.clip)
+    gain = torch.min(ratio * batch["advantage"], clipped * batch["advantage"])
     return -mean_where(batch["valid"], gain), mean_where(batch["valid"], actor.entropy(logits))
 
 
@@ -252,22 +246,17 @@ def update(team: Team, optimizer: Any, rollout: Rollout, left: float, args: Any)
         orders = [shuffled(places.shape[1]) for _, places in by_group]
         for rows, *chosen in zip(shuffled(len(states)), *orders):
             error = (team.critic(states.index_select(0, rows)) - target[rows]) ** 2
-            losses = {
-                "value_loss": mean_where(has_target[rows], error),
-                "policy_loss": 0,
-                "entropy": 0,
-            }
+            value_loss, policy_loss, entropy = mean_where(has_target[rows], error), 0, 0
             for actor, (samples, places), own in zip(team.actors, by_group, chosen):
-                loss, entropy = actor_loss(actor, samples, places[:, own], args)
-                losses["policy_loss"] += loss
-                losses["entropy"] += entropy
-            bonus = args.entropy * left * losses["entropy"]
+                own_loss, own_entropy = actor_loss(actor, samples, places[:, own], args)
+                policy_loss, entropy = policy_loss + own_loss, entropy + own_entropy
             optimizer.zero_grad()
-            (losses["value_loss"] / 2 + losses["policy_loss"] - bonus).backward()
+            (value_loss / 2 + policy_loss - args.entropy * left * entropy).backward()
             for network in (*team.actors, team.critic):
                 nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
             optimizer.step()
     team.notice(rollout)
+    losses = {"value_loss": value_loss, "policy_loss": policy_loss, "entropy": entropy}
     return each(Tensor.detach, losses)
 
 

@@ -32,8 +32,8 @@ class Standardized(nn.Linear):
         self.register_buffer("count", torch.tensor(0.0))
 
     def notice(self, values: Tensor) -> None:
-        values = values.reshape(-1, self.in_features)
-        values = values[:: 1 + len(values) // 4096 | 1].float()  # a sample is enough
+        stride = 1 + values[..., 0].numel() // 4096  # a sample is enough
+        values = values[::stride].reshape(-1, self.in_features).float()
         self.count += 1
         share, mean = 1 / self.count, values.mean(0)
         shift = mean - self.mean

@@ -1,13 +1,14 @@
-"""Recurrent QMIX (Rashid et al., 2018) on environments with one discrete action, in CleanRL's manner.
+"""Recurrent QMIX (Rashid et al., 2018) for one discrete action, in the manner of CleanRL.
 
     python examples/qmix.py battle -o map_name=protoss_5_vs_5
 
 Each group of agents has a network of action values, and a mixer that makes the group's value of
-them. Targets are double Q(lambda) returns, as in Hu et al. (2021). docs/training.md has the results.
+them. Targets are double Q(lambda) returns, as in Hu et al. (2021). See docs/training.md.
 """
 
 import copy
 from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +67,12 @@ class Team(nn.Module):
             self.nets.append(Recurrent(group.n_inputs, group.size, args.width, space.n, gain=0.1))
             self.mixers.append(Mixer(state_size(env.info, self.groups), group.size, args.width))
         self.first_memory = torch.zeros(len(env.info.agents), args.width)
+        self.least_epsilon = args.epsilon if args.sample else 0.0
 
-    def best(self, obs: Any, info: Any, epsilon: float = 0.0) -> tuple[Any, dict[str, Any]]:
+    def best(self, obs: Any, info: Any) -> tuple[Any, dict[str, Any]]:
+        return self.explore(obs, info, self.least_epsilon)
+
+    def explore(self, obs: Any, info: Any, epsilon: float) -> tuple[Any, dict[str, Any]]:
         choices, memories = [], []
         for group, net in zip(self.groups, self.nets):
             own, memory = group.obs(obs), group.of(info["memory"]).flatten(0, 1)
@@ -113,13 +118,9 @@ def episodes_of(team: Team, rollout: Rollout) -> list[Episode]:
             values[ends[last.row[final]]] = afterwards[final]
         return values.split((lengths + 1).tolist())
 
-    groups = team.groups
-    columns = {
-        "state": flat(
-            state_of(groups, rollout.obs, rollout.info, 2), state_of(groups, last.obs, last.info)
-        )
-    }
-    for number, group in enumerate(groups):
+    state = state_of(team.groups, rollout.obs, rollout.info, 2)
+    columns = {"state": flat(state, state_of(team.groups, last.obs, last.info))}
+    for number, group in enumerate(team.groups):
         obs, after = group.obs(rollout.obs, 2), group.obs(last.obs)
         legal = legal_actions(group, rollout.info, obs), legal_actions(group, last.info, after)
         shared = group.of(rollout.reward, 2).mean(2, keepdim=True)
@@ -162,9 +163,8 @@ class Replay:
         lengths = torch.tensor([len(episode["state"]) for episode in chosen])
         steps = torch.arange(lengths[0])[:, None]
         order = (lengths.cumsum(0) - lengths + steps)[has := steps < lengths].to(self.device)
-        return {
-            n: torch.cat([each[n] for each in chosen]).index_select(0, order) for n in chosen[0]
-        }, has
+        joined = {name: torch.cat([each[name] for each in chosen]) for name in chosen[0]}
+        return {name: values.index_select(0, order) for name, values in joined.items()}, has
 
     def state_dict(self) -> dict[str, Any]:
         return {"episodes": list(self.episodes)}
@@ -209,8 +209,8 @@ def td_loss(team: Team, target: Team, number: int, batch: Episode, has: Tensor, 
     return ((taken - wanted) ** 2 * is_real).sum() / is_real.sum()
 
 
-def update(team: Team, target: Team, optimizer: Any, replay: Replay, args: Any) -> Tensor:
-    batch, has = replay.sample(args.batch, replay.odds(args.favour))
+def update(team: Team, target: Team, optimizer: Any, sample: Any, args: Any) -> Tensor:
+    batch, has = sample
     loss = sum(td_loss(team, target, n, batch, has, args) for n in range(len(team.groups)))
     optimizer.zero_grad()
     loss.backward()
@@ -231,13 +231,9 @@ def main(arguments: list[str] | None = None) -> Episodes:
         collector = Collector(env, memory=team.first_memory)
         parts = {"target": target, "optimizer": optimizer, "replay": replay, "collector": collector}
         run = experiment.Run(args, env, team, **parts)
-
-        def explore(obs: Any, info: Any) -> Any:
-            return team.best(obs, info, epsilon)
-
         while run.left:
             epsilon = max(args.epsilon, 1 - (1 - run.left) / max(args.anneal, 1e-9))
-            rollout = collector.episodes(explore, max_steps=10_000)
+            rollout = collector.episodes(partial(team.explore, epsilon=epsilon), max_steps=10_000)
             losses = {"epsilon": epsilon}
             if episodes := episodes_of(team, rollout):
                 replay.add(episodes)
@@ -245,8 +241,10 @@ def main(arguments: list[str] | None = None) -> Episodes:
                 if not run.steps:
                     target.load_state_dict(team.state_dict())
                 optimizer.param_groups[0]["lr"] = args.lr * max(run.left, 0.1)
+                odds = replay.odds(args.favour)
                 for _ in range(args.updates):
-                    losses["loss"] = update(team, target, optimizer, replay, args)
+                    sample = replay.sample(args.batch, odds)
+                    losses["loss"] = update(team, target, optimizer, sample, args)
             run.record(rollout, losses)
         return run.finish()
 

@@ -10,6 +10,7 @@ import vecmarl
 from tests.cuda import comparisons
 from tests.cuda.comparisons import CASES, same_as_the_cpu
 from tests.helpers import assert_close, assert_same, play, turn
+from tests.learners import BOTH_SIDES, SMALL, resumes_bit_for_bit
 from tests.rollouts.test_experiments import contents, learner
 from tests.simulators import sweep
 from vecmarl.core.trees import map_leaves
@@ -115,3 +116,8 @@ def test_a_captured_collection_replays_as_it_would_run(engine):
         graph.replay()
         expected = eager()
         assert_same((contents(rollout), found), (contents(expected[0]), expected[1]))
+
+
+@pytest.mark.parametrize("learner", SMALL, ids=lambda learner: learner.__name__)
+def test_a_resumed_run_ends_with_the_same_weights(learner, tmp_path):
+    resumes_bit_for_bit(learner, f"{BOTH_SIDES} --device cuda", tmp_path)

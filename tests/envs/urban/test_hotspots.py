@@ -4,9 +4,9 @@ import itertools
 import pytest
 import torch
 
+from benchmarks.blind import hold
 from tests.envs.urban import support
 from tests.envs.urban.support import FIELD, HOTSPOTS, act, make, placed, score
-from tests.helpers import ROOT
 from vecmarl.envs.urban import computing, energy, policies, radio
 from vecmarl.envs.urban.picture import Scene
 from vecmarl.envs.urban.tasks import HotspotCoverage
@@ -14,12 +14,7 @@ from vecmarl.envs.urban.vectors import length
 
 
 @pytest.mark.parametrize("name", HOTSPOTS)
-def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observation(
-    name, monkeypatch
-):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    from learning import hold
-
+def test_the_task_needs_eyes_and_a_team_and_its_baseline_reads_only_the_observation(name):
     env = make(64, scenario=name, copy=False)
     least, _ = score(env, lambda *_: env.sample_actions())
     most, _ = score(env, lambda obs, _: policies.for_scenario(name)(obs, None))
