@@ -40,7 +40,9 @@ class Score(NamedTuple):
 SMACV2 = "Ellis et al. (2023)"
 # Table 3, with shared parameters, as others quote it. It gives each algorithm's best evaluation.
 PAPOUDAKIS = "Papoudakis et al. (2021)"
-FORAGING_QMIX = "--sample --reward-scale 10 --gamma 0.9"
+# Its rewards are small and rare.
+FORAGING_QMIX = "--steps 3e6 --sample --reward-scale 10 --favour 3 --anneal 0.17 --updates 16"
+FORAGING_QMIX += " --gamma 0.9 --lam 0.5 --tau 0.5 --lr 6e-3"
 
 
 def battle(map_name: str, mappo: float, qmix: float | None = None) -> Task:
@@ -89,5 +91,5 @@ PAPERS = [
 _OWN_NAMES = ["rideshare", "hotspot_coverage", "hotspot_offloading", "uav_navigation", "coverage"]
 _OWN_NAMES += ["uav_mobile_ue", "uav_lidar_navigation"]
 _OWN_NAMES += ["uavmec_offloading", "uavmec_advanced_physics"]
-OWN = [Task(name, {}, "mean", [Recipe("mappo")]) for name in _OWN_NAMES]
+OWN = [Task(name, {}, "mean", [Recipe("mappo", "--gamma 0.95")]) for name in _OWN_NAMES]
 TASKS = {label_of(task): task for task in (*PAPERS, *OWN)}

@@ -22,18 +22,18 @@ from vecmarl.rollouts import Collector, Episodes, Rollout
 
 FLAGS = {
     "steps": (2e6, "env-steps to train for"),
-    "n_envs": (128, "environments, which each play an episode between updates"),
-    "updates": (8, "after those episodes"),
+    "n_envs": (512, "environments, which each play an episode between updates"),
+    "updates": (32, "after those episodes"),
     "batch": (32, "episodes in an update"),
     "buffer": (200_000, "the latest env-steps that are kept"),
     "favour": (0.0, "how much more often an episode with an unusual return is replayed"),
     "width": (64, "of the networks"),
-    "lr": (2e-3, "at first, falling to a tenth"),
+    "lr": (5e-3, "at first, falling to a tenth"),
     "gamma": (0.99, "the discount"),
-    "lam": (0.6, "of the returns"),
-    "tau": (0.03, "how far the target networks follow in an update"),
+    "lam": (0.7, "of the returns"),
+    "tau": (0.3, "how far the target networks follow in an update"),
     "epsilon": (0.05, "the least share of random actions"),
-    "anneal": (0.1, "the share of the run in which epsilon falls from 1"),
+    "anneal": (0.05, "the share of the run in which epsilon falls from 1"),
     "reward_scale": (1.0, "multiplies the rewards"),
 }
 Episode = dict[str, Tensor]
