@@ -14,7 +14,10 @@ from PIL import Image
 import vecmarl
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
+import errands as errands
+import experiment as experiment
 import mappo as mappo
+import networks as networks
 
 # The tests set this, to run every cell on a small budget.
 QUICK = bool(os.environ.get("VECMARL_QUICK"))
