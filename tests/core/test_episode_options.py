@@ -32,6 +32,12 @@ def test_a_return_can_be_plotted_against_its_difficulty():
     assert set(episodes.metrics["level"].tolist()) == {0, 1, 2, 3}
 
 
+def test_a_picture_finds_an_option_under_the_name_that_rules_use():
+    fields = {"wanted": Option(7, 0, 9, key="level"), "level": vecmarl.State((), int, fill=3)}
+    _, row = simulator("pass", fields)(engine="python").inspect_row()
+    assert (row.wanted, row.level) == (7, 3)
+
+
 def test_they_keep_the_six_rules():
     vecmarl.check_env(lambda **given: Graded(**given, speeds=[2, 3]))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from vecmarl.core import settings
 from vecmarl.core.batch import Batch
-from vecmarl.core.declaration import Declaration
+from vecmarl.core.declaration import Choice, Declaration
 from vecmarl.core.driver import Rules, check_unkept
 from vecmarl.core.engine import Engine
 from vecmarl.core.environment import VectorizedEnvironment
@@ -218,9 +218,12 @@ class Simulator(VectorizedEnvironment):
         return held + results * _HELD_RESULTS * bool(copy)
 
     def _as_row(self, state: Tensors, episode: Episode) -> SimpleNamespace:
-        values = {**episode.options, **state, "clock": episode.clock, "index": episode.index}
-        names = {field.key: name for name, field in self._declaration.saved.items()}
-        return SimpleNamespace(**{names.get(k, k): v.numpy().copy()[()] for k, v in values.items()})
+        declaration = self._declaration
+        names = {field.key: name for name, field in declaration.saved.items()}
+        values = {n: episode.options[str(f.key)] for n, f in declaration.of(Choice).items()}
+        values.update({names.get(key, key): tensor for key, tensor in state.items()})
+        values.update(clock=episode.clock, index=episode.index)
+        return SimpleNamespace(**{name: v.numpy().copy()[()] for name, v in values.items()})
 
     def _picture(self, state: Tensors, episode: Episode) -> np.ndarray:
         frame = np.asarray(self.picture(self._config, self._as_row(state, episode)))
