@@ -143,10 +143,6 @@ def _seen(result: dict[str, Tree]) -> dict[str, Tree]:
     return {"obs": result["obs"], "info": result["info"]}
 
 
-def _done(result: dict[str, Tree]) -> Tensor:
-    return result["absorbing"] | result["info"]["truncated"]
-
-
 def _restart(env: Env, seed: int = 0) -> dict[str, Tree]:
     env.seed(seed)
     return _reset(env)
@@ -240,7 +236,7 @@ def _finished_rows_rest(env: Env, max_steps: int) -> None:
     last = _step(env, None, env.sample_actions())
     steps = 1
     while steps < max_steps:
-        done = _done(last)
+        done = last["absorbing"] | last["info"]["truncated"]
         require(done.all() or steps < env.info.horizon, "an episode went on past the horizon")
         result = _step(env, None, env.sample_actions())
         check_result(env, **result)
@@ -254,8 +250,7 @@ def _finished_rows_rest(env: Env, max_steps: int) -> None:
     require(not idle["absorbing"].any(), "a reset left a row absorbing")
 
 
-def _reproducible(*envs: Env) -> None:
-    env, twin, small = envs
+def _reproducible(env: Env, twin: Env, small: Env) -> None:
     first = _restart(env)
     results, actions = _play(env)
     _same(env, (first, results), (_restart(twin), _play(twin)[0]), "one seed gave two trajectories")

@@ -88,10 +88,9 @@ class Declaration:
             raise ValueError(f"the name {name!r} is taken: call that field something else")
         if str(field.dtype) in ("torch.uint16", "torch.uint32", "torch.uint64"):
             raise ValueError(f"torch cannot compute with {name!r}, a {field.dtype}: make it signed")
+        is_by_agent = isinstance(field, (Action, Observation))
         try:
-            field._bounds(
-                field.shape[1:] if isinstance(field, (Action, Observation)) else field.shape
-            )
+            field._bounds(field.shape[1:] if is_by_agent else field.shape)
         except ValueError as error:
             raise ValueError(f"the bounds of {name!r}, of shape {field.shape}: {error}") from None
         if isinstance(field, Action) and not field.dtype.is_floating_point:
@@ -149,9 +148,9 @@ class Declaration:
             if name not in self.of(Choice):
                 shape = field.shape if field.when else [0] * len(field.shape)
                 tensor = zeros((1 if name in unkept else n_envs, *shape), field.dtype, device)
-                tensors[name] = (tensor.fill_(field.fill) if field.fill else tensor).expand(
-                    n_envs, *shape
-                )
+                if field.fill:
+                    tensor.fill_(field.fill)
+                tensors[name] = tensor.expand(n_envs, *shape)
         return tensors
 
     def check_bounds(self, tensors: Mapping[str, Tensor], rows: Tensor | np.ndarray) -> None:
@@ -164,10 +163,9 @@ class Declaration:
             if not isinstance(field, (Action, Choice, Scratch)):
                 values = tensors[name][rows]
                 for place, *index in (~field._allows(values)).nonzero()[:1].tolist():
-                    cause = (
-                        f"the rules left {name}{index or ''} at {values[(place, *index)].item()}"
-                    )
-                    raise in_row(ValueError(f"{cause}, outside its bounds"), int(rows[place]))
+                    value = values[(place, *index)].item()
+                    cause = f"the rules left {name}{index or ''} at {value}, outside its bounds"
+                    raise in_row(ValueError(cause), int(rows[place]))
 
     def bytes_per_env(self, role: type[Field] = Field) -> int:
         copies = [port.field for port in self.ports.copied] if role is Field else []

@@ -133,21 +133,11 @@ def filling(fields: Mapping[str, Field]) -> Rule:
     return written((), *lines)
 
 
-def copying(ports: Iterable[Port]) -> Rule:
+def copying(ports: Iterable[Port], backwards: bool = False) -> Rule:
     """From the fields into those ports that are not fields themselves."""
+    line = "row.{1}[there] = row.{0}[here]" if backwards else "row.{0}[here] = row.{1}[there]"
     lines = [
-        f"for here, there in {places}: row.{port.name}[here] = row.{name}[there]"
-        for port in ports
-        for name, places in port.sources.items()
-        if not port.is_a_field
-    ]
-    return written((), *lines)
-
-
-def spreading(ports: Iterable[Port]) -> Rule:
-    """The other way than `copying`."""
-    lines = [
-        f"for here, there in {places}: row.{name}[there] = row.{port.name}[here]"
+        f"for here, there in {places}: {line.format(port.name, name)}"
         for port in ports
         for name, places in port.sources.items()
         if not port.is_a_field

@@ -57,14 +57,12 @@ class Episode:
     def random(self) -> RandomStreams:
         """Streams that belong to this hook, episode and step."""
         if self._random is None:
-            keys = self._keys(self._purpose)
-            if self._purpose != RESET:
-                keys = derive(keys, self.clock)
-            self._random = streams_of(keys)
+            self._random = streams_of(self._keys())
         return self._random
 
-    def _keys(self, purpose: int) -> Tensor:
-        return derive(derive(self._rows.key, self._rows.episode), purpose)
+    def _keys(self) -> Tensor:
+        keys = derive(derive(self._rows.key, self._rows.episode), self._purpose)
+        return keys if self._purpose == RESET else derive(keys, self.clock)
 
 
 class EpisodeTable:
@@ -195,7 +193,7 @@ class EpisodeTable:
 
     def streams(self, purpose: int, device: torch.device) -> RandomStreams:
         """Those of a further purpose, for this step of each row's episode."""
-        return streams_of(derive(self.episode(purpose)._keys(purpose), self.rows.clock).to(device))
+        return streams_of(self.episode(purpose)._keys().to(device))
 
     def sample_keys(self) -> Tensor:
         """Those of the next `sample_actions`."""

@@ -67,14 +67,12 @@ class Field:
         widest: Any = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
         if dtype.kind in "iu":
             widest = np.iinfo(dtype).min, np.iinfo(dtype).max
-        bounds = [np.asarray(w if b is None else b) for b, w in zip((self.low, self.high), widest)]
-        if not np.all(
-            (widest[0] <= bounds[0]) & (bounds[0] <= bounds[1]) & (bounds[1] <= widest[1])
-        ):
+        low = np.asarray(widest[0] if self.low is None else self.low)
+        high = np.asarray(widest[1] if self.high is None else self.high)
+        if not np.all((widest[0] <= low) & (low <= high) & (high <= widest[1])):
             raise ValueError(f"{self.low}..{self.high} is no range of {dtype}")
-        return [
-            np.broadcast_to(b.astype(dtype), b.shape if shape is None else shape) for b in bounds
-        ]
+        bounds = [low.astype(dtype), high.astype(dtype)]
+        return bounds if shape is None else [np.broadcast_to(bound, shape) for bound in bounds]
 
     def _allows(self, values: Tensor) -> Tensor:
         if self.low is None and self.high is None:

@@ -58,12 +58,9 @@ def _group_limits(membership: Path, root: Path) -> list[int]:
     for line in membership.read_text().splitlines() if membership.exists() else ():
         group = Path(line.split(":", 2)[2].lstrip("/"))
         for part in (group, *group.parents):
-            for file in (
-                root / part / "memory.max",
-                root / "memory" / part / "memory.limit_in_bytes",
-            ):
+            for file in (part / "memory.max", "memory" / part / "memory.limit_in_bytes"):
                 with suppress(OSError, ValueError):  # there is none, or it says "max"
-                    limits.append(int(file.read_text()))
+                    limits.append(int((root / file).read_text()))
     return limits
 
 

@@ -38,11 +38,13 @@ class Option:
             values = np.asarray(getattr(self, name))
             if values.dtype.kind not in "biuf":
                 raise TypeError(f"an Option's {name} must be a number, got {values.tolist()!r:.80}")
-            if not _broadcasts(values.shape, shape):
+            try:
+                np.broadcast_to(values, shape)
+            except ValueError:
                 raise ValueError(
                     f"an Option of shape {shape} cannot have the {name} {values.tolist()!r:.80}: "
                     f"give it shape={values.shape}"
-                )
+                ) from None
             vars(self)[name] = values.tolist()
         is_whole = np.asarray(self.default).dtype.kind != "f"
         vars(self)["_dtype"] = torch.int64 if is_whole else torch.float32
@@ -58,10 +60,6 @@ class Option:
         low, high, default = (self._like(name, values) for name in ("low", "high", "default"))
         is_default = (values == default) | ((values != values) & (default != default))
         return ((values >= low) & (values <= high) & values.isfinite()) | is_default
-
-
-def _broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1]))
 
 
 def default_options(

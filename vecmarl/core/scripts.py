@@ -88,7 +88,8 @@ class Script:
             row[name] = Column(zeros([n_rows], torch.int64, _CPU))
         row["_key"] = Column(torch.arange(n_rows, device=_CPU))
         row["_stream"] = Column(zeros([n_rows, 3], torch.int64, _CPU), Owner.THREAD)
-        clear, read = driver.filling(declaration.of(Action)), driver.spreading(self._copied)
+        clear = driver.filling(declaration.of(Action))
+        read = driver.copying(self._copied, backwards=True)
 
         def act(config: Config, row: Row, random: Random) -> None:
             read(config, row, random)

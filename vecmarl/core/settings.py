@@ -12,12 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from vecmarl.core.errors import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_number,
-)
+from vecmarl.core.errors import check_choice, check_flag, check_integer, check_number
 
 COMMON = ("n_envs", "seed", "device", "engine", "copy", "validate", "first_env", "discount")
 _hints = functools.lru_cache(256)(typing.get_type_hints)

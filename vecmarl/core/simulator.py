@@ -192,13 +192,9 @@ class Simulator(VectorizedEnvironment):
 
     def _both_engines(self) -> Iterator[RuleEngine]:
         """New ones of seed 0 with this one's options: the plain one, and then the compiled one."""
-        for is_plain in (True, False):
-            info = (
-                dataclasses.replace(self.info, device=torch.device("cpu"))
-                if is_plain
-                else self.info
-            )
-            options = self._declaration.options
+        options = self._declaration.options
+        on_cpu = dataclasses.replace(self.info, device=torch.device("cpu"))
+        for is_plain, info in ((True, on_cpu), (False, self.info)):
             episodes = EpisodeTable(self.number, 0, 0, info.horizon, options, info.device)
             for name, values in episodes.options.items():
                 values.copy_(self._episodes.options[name])

@@ -114,9 +114,8 @@ class Format(NamedTuple):
         for name, option in episodes.declared.items():
             require(f"option.{name}", option._allows(saved[f"option.{name}"]), mask)
         if self.conditions:
-            for name, holds in self.conditions(
-                {n: saved[f"state.{n}"] for n in state}, clock
-            ).items():
+            fields = {name: saved[f"state.{name}"] for name in state}
+            for name, holds in self.conditions(fields, clock).items():
                 require(name, holds, mask)
         return [(live[name], saved[name]) for name in live]
 
