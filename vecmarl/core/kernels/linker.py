@@ -69,10 +69,8 @@ def survey(*functions: Callable[..., Any]) -> Survey:
             is_new = function not in numbers
             digest.update(b"function %d" % numbers.setdefault(function, len(numbers)))
             if is_new:
-                code, modes = (
-                    function.__code__,
-                    (is_unchecked(function), keeps_float32(function.__globals__)),
-                )
+                code = function.__code__
+                modes = is_unchecked(function), keeps_float32(function.__globals__)
                 attributes.update(name for inner in _codes(code) for name in inner.co_names)
                 defaults = function.__defaults__, [*(function.__kwdefaults__ or {}).items()]
                 visit((code, modes, defaults, [read for _, read in _reads(function)]))
@@ -110,7 +108,8 @@ def link(root: Callable[..., Any], replace: Callable[[Any], Any]) -> Any:
             code, names = function.__code__, dict(function.__globals__)
             cells = {name: CellType() for name in code.co_freevars}
             linked[function] = copy = FunctionType(code, names, None, None, (*cells.values(),))
-            vars(copy).update({"is_unchecked": True} if is_unchecked(function) else {})
+            if is_unchecked(function):
+                unchecked(copy)
             title = f"a default of {function.__name__}"
             copy.__defaults__ = tuple(convert(v, title) for v in function.__defaults__ or ())
             copy.__kwdefaults__ = {
@@ -226,15 +225,10 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 def _parts(value: Any) -> tuple[Any, ...]:
     """The values inside a container."""
     if isinstance(value, CodeType):  # the lines are in the errors that compiled code raises
-        counts = (
-            value.co_argcount,
-            value.co_posonlyargcount,
-            value.co_kwonlyargcount,
-            value.co_flags,
-        )
+        counts = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount
         names = value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
         lines = value.co_filename, [*value.co_lines()]
-        return value.co_code, repr((counts, names, lines)), value.co_consts
+        return value.co_code, repr((counts, value.co_flags, names, lines)), value.co_consts
     if isinstance(value, (slice, range)):
         return value.start, value.stop, value.step
     if isinstance(value, frozenset):
@@ -253,12 +247,9 @@ def _parts(value: Any) -> tuple[Any, ...]:
 def _describe(value: Any) -> bytes:
     """All that compiled code can tell of it, alike in every process. Empty if that is unknown."""
     if isinstance(value, (np.ndarray, np.generic)):
-        is_numeric = value.dtype.kind in "biuf" and value.dtype.isnative
-        return (
-            f"{type(value)}{value.dtype}{value.shape}".encode() + value.tobytes()
-            if is_numeric
-            else b""
-        )
+        if value.dtype.kind not in "biuf" or not value.dtype.isnative:
+            return b""
+        return f"{type(value)}{value.dtype}{value.shape}".encode() + value.tobytes()
     kind: Any = next((kind for kind in _PLAIN if isinstance(value, kind)), None)
     if kind:  # a subclass's own text may leave the value out
         return f"{type(value).__name__}:{kind.__repr__(value)}".encode()

@@ -83,9 +83,8 @@ class Array(np.ndarray):
 
     def _note_copy(self, target: Any, source: "Array") -> None:
         caller: Any = sys._getframe(2)
-        caller = (
-            caller.f_back if caller.f_globals["__name__"] == f"{__package__}.python" else caller
-        )
+        if caller.f_globals["__name__"] == f"{__package__}.python":
+            caller = caller.f_back
         when, copier = source.copies.get(_span(source), (-1, None))
         if when > source._taken and copier is caller:
             raise ValueError(mistakes.SWAPPED)
@@ -146,11 +145,7 @@ def fitted(number: Any, dtype: np.dtype[Any], slot: Slot | None = None) -> Any:
 def _widened(function: Any, values: Any) -> list[Any]:
     """Arrays of 64 bits, in which flags count as whole numbers unless the result is a flag."""
     keeps_flags = function in _OF_FLAGS or function in formulas.KEEP_FLAGS
-    if (
-        function is np.add
-        and len(values) == 2
-        and np.result_type(*map(np.asarray, values)) == np.bool_
-    ):
+    if function is np.add and [np.asarray(value).dtype for value in values] == [bool, bool]:
         raise TypeError(mistakes.SUM_OF_FLAGS)
 
     def widen(value: Any) -> Any:
@@ -206,15 +201,7 @@ def of_numpy(function: Any) -> Callable[..., Any]:
 
 
 FUNCTIONS = (*reductions.OF_NUMPY, np.linalg.norm, np.dot, np.array, np.array_equal)
-FUNCTIONS += (
-    np.where,
-    np.clip,
-    np.round,
-    np.around,
-    np.isclose,
-    np.allclose,
-    np.sinc,
-    np.nan_to_num,
-)
+FUNCTIONS += (np.where, np.clip, np.round, np.around, np.nan_to_num)
+FUNCTIONS += (np.isclose, np.allclose, np.sinc)
 for _name in reductions.METHODS:
     setattr(Array, _name, of_numpy(getattr(np, _name)))

@@ -17,10 +17,6 @@ def total(values: Values) -> Any:
     return result
 
 
-def product(values: Values) -> Any:
-    return math.prod(values)
-
-
 def mean(values: Values) -> float:
     result = 0.0
     for value in values:
@@ -98,7 +94,7 @@ def sort(values: Values) -> None:
 
 OF_NUMPY: dict[Any, Any] = {
     np.sum: total,
-    np.prod: product,
+    np.prod: math.prod,
     np.mean: mean,
     np.var: variance,
     np.std: lambda values: np.sqrt(variance(values)),

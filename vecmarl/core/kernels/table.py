@@ -78,10 +78,8 @@ class Table:
         self, config: Mapping[str, Any], row: Mapping[str, Column], used: Set[str]
     ) -> None:
         first = next(iter(row.values())).tensor
-        self.device, self.faults = (
-            first.device,
-            zeros([len(first), RECORD], torch.int64, first.device),
-        )
+        device = first.device
+        self.faults = zeros([len(first), RECORD], torch.int64, device)
         entries = [(name, _shared(config[name])) for name in sorted(used & config.keys())]
         entries += [(name, row[name]) for name in sorted(used & row.keys())]
         entries.append(("_faults", Column(self.faults)))
@@ -99,7 +97,7 @@ class Table:
         self._by_name = {slot.name: slot for slot in self.slots}
         for slot, (_, column) in zip(self.slots, entries):
             tensor = column.tensor
-            self._put(slot, tensor.item() if slot.owner == Owner.NUMBER else tensor.to(self.device))
+            self._put(slot, tensor.item() if slot.owner == Owner.NUMBER else tensor.to(device))
             if slot.owner != Owner.NUMBER:
                 own = tensor.shape[slot.owner >= Owner.ROW :]
                 self.words[slot.offset + 1 : slot.offset + 2 + slot.ndim] = own.numel(), *own

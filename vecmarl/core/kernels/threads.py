@@ -75,16 +75,14 @@ def _thread_nanoseconds(_: Any) -> Any:
     def generate(
         context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
     ) -> Any:
-        word = context.get_value_type(types.int64)
         if _THREAD_CLOCK is None:
-            return word(0)
-        clock, time = cgutils.int32_t(_THREAD_CLOCK), cgutils.alloca_once(builder, word, 2)
+            return I64(0)
+        clock, time = cgutils.int32_t(_THREAD_CLOCK), cgutils.alloca_once(builder, I64, 2)
         kind = ir.FunctionType(cgutils.int32_t, [clock.type, time.type])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "clock_gettime"), [clock, time]
-        )
-        seconds, rest = (builder.load(builder.gep(time, [word(part)])) for part in range(2))
-        return builder.add(builder.mul(seconds, word(10**9)), rest)
+        get_time = cgutils.get_or_insert_function(builder.module, kind, "clock_gettime")
+        builder.call(get_time, [clock, time])
+        seconds, rest = (builder.load(builder.gep(time, [I64(part)])) for part in range(2))
+        return builder.add(builder.mul(seconds, I64(10**9)), rest)
 
     return types.int64(), generate
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn
 
@@ -138,11 +138,8 @@ class Code:
 
     @contextmanager
     def rarely(self, flag: Any) -> Iterator[None]:
-        with self.builder.if_then(flag, likely=False):
-            try:
-                yield
-            except Unreachable:
-                return
+        with self.builder.if_then(flag, likely=False), suppress(Unreachable):
+            yield
 
     def machine(self, value: Value, kind: Kind) -> Any:
         """A number as one of a kind that is no narrower, or as lanes."""
@@ -255,12 +252,10 @@ class Code:
         (index := builder.phi(I64)).add_incoming(I64(0), before)
         builder.cbranch(builder.icmp_signed("<", index, count), body, after)
         builder.position_at_end(body)
-        try:
+        with suppress(Unreachable):
             yield Number(WHOLE, index)
             index.add_incoming(builder.add(index, I64(1), flags=["nuw", "nsw"]), builder.block)
             builder.branch(head)
-        except Unreachable:
-            pass
         builder.position_at_end(after)
 
     def fork(self, flag: Any, weights: list[int] | None = None) -> tuple[Any, Any]:

@@ -10,6 +10,7 @@ import inspect
 import operator
 from collections import ChainMap
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
@@ -103,11 +104,9 @@ class Compiler(Code):
         self._frames: list[_Frame] = []
         self._rounds: dict[Any, Any] = {}
         self.entry = self.begin("row")
-        try:
+        with suppress(Unreachable):
             self._attempt(self.call, rule, *holders.ARGUMENTS)
             self.builder.ret(I64(0))
-        except Unreachable:
-            pass
 
     def place(self) -> mistakes.Place | None:
         places = [(frame.function.__code__.co_filename, frame.line) for frame in self._frames]
@@ -207,7 +206,7 @@ class Compiler(Code):
         frame.variables = dict(zip(names, self.join(edges)))
         if label in frame.graph.written:
             self._open_loop(frame, label)
-        try:
+        with suppress(Unreachable):
             for number, statement in enumerate(block.body):
                 frame.line, frame.statement, frame.n_calls = statement.loc.line, (label, number), 0
                 if isinstance(statement, ir.Assign):
@@ -215,8 +214,6 @@ class Compiler(Code):
                     frame.variables[statement.target.name] = value
                 else:
                     self._attempt(self._execute, frame, statement)
-        except Unreachable:
-            pass
 
     def _attempt(self, action: Callable[..., Value], *arguments: Any) -> Value:
         """Notes a mistake and goes on, so that all are told at once."""
@@ -373,24 +370,22 @@ class Compiler(Code):
             case "unary":
                 return self.call(expression.fn, read(expression.value))
             case "call":
-                if expression.varkwarg or not isinstance(
-                    more := read(expression.vararg) if expression.vararg else (), tuple
-                ):
+                more = read(expression.vararg) if expression.vararg else ()
+                if expression.varkwarg or not isinstance(more, tuple):
                     raise Mistake("only a tuple can be spread into a call: unpack it first")
                 keywords = {name: read(variable) for name, variable in expression.kws}
-                return self.call(
-                    read(expression.func), *map(read, expression.args), *more, **keywords
-                )
+                arguments = *map(read, expression.args), *more
+                return self.call(read(expression.func), *arguments, **keywords)
             case "getattr":
                 return library.attribute(self, read(expression.value), expression.attr)
             case "getitem":
                 return self.call(operator.getitem, read(expression.value), read(expression.index))
             case "static_getitem":
                 return read(expression.value)[expression.index]
-            case "build_tuple" | "build_list":
-                return (tuple if expression.op == "build_tuple" else Listed)(
-                    map(read, expression.items)
-                )
+            case "build_tuple":
+                return tuple(map(read, expression.items))
+            case "build_list":
+                return Listed(map(read, expression.items))
             case "exhaust_iter":
                 sequence = operators.present(self, read(expression.value))
                 return sequences.unpack(self, sequence, expression.count)

@@ -10,14 +10,7 @@ from vecmarl.core.kernels import formulas, mistakes
 from vecmarl.core.kernels.compiler import scalars
 from vecmarl.core.kernels.compiler.code import Code
 from vecmarl.core.kernels.compiler.scalars import OPERATORS, Handler, common_kind, to_real
-from vecmarl.core.kernels.compiler.values import (
-    FLAG,
-    FLOATS,
-    Mistake,
-    Number,
-    Value,
-    kind_of,
-)
+from vecmarl.core.kernels.compiler.values import FLAG, FLOATS, Mistake, Number, Value, kind_of
 
 # The C library's names. NumPy has `arcsin` for `asin`, and so on.
 _SHARED = "sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh exp exp2 expm1 log2"
@@ -128,9 +121,8 @@ def _quietly(handler: Handler, is_real: bool = False) -> Handler:
         if is_real:
             kind = scalars.real_kind(*numbers)
             numbers = tuple(Number(kind, code.machine(number, kind)) for number in numbers)
-        if common_kind(*numbers) not in FLOATS:
+        if (kind := common_kind(*numbers)) not in FLOATS:
             return handler(code, *[scalars.positive(code, n) for n in numbers], **keywords)
-        kind = common_kind(*numbers)
         with code.unchecked():
             result = handler(code, *[Number(kind, code.machine(n, kind)) for n in numbers])
         is_plain = isinstance(result, tuple) or kind_of(result) is FLAG

@@ -9,12 +9,7 @@ from typing import Any
 import numpy as np
 
 from vecmarl.core.kernels import mistakes, reductions
-from vecmarl.core.kernels.compiler import (
-    arrays,
-    mathematics,
-    scalars,
-    sequences,
-)
+from vecmarl.core.kernels.compiler import arrays, mathematics, scalars, sequences
 from vecmarl.core.kernels.compiler.code import Code
 from vecmarl.core.kernels.compiler.scalars import Handler
 from vecmarl.core.kernels.compiler.values import (

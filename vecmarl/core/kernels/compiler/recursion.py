@@ -33,13 +33,10 @@ class Outlined:
         """`follow` compiles the body, for values like those `given`."""
         code, given = self._code, mapped(self._labelled, given)
         takes, gives = self._guess("takes", given), code.guesses.get((self._key, "gives"), UNKNOWN)
-        result = code.variable(
-            ir.LiteralStructType([MACHINE[k] for k, _ in joins.holes(gives, UNKNOWN)])
-        )
-        arguments = [
-            result,
-            *[code.exactly(value, kind) for kind, value in joins.holes(takes, given)],
-        ]
+        parts = [MACHINE[kind] for kind, _ in joins.holes(gives, UNKNOWN)]
+        result = code.variable(ir.LiteralStructType(parts))
+        arguments = [result]
+        arguments += [code.exactly(value, kind) for kind, value in joins.holes(takes, given)]
         builder = code.builder
         if self._function is None:
             self._function = code.begin("recursive", *[argument.type for argument in arguments])
@@ -56,7 +53,7 @@ class Outlined:
             status = builder.call(self._function, [*usual, builder.add(depth, I64(1)), *arguments])
             with code.rarely(builder.icmp_signed("!=", status, I64(0))):
                 builder.ret(status)
-        places = iter(range(len(result.type.pointee)))
+        places = iter(range(len(parts)))
         return joins.filled(
             gives, lambda _: builder.load(builder.gep(result, [I32(0), I32(next(places))]))
         )

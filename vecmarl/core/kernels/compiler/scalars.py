@@ -99,9 +99,8 @@ def divide_whole(code: Code, one: Value, other: Value) -> tuple[Value, Value]:
     if kind in FLOATS:
         with code.unchecked():
             parts = code.call(formulas.real_divmod, to_real(code, one), to_real(code, other))
-        return Number(kind, code.machine(parts[0], kind)), Number(
-            kind, code.machine(parts[1], kind)
-        )
+        quotient, rest = (code.machine(part, kind) for part in parts)
+        return Number(kind, quotient), Number(kind, rest)
     x, y = code.machine(one, kind), code.machine(other, kind)
     # The processor would end the process at these two.
     is_trap = builder.icmp_signed("==", y, I64(0))
@@ -125,7 +124,8 @@ def power(code: Code, base: Value, exponent: Value) -> Value:
         raise Mistake("a np.uint64 has no powers: convert it with int()")
     if is_constant(exponent) and exponent == 2:
         base = to_real(code, base) if isinstance(exponent, float) else base
-        return multiply(code, base, base) if kind is WHOLE else _squared(code, base)
+        square = multiply(code, base, base)
+        return square if kind is WHOLE else _finite(code, "pow", square, base)
     if kind is WHOLE:
         is_negative = exponent < 0 if is_constant(exponent) else exponent.is_negated
         return code.call(
@@ -133,11 +133,7 @@ def power(code: Code, base: Value, exponent: Value) -> Value:
         )
     result = function(code, "pow", to_real(code, base), to_real(code, exponent))
     is_single = kind_of(base) is SINGLE and kind_of(exponent) is not REAL
-    return to_single(code, result) if is_single else result
-
-
-def _squared(code: Code, base: Value) -> Value:
-    return _finite(code, "pow", multiply(code, base, base), base)
+    return Number(SINGLE, code.machine(result, SINGLE)) if is_single else result
 
 
 def function(code: Code, name: str, *numbers: Value) -> Number:
@@ -159,22 +155,17 @@ def ldexp(code: Code, number: Value, exponent: Value) -> Number:
 
 def _finite(code: Code, name: str, result: Number, *numbers: Value) -> Number:
     """A result may be NaN or infinite only if a number that went in was."""
+    builder = code.builder
     if code.checks and result.kind is not LANES:
-        with code.rarely(code.builder.not_(is_finite(code, result))):
+        with code.rarely(builder.not_(is_finite(code, result))):
             was_nan = was_infinite = MACHINE[FLAG](0)
             for number in numbers:
-                was_nan = code.builder.or_(was_nan, is_nan(code, number))
-                was_infinite = code.builder.or_(
-                    was_infinite, code.builder.not_(is_finite(code, number))
-                )
+                was_nan = builder.or_(was_nan, is_nan(code, number))
+                was_infinite = builder.or_(was_infinite, builder.not_(is_finite(code, number)))
             call = f"{name}({', '.join(['{}'] * len(numbers))})"
-            is_number = code.builder.not_(is_nan(code, result))
-            code.require(
-                code.builder.or_(is_number, was_nan),
-                ValueError,
-                f"math domain error: {call} is no real number",
-                *numbers,
-            )
+            holds = builder.or_(builder.not_(is_nan(code, result)), was_nan)
+            text = f"math domain error: {call} is no real number"
+            code.require(holds, ValueError, text, *numbers)
             kind = OverflowError if name in _OVERFLOWS else ValueError
             code.require(was_infinite, kind, f"math range error: {call} is infinite", *numbers)
     return result
@@ -276,10 +267,6 @@ def _comparison(sign: str) -> Handler:
 
 def to_real(code: Code, number: Value) -> Number:
     return Number(REAL, code.machine(number, REAL))
-
-
-def to_single(code: Code, number: Value) -> Number:
-    return Number(SINGLE, code.machine(number, SINGLE))
 
 
 def to_whole(code: Code, number: Value) -> Number:
