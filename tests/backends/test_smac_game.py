@@ -28,7 +28,7 @@ def wait_out(pool):
 
 
 def test_battles_go_on_through_three_times_the_limit(make):
-    step_mul = int(os.environ.get("VECMARL_SMAC_STEP_MUL", 1024))
+    step_mul = int(os.environ.get("VECMARL_SMAC_STEP_MUL", 1024))  # 8 is the usual length
     with make(1, seed=0, step_mul=step_mul) as pool:
         rounds = 0
         while not rounds or sum(noted("loops")) < 3 * MAX_LOOPS:
