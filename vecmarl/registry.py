@@ -79,20 +79,16 @@ def names() -> list[str]:
 
 
 def find_factory(name: str) -> Factory:
-    factory = {**_BUILT_IN, **_registered}.get(name) if isinstance(name, str) else None
-    if factory is None and _is_source(name):
-        return _loaded(name)
-    if factory is None:
-        from vecmarl.envs.urban.tasks import BUILT_IN, scenario_names
+    if isinstance(name, str):
+        if (factory := {**_BUILT_IN, **_registered}.get(name)) is not None:
+            return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+        if name.endswith(".py") or ":" in name:
+            return _loaded(name)
+    from vecmarl.envs.urban.tasks import BUILT_IN, scenario_names
 
-        if name not in scenario_names():
-            check_choice("environment", name, [*names(), *scenario_names()[len(BUILT_IN) :]])
-        return functools.partial(_of_scenario, name)
-    return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
-
-
-def _is_source(name: object) -> bool:
-    return isinstance(name, str) and (name.endswith(".py") or ":" in name)
+    if name not in scenario_names():
+        check_choice("environment", name, [*names(), *scenario_names()[len(BUILT_IN) :]])
+    return functools.partial(_of_scenario, name)
 
 
 def _loaded(name: str) -> Factory:

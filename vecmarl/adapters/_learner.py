@@ -14,7 +14,7 @@ from vecmarl.core.errors import check_shape
 from vecmarl.core.internals import Internals
 from vecmarl.core.masks import EnvMask, as_tensor
 from vecmarl.core.policies import Policy
-from vecmarl.core.spaces import Leaf, layout, repeated, space_of
+from vecmarl.core.spaces import layout, repeated, space_of
 from vecmarl.core.trees import Info, Tree, map_leaves
 
 
@@ -36,10 +36,10 @@ class Learner:
         return None if self.agent is None else AgentIndex(self.env.info, space, self.agent)
 
     def space(self, space: spaces.Space) -> spaces.Space:
-        index = self.index(space)
-        if index is None:
-            return space_of(map_leaves(_team_space, layout(space, self.env.info)))
-        return index.space
+        if (index := self.index(space)) is not None:
+            return index.space
+        parts = layout(space, self.env.info)
+        return space_of(map_leaves(lambda leaf: repeated(leaf.space, len(leaf.agents)), parts))
 
     def reset(self, mask: EnvMask, state: Tree = None, **choices: Any) -> tuple[Tree, Info]:
         self._latest = self.env.reset_all(mask, state, **choices)
@@ -78,7 +78,3 @@ class Learner:
 
         map_leaves(fill_in, index.branch(actions.tree), index.branch(everyone), action)
         return everyone
-
-
-def _team_space(leaf: Leaf) -> spaces.Space:
-    return repeated(leaf.space, len(leaf.agents))

@@ -40,7 +40,7 @@ class LatestResults:
         self.episodes.fail(lost)
         return lost.tolist()
 
-    def revive(self, rows: np.ndarray | slice) -> None:
+    def revive(self, rows: np.ndarray) -> None:
         self.stale[rows] = self.failed[rows] = False
 
     def results(self) -> tuple[Tree, Info]:

@@ -93,6 +93,7 @@ class Shard:
         policy: Callable[[Tree, Tree], Tree] | None = cloudpickle.loads(packed_policy)
         history: dict[str, Tree] = {}
         allocator = Allocator()
+        needs_copies = copy and not self.batch.copies  # the shard's own environment may give views
 
         def note(step: int, **values: Tree) -> None:
             for name in values.keys() & set(keep):
@@ -112,19 +113,12 @@ class Shard:
                 note(step, obs=self.obs, info=self.info)
                 if policy is None:
                     action = env.sample_actions()
-                else:  # the shard's own environment may hand out views
-                    action = policy(
-                        *allocator.hand_over((self.obs, self.info), copy and not self.batch.copies)
-                    )
+                else:
+                    action = policy(*allocator.hand_over((self.obs, self.info), needs_copies))
                 note(step, action=self.batch.actions.check(action, running, validate=False))
                 self.obs, reward, absorbing, self.info = env.step_all(None, action)
-                note(
-                    step,
-                    reward=reward,
-                    absorbing=absorbing,
-                    truncated=self.info["truncated"],
-                    next_obs=self.obs,
-                )
+                note(step, reward=reward, absorbing=absorbing, truncated=self.info["truncated"])
+                note(step, next_obs=self.obs)
         return {**self._reply(), "value": history}
 
     def _reply(self) -> Tree:

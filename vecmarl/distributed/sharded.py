@@ -6,6 +6,7 @@ import logging
 import secrets
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import cloudpickle
@@ -76,7 +77,7 @@ class Sharded(VectorizedEnvironment):
         vars(self).setdefault("config", config)
         self._repr_options = {"name": name, "n_shards": n_shards}
         edges = [n_envs * shard // n_shards for shard in range(n_shards + 1)]
-        self._spans = [slice(*pair) for pair in zip(edges, edges[1:])]  # noqa: RUF007
+        self._spans = [slice(*pair) for pair in pairwise(edges)]
         recipes = [
             cloudpickle.dumps(
                 functools.partial(factory, n_envs=s.stop - s.start, first_env=first_env + s.start)
@@ -135,9 +136,8 @@ class Sharded(VectorizedEnvironment):
 
         shards = self._rebuilt(chosen)
         if state is not None:
-            for shard, reply in self._ask(
-                "try_restore", shards, lambda s: share(s, "state")
-            ).items():
+            trials = self._ask("try_restore", shards, lambda span: share(span, "state"))
+            for shard, reply in trials.items():
                 if (refusal := reply["value"]) is not None:
                     first = self._spans[shard].start
                     raise type(refusal)(f"in the shard whose row 0 is row {first}: {refusal}")
@@ -179,12 +179,7 @@ class Sharded(VectorizedEnvironment):
         copies = 2 * len(set(extra) - {"action"})
         size = self.number * (copies * self._row_bytes + 16 * len(self.info.agents))
         check_fits(n_steps, size, _CPU, f"n_steps={n_steps:,} of {self.number:,} environments")
-        arguments = (
-            cloudpickle.dumps(policy),
-            n_steps,
-            (*_ALWAYS_KEPT, *extra),
-            self._batch.copies,
-        )
+        arguments = cloudpickle.dumps(policy), n_steps, (*_ALWAYS_KEPT, *extra), self._batch.copies
         shards = self._rebuilt(everyone)
         self._starting = everyone
         replies = self._ask("rollout", shards, lambda _: arguments, max(1, n_steps / 100))

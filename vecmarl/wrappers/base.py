@@ -156,9 +156,7 @@ class Wrapper(VectorizedEnvironment):
     @without_our_frames
     def step_all(self, env_mask: EnvMask, action: Tree) -> Step:
         mask, actions = self._ready(env_mask), self._batch.actions
-        moved = mask
-        if self._counts:
-            moved = mask & self._running()
+        moved = mask & self._running() if self._counts else mask
         if "action" in self._hooks:
             checked = actions.check(action, moved, self._batch.validates)
             action = self._hook("action", actions.tame(checked, moved))

@@ -48,9 +48,7 @@ class Recorder(Wrapper):
     ) -> None:
         counts = {"length": State((), np.int64, 0), "episode": State((), np.int64, -1, fill=-1)}
         super().__init__(env, counts)
-        self._scored = self._row_state.state[
-            "episode"
-        ].clone()  # the numbers that `evaluate` has used
+        self._scored = self._row_state.state["episode"].clone()  # the numbers `evaluate` has used
         path, fps = Path(path).expanduser().absolute(), check_number("fps", fps, 0.01, 100)
         suffix = check_choice("file type", path.suffix.lower(), (".gif", ".csv", *VIDEO_CODECS))
         log_path = None if log is None else Path(log).expanduser().absolute()
@@ -59,9 +57,8 @@ class Recorder(Wrapper):
         self._chosen: Tensor | None = None
         if env_ids is not None:
             ids = [check_integer("env_ids", i, 0, env.number - 1) for i in env_ids]
-            check_integer(
-                "the number of env_ids", len(ids), 1, env.number if suffix == ".csv" else MAX_FILMED
-            )
+            most = env.number if suffix == ".csv" else MAX_FILMED
+            check_integer("the number of env_ids", len(ids), 1, most)
             self._chosen = torch.zeros_like(self._batch.all_rows)
             self._chosen[ids] = True
         self._pictures: dict[int, np.ndarray] = {}

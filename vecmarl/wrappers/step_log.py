@@ -21,38 +21,27 @@ COLUMNS = ("env", "episode", "step", "agent", "action", "reward", "absorbing", "
 class StepLog(GrowingFile):
     def __init__(self, path: Path, agents: list[str], actions: Actions) -> None:
         super().__init__(path, _lines([COLUMNS]))
-        self._agents, self._actions = agents, actions
-        self._grouped = any(leaf.leaf.group is not None for leaf in actions.leaves)
+        self._names, self._tree = {agent: _as_text(agent) for agent in agents}, actions.tree
+        self._groups = {a: each.leaf.group for each in actions.leaves for a in each.leaf.agents}
 
     def add(
         self, envs: list[int], episode: Tensor, step: Tensor, action: Tree, result: Step
     ) -> None:
         _, reward, absorbing, info = result
         taken = map_leaves(lambda tensor: tensor[envs].tolist(), action)
-        per_env = (
-            column[envs].tolist() for column in (episode, step, absorbing, info["truncated"])
-        )
+        columns = episode, step, absorbing, info["truncated"]
+        per_env = zip(envs, *(column[envs].tolist() for column in columns))
         rewards = reward[envs].cpu().numpy()
         rows = (
-            (
-                envs[row],
-                number,
-                length,
-                _as_text(agent),
-                self._spell(taken, row, agent),
-                paid,
-                int(ended),
-                int(cut),
-            )
-            for row, (number, length, ended, cut) in enumerate(zip(*per_env))
-            for agent, paid in zip(self._agents, rewards[row])
+            (env, number, length, name, self._spell(taken, row, agent), paid, int(ended), int(cut))
+            for row, (env, number, length, ended, cut) in enumerate(per_env)
+            for (agent, name), paid in zip(self._names.items(), rewards[row])
         )
         self.append(_lines(rows))
 
     def _spell(self, taken: Tree, row: int, agent: str) -> str:
-        tree = self._actions.tree
-        if self._grouped:
-            group = next(l.leaf.group for l in self._actions.leaves if agent in l.leaf.agents)  # noqa: E741
+        tree = self._tree
+        if (group := self._groups.get(agent)) is not None:
             tree, taken = tree[group], taken[group]
 
         def own(leaf: ActionLeaf, values: list[Any]) -> Any:

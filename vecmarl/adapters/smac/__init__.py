@@ -4,7 +4,7 @@ from vecmarl.adapters.smac.battle import SETTINGS, SmacBattle
 from vecmarl.adapters.smac.common import Smac
 from vecmarl.adapters.smac.v2 import SmacV2Battle
 from vecmarl.core.environment import VectorizedEnvironment
-from vecmarl.core.internals import Internals
+from vecmarl.core.internals import check_environment
 from vecmarl.envs.battle import Battle
 
 __all__ = ["SETTINGS", "to_smac"]
@@ -18,8 +18,7 @@ def to_smac(
     The reward is the agents' mean. With no `global_state`, the state is all observations.
     A battle also has the members that describe units and maps, and takes SMAC's two keywords.
     """
-    Internals(env)  # which names what is no environment
-    if isinstance(battle := env.unwrapped, Battle):
+    if isinstance(battle := check_environment(env).unwrapped, Battle):
         kind = SmacV2Battle if battle.inspect_row()[0].is_drawn else SmacBattle
         return kind(env, battle, reward_scale, state_last_action)
     if not (reward_scale and state_last_action):

@@ -33,9 +33,7 @@ class Smac:
         self.n_agents, self.n_actions = len(info.agents), int(acts.n)
         self.episode_limit, self._obs_size = int(info.horizon), seen.shape[0]
         self.battles_won = self.battles_game = self.timeouts = self.force_restarts = 0
-        self._episode_count = self._episode_steps = self._total_steps = (
-            0  # forks of PyMARL read them
-        )
+        self._episode_count = self._episode_steps = self._total_steps = 0  # PyMARL forks read them
         self.reward, self.last_action = 0.0, np.zeros((self.n_agents, self.n_actions))
         self._latest: dict[str, np.ndarray] = {}
         self._is_over = False

@@ -20,10 +20,8 @@ class SmacV2Battle(SmacBattle):
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
         self.map_type = f"{self.map_name.partition('_')[0]}_gen"
-        self.prob_obs_enemy, self.action_mask = (
-            self._config.prob_obs_enemy,
-            self._config.action_mask,
-        )
+        self.prob_obs_enemy = self._config.prob_obs_enemy
+        self.action_mask = self._config.action_mask
         self.map_play_area_min = SimpleNamespace(x=0, y=0)
         self.map_play_area_max = SimpleNamespace(x=self.map_x, y=self.map_y)
         self.capability_attr_names = self.ally_state_attr_names[-self.unit_type_bits :]
