@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from PIL import Image
+from predator_prey import PredatorPrey
 
 import vecmarl
 from tests.helpers import ROOT
@@ -69,6 +70,16 @@ def test_the_demo_ranks_the_policies_and_writes_a_gif(name, best, tmp_path, monk
     assert max(table, key=lambda row: float(row[1]))[0] == best
     with Image.open(f"{name}.gif") as gif:
         assert gif.n_frames == 101 or (name == "battle" and gif.n_frames > 10)
+
+
+def test_the_demo_refuses_a_simulator_without_a_horizon(tmp_path, capsys):
+    class Endless(PredatorPrey):
+        def mdp(self, config):
+            return {}
+
+    vecmarl.register("endless", Endless)
+    assert main(["demo", "endless", "--gif", str(tmp_path / "film.gif")]) == 2
+    assert "has no horizon" in capsys.readouterr().err
 
 
 def test_an_unknown_name_lists_only_what_list_prints():

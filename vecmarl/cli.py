@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import math
 import sys
 import time
 from collections.abc import Sequence
@@ -108,6 +109,8 @@ def _demo(parsed: argparse.Namespace) -> None:
     gif = parsed.gif or Path(f"{Path(parsed.name.rpartition(':')[2]).stem}.gif")
     options = dict(parsed.option)
     with Recorder(vecmarl.make(parsed.name, **{"seed": 0, **options}), gif) as filmed:
+        if filmed.info.horizon == math.inf:
+            raise ValueError(f"demo plays whole episodes, and {parsed.name!r} has no horizon")
         with vecmarl.make(parsed.name, _DEMO_ENVS, **{"copy": False, **options}) as env:
             policies = {"random": lambda *_: env.sample_actions(), **env.baselines()}
             if sum(each is policies.get("scripted") for each in policies.values()) > 1:
