@@ -7,6 +7,7 @@ import torch
 from benchmarks.blind import hold
 from tests.envs.urban import support
 from tests.envs.urban.support import FIELD, HOTSPOTS, act, make, placed, score
+from vecmarl import Scratch
 from vecmarl.envs.urban import computing, energy, policies, radio
 from vecmarl.envs.urban.picture import Scene
 from vecmarl.envs.urban.tasks import HotspotCoverage
@@ -112,6 +113,16 @@ def test_the_baseline_spreads_any_team_over_the_hotspots(n_uavs, n_hotspots):
         obs, _, absorbing, _ = env.step_all(None, policies.share_hotspots(obs))
     visited = obs["hotspots"][~absorbing, 0, :, 2:].amin(-1) < 0.01
     assert len(visited) > 8 and (visited.sum(1) == min(n_uavs, n_hotspots)).all()
+
+
+def test_the_baseline_suits_a_subclass_with_further_features():
+    class Wider(HotspotCoverage):
+        def fields(self, config):
+            return {**super().fields(config), "features": Scratch((config.n_uavs, 3))}
+
+    env = make(scenario=Wider, engine="python")
+    obs, info = env.reset_all()
+    env.step_all(None, env.baselines()["scripted"](obs, info))
 
 
 def test_they_have_no_tensor_code():

@@ -76,12 +76,15 @@ def discrete(policy: Policy, moves: Tensor) -> Policy:
 
 
 def with_shares(policy: Policy, n_shares: int) -> Policy:
-    """Takes 1 for each further part of the action that `policy` leaves out."""
+    """Cuts the action to `n_shares` further parts, or takes 1 for each that it lacks."""
     return functools.partial(_with_shares, policy, n_shares)
 
 
 def for_task(task: type) -> dict[str, Policy]:
     """Its "scripted" baseline, if it is one of ours or a `Scenario`."""
+    if task is not tasks.HotspotCoverage and issubclass(task, tasks.HotspotCoverage):
+        # The policy would take a subclass's further features for work to admit.
+        return {"scripted": share_hotspots if task.n_shares else with_shares(share_hotspots, 0)}
     kinds = {
         tasks.HotspotCoverage: share_hotspots,
         tasks.LidarNavigation: seek_goal,
