@@ -36,13 +36,10 @@ def _at(units: str, point: Point) -> list[Group]:
 
 
 def _facing(allies: str, enemies: str, limit: int, types: str = "", field: str = "lane") -> Map:
-    return _typed(Map(_at(allies, WEST), _at(enemies, EAST), limit, field), types)
-
-
-def _typed(plain: Map, types: str) -> Map:
     names = tuple(_LETTERS[letter] for letter in types)
     # SMAC takes an enemy's bit from its number in the game, where the zealot comes first.
-    return plain._replace(ally_types=names, enemy_types=names[::-1] if types == "sz" else names)
+    theirs = names[::-1] if types == "sz" else names
+    return Map(_at(allies, WEST), _at(enemies, EAST), limit, field, None, names, theirs)
 
 
 _CORNER, _EXIT = (27.91, 28.24), (4.47, 4.33)
@@ -73,14 +70,13 @@ _MAPS = {
     "6h_vs_8z": Map(_at("6h", (14.6, 9.49)), _at("8z", (14.41, 16.76)), 150, "pit"),
     "corridor": Map(_at("6z", (19.04, 19.12)), _at("24g", _CORNER), 400, "corridor", _EXIT),
     "so_many_baneling": Map(_at("7z", (11.47, 12.02)), _at("32b", _CORNER), 100, "band", _EXIT),
-    "bane_vs_bane": _typed(
-        Map(
-            _at("4b", (16, 8)) + _at("20g", (16, 11)),
-            _at("4b", (16, 24)) + _at("20g", (16, 21)),
-            200,
-            "octagon",
-        ),
-        "bg",
+    "bane_vs_bane": Map(
+        _at("4b", (16, 8)) + _at("20g", (16, 11)),
+        _at("4b", (16, 24)) + _at("20g", (16, 21)),
+        200,
+        "octagon",
+        ally_types=("baneling", "zergling"),
+        enemy_types=("baneling", "zergling"),
     ),
     "2c_vs_64zg": Map(_at("2c", (16, 16)), _at("64g", (16, 9)), 400, "ravine"),
 }

@@ -38,7 +38,6 @@ def draw(config: BattleConfig, row: Row) -> np.ndarray:
             top = y - radius - (level + 1) * thickness
             for share, paint in ((1, _EMPTY), (points[unit] / full[kind], colour)):
                 if share:
-                    pen.rectangle(
-                        [x - radius, top, x + radius * (2 * share - 1), top + thickness], paint
-                    )
+                    right = x + radius * (2 * share - 1)
+                    pen.rectangle([x - radius, top, right, top + thickness], paint)
     return np.array(image.reduce(_FINER))

@@ -98,11 +98,9 @@ class _Teams:
 
     def __call__(self, obs: Any, info: dict[str, Any]) -> Any:
         config, legal, is_by_group = self.config, info["action_mask"], isinstance(obs, Mapping)
-        seen = (
-            torch.cat([torch.as_tensor(obs[name]) for name in GROUPS], -2)
-            if is_by_group
-            else torch.as_tensor(obs)
-        )
+        if is_by_group:
+            obs = torch.cat([torch.as_tensor(obs[name]) for name in GROUPS], -2)
+        seen = torch.as_tensor(obs)
         if seen.shape[-2:] != (config.n_agents, config.obs_size) or "altered_by_wrapper" in info:
             raise ValueError(
                 f"obs must be the battle's own, got shape {tuple(seen.shape)}. Under a wrapper "

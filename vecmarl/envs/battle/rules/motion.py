@@ -5,20 +5,10 @@ import math
 import numpy as np
 from numpy import uint32  # an index that cannot be negative saves compiled code a test
 
+from vecmarl.envs.battle import units
 from vecmarl.envs.battle.rules.roster import everyone
 from vecmarl.envs.battle.rules.start import keep_inside
-from vecmarl.envs.battle.units import (
-    ENEMY_MEDIVAC_STRIDE,
-    MEDIVAC,
-    MOVES,
-    RADIUS,
-    REACH_SQUARED,
-    READY,
-    STANDS,
-    STOP,
-    STRIDE,
-    TICKS_A_STEP,
-)
+from vecmarl.envs.battle.units import MEDIVAC, MOVES, RADIUS, STRIDE, TICKS_A_STEP
 from vecmarl.toolkit import Config, Row
 
 _TOUCH = 0.001  # an overlap that does not count
@@ -32,9 +22,9 @@ def prepare(config: Config, row: Row) -> None:
     for unit in living:
         kind = row.kind[unit]
         is_slowed = kind == MEDIVAC and unit >= config.n_agents
-        row.pace[unit] = pace = ENEMY_MEDIVAC_STRIDE if is_slowed else STRIDE[kind]
+        row.pace[unit] = pace = units.ENEMY_MEDIVAC_STRIDE if is_slowed else STRIDE[kind]
         row.radius[unit] = RADIUS[kind]
-        pace *= unit >= config.n_agents or row.last_action[unit] != STOP
+        pace *= unit >= config.n_agents or row.last_action[unit] != units.STOP
         row.roam[unit] = roam = RADIUS[kind] + (TICKS_A_STEP - 1) * pace  # before the last move
         row.is_free[unit] = roam + pace < config.clearance[uint32(row.x[unit]), uint32(row.y[unit])]
     for place, one in enumerate(living):
@@ -69,17 +59,17 @@ def intend(row: Row) -> int:
             east, north, reach = row.goal_x[unit] - x, row.goal_y[unit] - y, -1.0
         else:
             east, north = row.x[target] - x, row.y[target] - y
-            reach = REACH_SQUARED[kind, row.kind[target]]
+            reach = units.REACH_SQUARED[kind, row.kind[target]]
         squared, pace, share = east * east + north * north, row.pace[unit], 0.0
         row.cooldown[unit] = cooldown = max(row.cooldown[unit] - 1, 0)
         row.shooters[uint32(count)] = unit
         if squared <= reach:
-            row.intent[unit] = READY
+            row.intent[unit] = units.READY
             count += cooldown == 0
         elif squared * pace > 0:
             row.intent[unit], share = MOVES, pace / math.sqrt(squared)
         else:
-            row.intent[unit] = STANDS
+            row.intent[unit] = units.STANDS
         row.move_x[unit] = row.stride_x[unit] = east * share
         row.move_y[unit] = row.stride_y[unit] = north * share
     return count
@@ -97,7 +87,7 @@ def _slide(row: Row) -> None:
     for pair in row.touching[:count]:
         one, other = pair >> 8 & 255, pair & 255
         one_moves, other_moves = row.intent[one] == MOVES, row.intent[other] == MOVES
-        if not (one_moves | other_moves) & (row.health[one] > 0) & (row.health[other] > 0):
+        if not ((one_moves | other_moves) & (row.health[one] > 0) & (row.health[other] > 0)):
             continue
         east = row.x[one] - row.x[other] + row.stride_x[one] - row.stride_x[other]
         north = row.y[one] - row.y[other] + row.stride_y[one] - row.stride_y[other]

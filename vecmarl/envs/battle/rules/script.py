@@ -99,8 +99,8 @@ def _guard(row: Row, unit: int, has_medivac: bool) -> None:
                 target, least = (ally, rank) if rank < least else (target, least)
         row.wakes[unit] = row.tick + (math.sqrt(nearest) - _WIDEST_SCAN[kind]) * _TICKS_TO_CLOSE
     if target < 0 and row.is_named[unit]:
-        for ally in allies(row):
-            if row.target[ally] == unit and CAN_HIT[kind, row.kind[ally]]:
+        for ally in row.attackers[: row.n_attackers]:
+            if row.target[ally] == unit and row.health[ally] > 0 and CAN_HIT[kind, row.kind[ally]]:
                 target = ally
                 break
     row.target[unit] = _quarry(row, unit) if target < 0 else target

@@ -110,17 +110,16 @@ def _form(config: Config, row: Row, group: int, point: tuple[float, float], faci
         members[count] = unit
         count += row.group[unit] == group
     per_line, width, south = max(1, math.ceil(math.sqrt(count))), 0.0, 0.0
-    lines = 0
-    for first in range(0, count, per_line):
+    for number, first in enumerate(range(0, count, per_line)):
         line, west, tallest = members[first : min(first + per_line, count)], 0.0, 0.0
         for unit in line:
             tallest = max(tallest, 2 * RADIUS[row.kind[unit]])
         for place, unit in enumerate(line):
             radius = RADIUS[row.kind[unit]]
             row.x[unit] = west + place * _GAP + radius
-            row.y[unit] = south + lines * _GAP + tallest / 2
+            row.y[unit] = south + number * _GAP + tallest / 2
             west += 2 * radius
-        width, south, lines = max(width, west), south + tallest, lines + 1
+        width, south = max(width, west), south + tallest
     extent = width, south + _GAP * (per_line - 1)
     for axis, places in enumerate((row.x, row.y)):
         under = over = 0.0
@@ -147,11 +146,8 @@ def _number(row: Row, first: int, stop: int, sign: int) -> None:
     for last in range(first + 1, stop):
         for unit in range(last, first, -1):
             one, other = (kind[unit], x[unit], y[unit]), (kind[unit - 1], x[unit - 1], y[unit - 1])
-            if (one[0], sign * one[1], sign * one[2]) >= (
-                other[0],
-                sign * other[1],
-                sign * other[2],
-            ):
+            rank = one[0], sign * one[1], sign * one[2]
+            if rank >= (other[0], sign * other[1], sign * other[2]):
                 break
             kind[unit], x[unit], y[unit] = other
             kind[unit - 1], x[unit - 1], y[unit - 1] = one

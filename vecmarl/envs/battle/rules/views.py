@@ -8,16 +8,7 @@ from numpy import uint32
 
 from vecmarl.envs.battle import units
 from vecmarl.envs.battle.rules.roster import Side, everyone, muster, side_of, squared_distance
-from vecmarl.envs.battle.units import (
-    ALLIES,
-    ENEMIES,
-    FIRST_MOVE,
-    FIRST_TARGET,
-    MEDIVAC,
-    NOBODY,
-    NOOP,
-    STOP,
-)
+from vecmarl.envs.battle.units import ALLIES, ENEMIES, FIRST_MOVE, FIRST_TARGET, MEDIVAC, NOBODY
 from vecmarl.toolkit import Config, Random, Row
 
 
@@ -30,22 +21,23 @@ def observe(config: Config, row: Row, random: Random) -> None:
         row.shares[unit, 0] = row.health[unit] / units.HEALTH[kind]
         row.shares[unit, 1] = row.shield[unit] / max(units.SHIELD[kind], 1.0)
     side = side_of(config, row, ALLIES)
+    _note_traits(config, row, side)
     _show_agents(config, row, side, row.view, row.legal)
     _show_state(config, row, side, row.whole)
     if config.plays_both:
         side = side_of(config, row, ENEMIES)
+        _note_traits(config, row, side)
         _show_agents(config, row, side, row.enemy_view, row.enemy_legal)
         _show_state(config, row, side, row.enemy_state)
 
 
 def _show_agents(config: Config, row: Row, side: Side, views: Any, legal: np.ndarray) -> None:
-    _note_traits(config, row, side)
     for place, agent in enumerate(range(side.first, side.first + side.size)):
         row.agent_mask[agent] = is_alive = row.health[agent] > 0
-        if is_alive or not legal[place, NOOP]:  # else it was blanked before
+        if is_alive or not legal[place, units.NOOP]:  # else it was blanked before
             views[place] = 0
             legal[place] = 0
-            legal[place, STOP if is_alive else NOOP] = True
+            legal[place, units.STOP if is_alive else units.NOOP] = True
     for agent in side.team:
         view, own = views[agent - side.first], legal[agent - side.first]
         _allow_moves(config, row, side, agent, own)
