@@ -8,17 +8,8 @@ import torch
 from numpy import int8, int32, int64
 from torch import Tensor
 
-from vecmarl import (
-    Action,
-    GlobalState,
-    Metric,
-    Observation,
-    Option,
-    Rules,
-    Scratch,
-    Simulator,
-    State,
-)
+import vecmarl
+from vecmarl import Action, GlobalState, Metric, Observation, Option, Rules, Scratch, State
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare import picture, policies
 from vecmarl.envs.rideshare.config import RideshareConfig
@@ -35,7 +26,7 @@ _FIRST.update(pool_limit_cost=-2.0, pick_cost=np.float32(-0.1), move_cost=np.flo
 _FIRST.update(general_wait_cost=np.float32(-0.1), long_wait_cost=np.float32(-0.2))
 
 
-class Rideshare(Simulator):
+class Rideshare(vecmarl.Simulator):
     """Drivers on a grid claim passengers, fetch them and deliver them for a fare.
 
     Observation (int32): `self` `[E, A, 4]`, `others` `[E, A, A-1, 4]`, `tasks`
@@ -66,12 +57,8 @@ class Rideshare(Simulator):
             )
 
     def fields(self, config: RideshareConfig) -> dict[str, Field | Option]:
-        team, n_tasks, least, most = (
-            config.drivers,
-            config.n_tasks,
-            config.task_low,
-            config.task_high,
-        )
+        team, n_tasks = config.drivers, config.n_tasks
+        least, most = config.task_low, config.task_high
         corner, choices = [config.grid_height - 1, config.grid_width - 1], (team, 1 + n_tasks)
         trip, whole = [*corner, *corner, config.fares[1], c.NEVER], 1 + team * c.DRIVER_SIZE
         if is_drawn := config.n_schedules == 0:

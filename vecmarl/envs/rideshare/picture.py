@@ -38,10 +38,8 @@ class Scene(NamedTuple):
 
     @classmethod
     def of(cls, config: RideshareConfig, row: Row) -> "Scene":
-        cars, listed = (
-            _spread(row.drivers.tolist(), _CAR_SPOTS),
-            row.passengers[: row.count].tolist(),
-        )
+        cars = _spread(row.drivers.tolist(), _CAR_SPOTS)
+        listed = row.passengers[: row.count].tolist()
         afoot = [task for task in listed if task[RIDING_BY] == PAD]
         spots = _spread([[task[Y], task[X]] for task in afoot], _PERSON_SPOTS)
         standing = [Trip(s, (t[DEST_X], t[DEST_Y]), t[ACCEPTED_BY]) for s, t in zip(spots, afoot)]
@@ -51,9 +49,6 @@ class Scene(NamedTuple):
         counts = f"waiting {waiting}    riding {len(riding)}    delivered {row.delivered}"
         time = f"step {row.clock} of {config.max_steps}"
         return cls(config.grid_height, config.grid_width, cars, standing, riding, time, counts)
-
-    def riders(self) -> Counter[int]:
-        return Counter(trip.driver for trip in self.riding)
 
 
 def _spread(cells: list[list[int]], spots: tuple[Point, ...]) -> list[Point]:
@@ -75,7 +70,7 @@ _DRIVERS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 
 
 def draw(scene: Scene, width: int) -> np.ndarray:
-    sheet, riders = _Sheet(scene, width), scene.riders()
+    sheet, riders = _Sheet(scene, width), Counter(trip.driver for trip in scene.riding)
     sheet.grid()
     for start, goal, driver in scene.standing:
         sheet.line(sheet.at(start), sheet.at(goal), "#c9ced7", 1)
@@ -134,12 +129,8 @@ class _Sheet:
         self.person((178, y), WAITING, 6)
         self.person((268, y), blue, 6)
         self.flag((372, y), blue, 7)
-        for x, word in (
-            (48, "driver, 2 riders"),
-            (190, "waiting"),
-            (280, "accepted"),
-            (385, "destination"),
-        ):
+        words = {48: "driver, 2 riders", 190: "waiting", 280: "accepted", 385: "destination"}
+        for x, word in words.items():
             self.text((x, y), word, 14, "lm")
 
     def text(self, point: Point, words: str, size: int, anchor: str, colour: str = INK) -> None:
@@ -178,6 +169,5 @@ class _Sheet:
 
     def _box(self, centre: Point, half_width: float, half_height: float) -> tuple[Point, Point]:
         x, y = centre
-        return self._zoomed((x - half_width, y - half_height)), self._zoomed(
-            (x + half_width, y + half_height)
-        )
+        low, high = (x - half_width, y - half_height), (x + half_width, y + half_height)
+        return self._zoomed(low), self._zoomed(high)

@@ -38,10 +38,8 @@ def plot_state(env: VectorizedEnvironment, index: int = 0, ax: Any = None) -> Fi
     fetched = [(trip.driver, trip.start) for trip in scene.standing if trip.driver != PAD]
     carried = [(trip.driver, trip.goal) for trip in scene.riding]
     for errands, style, marker in ((fetched, ":", "o"), (carried, "-", "D")):
-        drivers, ends = (
-            [driver for driver, _ in errands],
-            np.reshape([e for _, e in errands], (-1, 2)),
-        )
+        drivers = [driver for driver, _ in errands]
+        ends = np.reshape([end for _, end in errands], (-1, 2))
         lines = list(np.stack([cars[drivers], ends], 1))
         ax.add_collection(
             LineCollection(lines, colors=colours[drivers], linestyles=style, lw=1, alpha=0.6)
@@ -50,18 +48,10 @@ def plot_state(env: VectorizedEnvironment, index: int = 0, ax: Any = None) -> Fi
             *ends.T, 26, colours[drivers], marker=marker, edgecolors=INK, linewidths=0.5, zorder=3
         )
     ax.scatter(*cars.T, 210, colours, marker="s", edgecolors=INK, linewidths=0.8, zorder=4)
+    label = {"size": 8, "weight": "bold", "ha": "center", "va": "center_baseline", "zorder": 5}
     for driver, (place, colour) in enumerate(zip(cars, colours)):
         ink = INK if colour @ [0.3, 0.6, 0.1] > 0.55 else "white"
-        ax.text(
-            *place,
-            driver + 1,
-            color=ink,
-            size=8,
-            weight="bold",
-            ha="center",
-            va="center_baseline",
-            zorder=5,
-        )
+        ax.text(*place, driver + 1, color=ink, **label)
     _frame(ax, scene, cars)
     return ax.figure
 

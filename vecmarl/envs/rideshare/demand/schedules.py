@@ -43,11 +43,8 @@ class Schedules:
         shared, own = np.zeros((2, self.count), np.int64)
         shared[names[names % LISTS == 0] // LISTS] = sizes[names % LISTS == 0]
         np.maximum.at(own, names // LISTS, np.where(names % LISTS == 0, 0, sizes))
-        self.n_given, self.n_trips, self.most = (
-            len(kept),
-            len(trips),
-            int(max(shared + own, default=0)),
-        )
+        self.n_given, self.n_trips = len(kept), len(trips)
+        self.most = int(max(shared + own, default=0))
         self.fares = (int(rows[:, 6].min(initial=0)), int(rows[:, 6].max(initial=1)))
         # A last trip that never enters keeps every index valid, even for an empty schedule.
         self.trips = torch.from_numpy(np.vstack([trips, np.full(TRIP_SIZE, NEVER, np.int32)]))
@@ -101,10 +98,7 @@ def _as_rows(source: Any, name: str) -> np.ndarray:
 
 def _read(source: Any, name: str) -> tuple[np.ndarray, Any]:
     """With the numbers of its rows. A frame's seven columns may have other names, in order."""
-    from vecmarl.envs.rideshare.demand.tables import (  # pandas is slow to import
-        read_numbers,
-        read_table,
-    )
+    from vecmarl.envs.rideshare.demand import tables  # pandas is slow to import
 
     def choose(header: list[Any]) -> dict[str, Any]:
         names = [plain(label) for label in header]
@@ -122,6 +116,7 @@ def _read(source: Any, name: str) -> tuple[np.ndarray, Any]:
     own = [plain(label) for label in getattr(source, "columns", ())]
     if len(own) == len(_NAMES) and all(a == b or a not in _NAMES for a, b in zip(own, _NAMES)):
         source = source.set_axis(SCHEDULE_COLUMNS, axis=1)
-    table = read_table(source, name, _NAMES, choose, MAX_ROWS, MAX_BYTES)
+    table = tables.read_table(source, name, _NAMES, choose, MAX_ROWS, MAX_BYTES)
     table = table.reindex(columns=SCHEDULE_COLUMNS, fill_value=-1)
-    return np.column_stack([read_numbers(table[title], name) for title in table]), table.index
+    columns = [tables.read_numbers(table[title], name) for title in table]
+    return np.column_stack(columns), table.index

@@ -18,9 +18,8 @@ def shared_reward(config: Config, row: Row, now: int) -> f32:
         for slot in range((count + 7) & -8):
             overdue += row.due[c.OVERDUE, slot] <= np.int32(now)
             stranded += row.due[c.STRANDED, slot] <= np.int32(now)
-        return f32(overdue) * f32(config.general_wait_cost) + f32(stranded) * f32(
-            config.long_wait_cost
-        )
+        general = f32(overdue) * f32(config.general_wait_cost)
+        return general + f32(stranded) * f32(config.long_wait_cost)
     # The wait of the last passenger of each status. No limit is below 1.
     unclaimed = accepted = riding = waiting = 0
     for slot in range(count):
@@ -51,9 +50,8 @@ def own_reward(config: Config, mine: np.ndarray, load: np.ndarray) -> f32:
         reward = _charge(reward, done & (verb == c.ACCEPTED), config.pick_cost)
         reward = _charge(reward, done & (verb == c.RIDING), fare + f32(config.drop_cost))
     else:
-        reward = _charge(
-            reward, done & (verb == c.RIDING) & (fare > 0), fare - f32(config.drop_cost)
-        )
+        pays = done & (verb == c.RIDING) & (fare > 0)
+        reward = _charge(reward, pays, fare - f32(config.drop_cost))
     dy, dx = mine[c.MOVE_Y], mine[c.MOVE_X]
     if config.use_diagonal_travel:
         travel = np.sqrt(f32(dy * dy + dx * dx)) * f32(config.move_cost)

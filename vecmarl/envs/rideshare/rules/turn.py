@@ -5,14 +5,7 @@ import numpy as np
 from vecmarl import lanes
 from vecmarl.envs.rideshare import columns as c
 from vecmarl.envs.rideshare.rules import arrivals, dynamics, lists, rewards
-from vecmarl.toolkit import (
-    Config,
-    Random,
-    Row,
-    any_legal,
-    derive,
-    to_integer,
-)
+from vecmarl.toolkit import Config, Random, Row, any_legal, derive, to_integer
 
 
 def reset(config: Config, row: Row, random: Random) -> None:

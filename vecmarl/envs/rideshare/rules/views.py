@@ -30,10 +30,8 @@ def _show_drivers(config: Config, row: Row) -> None:
         held = row.loads[driver]
         waiting -= held[c.HOLDS]
         own[driver, c.Y], own[driver, c.X] = row.drivers[driver, c.Y], row.drivers[driver, c.X]
-        own[driver, c.N_ACCEPTED], own[driver, c.N_RIDING] = (
-            held[c.HOLDS] - held[c.CARRIES],
-            held[c.CARRIES],
-        )
+        own[driver, c.N_ACCEPTED] = held[c.HOLDS] - held[c.CARRIES]
+        own[driver, c.N_RIDING] = held[c.CARRIES]
         row.time[driver, 0] = time
     row.waiting, row.queued = waiting, queued(config, row, time)
     state[0] = np.float32(time) * config.scales[0]
@@ -48,28 +46,22 @@ def _show_tasks(row: Row) -> None:
         tasks, slots, load = row.tasks[driver], row.slots[driver], row.loads[driver]
         shown = load[c.SHOWN]
         for place in range(shown):
-            copy_values(
-                tasks[np.uint32(place)], row.passengers[np.uint32(slots[place])], c.TASK_SIZE
-            )
+            task = row.passengers[np.uint32(slots[place])]
+            copy_values(tasks[np.uint32(place)], task, c.TASK_SIZE)
         for place in range(shown, load[c.WRITTEN]):
             tasks[place] = c.PAD
         load[c.WRITTEN] = shown
 
 
 def _show_passengers(config: Config, row: Row) -> None:
+    scales = config.scales[1 + c.DRIVER_SIZE :]
     for slot in range(row.count):
-        _show_passenger(config, row, slot)
+        at, since = _place_in_state(row, slot), np.float32(row.since[np.uint32(slot)])
+        _scale(row.whole, at, row.passengers[np.uint32(slot)], scales, c.TASK_SIZE)
+        row.whole[np.uint32(at + c.ENTERED)] = since * scales[c.ENTERED]
     for place in range(_place_in_state(row, row.count), _place_in_state(row, row.n_written)):
         row.whole[place] = -1
     row.n_written = row.count
-
-
-def _show_passenger(config: Config, row: Row, slot: int) -> None:
-    at, scales = _place_in_state(row, slot), config.scales[1 + c.DRIVER_SIZE :]
-    _scale(row.whole, at, row.passengers[np.uint32(slot)], scales, c.TASK_SIZE)
-    row.whole[np.uint32(at + c.ENTERED)] = (
-        np.float32(row.since[np.uint32(slot)]) * scales[c.ENTERED]
-    )
 
 
 def _place_in_state(row: Row, slot: int) -> int:

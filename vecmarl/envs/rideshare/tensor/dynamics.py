@@ -1,7 +1,5 @@
 """Resets and steps: fixed shapes, no host sync, any device."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -13,15 +11,6 @@ from vecmarl.envs.rideshare.config import RideshareConfig
 from vecmarl.envs.rideshare.tasks import driver_of, goal_of, status_of
 from vecmarl.envs.rideshare.tensor.demand import DrawnDemand, ScheduledDemand
 from vecmarl.envs.rideshare.tensor.rewards import Outcome, driver_rewards
-
-
-class Intent(NamedTuple):
-    """What each driver is about to do, `[E, A]` each. An illegal action has become a no-op."""
-
-    verb: Tensor
-    slot: Tensor
-    invalid: Tensor
-    refused: Tensor
 
 
 class Dynamics:
@@ -73,9 +62,8 @@ class Dynamics:
         claim = torch.maximum(passengers[..., c.ACCEPTED_BY], accepter)
         passengers[..., c.ACCEPTED_BY] = torch.where(picker == c.PAD, claim, c.PAD)
         passengers[..., c.RIDING_BY] = torch.maximum(carrier, picker)
-        stamped = (
-            torch.maximum(accepter, picker) > c.PAD
-        )  # GCC 12 can miscompile (a != b) | (c != d)
+        # GCC 12 can miscompile (a != b) | (c != d).
+        stamped = torch.maximum(accepter, picker) > c.PAD
         state["since"] = torch.where(stamped, now[:, None].int(), state["since"])
         state["delivered"] = state["delivered"] + dropped.sum(1).int()
         state = self._admit(self._remove(state, dropper != c.PAD), now + 1)
@@ -105,7 +93,8 @@ class Dynamics:
         accepted, riding = self.loads(passengers)
         return (accepted + riding >= self.config.pool_limit) & self.config.standard
 
-    def _decode(self, passengers: Tensor, action: Tensor) -> Intent:
+    def _decode(self, passengers: Tensor, action: Tensor) -> tuple[Tensor, ...]:
+        """`[E, A]` each: the verb and its slot, and whether the action is invalid, or refused."""
         if self.config.pairs:
             row, acts = action[..., 0], action[..., 1] != c.NOOP
         else:
@@ -118,7 +107,7 @@ class Dynamics:
             fits = fits & (action[..., 1] == status)
         refused = fits & (status == c.WAITING) & self.full(passengers)
         legal = fits & ~refused
-        return Intent(torch.where(legal, status, c.NOOP), slot, acts & ~legal, refused)
+        return torch.where(legal, status, c.NOOP), slot, acts & ~legal, refused
 
     def _move(self, offset: Tensor) -> Tensor:
         if self.config.use_fast_travel:
@@ -180,9 +169,8 @@ def front_order(kept: Tensor) -> tuple[Tensor, Tensor]:
     seen = kept.cumsum(-1)
     total = seen[..., -1:]
     target = torch.where(kept, seen - 1, total + positions - seen)
-    return torch.zeros_like(target).scatter(
-        -1, target, positions.expand_as(target)
-    ), positions < total
+    order = torch.zeros_like(target).scatter(-1, target, positions.expand_as(target))
+    return order, positions < total
 
 
 def _take(rows: Tensor, index: Tensor) -> Tensor:
