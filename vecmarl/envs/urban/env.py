@@ -41,9 +41,8 @@ docs/urban.md explains the options.
     def __init__(self, n_envs: int = 1, seed: int | None = None, **options: Any) -> None:
         scenario = options.pop("scenario", UrbanConfig.scenario)
         task, shared = tasks.make_task(scenario, options)
-        self._further_keywords = (
-            [] if task is scenario else [*inspect.signature(type(task)).parameters]
-        )
+        if task is not scenario:
+            self._further_keywords = [*inspect.signature(type(task)).parameters]
         if isinstance(task, Task):
             self.rules = RulesOfTask(type(task))
             self.checks_bounds = vars(type(task)).get("checks_bounds", True)
@@ -78,12 +77,8 @@ docs/urban.md explains the options.
 
     def mdp(self, config: UrbanConfig) -> dict[str, Any]:
         agents = [f"uav_{index}" for index in range(config.n_uavs)]
-        return {
-            "horizon": config.max_steps,
-            "dt": config.dt,
-            "agents": agents,
-            "groups": {"uav": agents},
-        }
+        groups = {"uav": agents}
+        return {"horizon": config.max_steps, "dt": config.dt, "agents": agents, "groups": groups}
 
     def baselines(self) -> dict[str, Policy]:
         task = self._config.scenario

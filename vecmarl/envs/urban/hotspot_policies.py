@@ -45,14 +45,12 @@ def _fly_to(obs: Tensors, offset: Tensor) -> Tensor:
     """It climbs over what stands in its way, and never comes down, since lidar shows no roofs."""
     own, lidar, heading = obs["self"], obs["lidar"], angle_of(*offset.unbind(-1))
     rank, beams = (torch.arange(n, dtype=own.dtype, device=own.device) for n in lidar.shape[-2:])
-    is_ahead = (
-        dot(from_angle(heading[..., None]), from_angle(beams * (math.tau / len(beams)))) > 0.3
-    )
+    directions = from_angle(beams * (math.tau / len(beams)))
+    is_ahead = dot(from_angle(heading[..., None]), directions) > 0.3
     speed = (_SPEED_GAIN * length(offset)).clamp(max=_SPEED)
     is_blocked = (is_ahead & (lidar < _TOO_NEAR * (0.3 + 0.7 * speed[..., None] / _SPEED))).any(-1)
-    climb = (_CLIMB_GAIN * (_LOWEST_LEVEL + _LEVEL_SPACING * rank - own[..., 2])).clamp(
-        0, _CLIMB_SPEED
-    )
+    level = _LOWEST_LEVEL + _LEVEL_SPACING * rank
+    climb = (_CLIMB_GAIN * (level - own[..., 2])).clamp(0, _CLIMB_SPEED)
     action = [speed * ~is_blocked, heading, torch.where(is_blocked, _CLIMB_SPEED, climb)]
     if own.shape[-1] > OFFERED:
         action.append((_BEST_LOAD / MOST_OFFERED / own[..., OFFERED]).clamp(max=1))

@@ -68,10 +68,8 @@ def plot_3d(env: VectorizedEnvironment, index: int = 0, ax: Any = None) -> Figur
     linked = np.where(scene.links.any(0), style.SEEN, style.UNSEEN)
     ax.scatter(*scene.users.T, s=10, c=linked, depthshade=False, zorder=2)
     for uav, trail in enumerate(scene.trails):
-        colour, links = (
-            style.uav_colour(uav),
-            [[trail[-1], u] for u in scene.users[scene.links[uav]]],
-        )
+        colour = style.uav_colour(uav)
+        links = [[trail[-1], user] for user in scene.users[scene.links[uav]]]
         if links:
             ax.add_collection3d(Line3DCollection(links, colors=colour, linewidths=0.5, alpha=0.4))
         ax.plot(*trail.T, color=colour, linewidth=2, zorder=3)

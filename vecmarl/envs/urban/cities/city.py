@@ -71,9 +71,8 @@ class City:
         count_x, count_y = lattice[2:].tolist()
         check_integer("the number of buildings", count_x * count_y, 0, _MAX_BOXES)
         heights = itu.draw_heights(RandomStreams(seed), numbers[2:], (count_x, count_y))[0]
-        return cls.from_boxes(
-            itu.lattice_boxes(lattice.numpy(), heights.numpy(), side_x, side_y), size
-        )
+        boxes = itu.lattice_boxes(lattice.numpy(), heights.numpy(), side_x, side_y)
+        return cls.from_boxes(boxes, size)
 
     @classmethod
     def from_boxes(cls, boxes: ArrayLike, size: ArrayLike) -> "City":
@@ -216,10 +215,8 @@ class City:
         row = {"start": start.contiguous(), "end": end.contiguous(), "clear": clear, "city": city}
         row.update(lattice=city[:, None], heights=none, max_height=none.flatten())
         columns = {name: Column(tensor) for name, tensor in row.items()}
-        config, target = (
-            city_tables(self.size, self._atlas),
-            Target("cpu" if engine == "fused" else "python"),
-        )
+        config = city_tables(self.size, self._atlas)
+        target = Target("cpu" if engine == "fused" else "python")
         Kernel(_trace, config, columns, target, is_fixed=True).run(city.numpy())
         return (clear | ~meets).reshape(shape)
 

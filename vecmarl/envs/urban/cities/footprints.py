@@ -78,9 +78,8 @@ class Footprints(NamedTuple):
         crossing = y0[wall] + (x[line] - x0[wall]) / (x1 - x0)[wall] * (y1 - y0)[wall]
         # Along a line, a building's crossings enter and leave it by turns.
         order = np.lexsort([crossing, line, owner[wall]])
-        enters, leaves = (
-            (np.searchsorted(y, crossing[order]) + line[order] * len(y)).reshape(-1, 2).T
-        )
+        places = np.searchsorted(y, crossing[order]) + line[order] * len(y)
+        enters, leaves = places.reshape(-1, 2).T
         span, place = _count_through(enters, leaves - 1)
         heights = np.zeros(len(x) * len(y), np.float32)
         np.maximum.at(heights, place, height[wall[order[::2]]].astype(np.float32)[span])

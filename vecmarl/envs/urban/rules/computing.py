@@ -49,9 +49,7 @@ def assign_users(row: Row, load: np.ndarray, distance_weight: float, server: np.
             score = 2 * sight_of(row, uav, first, count)
             score = score - distance * (distance_weight / 1000) - f32(0.1) * load[uav]
             better = score > best_score  # only a UAV in sight scores above 0
-            best, best_score = (
-                lanes.where(better, uav, best),
-                lanes.where(better, score, best_score),
-            )
+            best = lanes.where(better, uav, best)
+            best_score = lanes.where(better, score, best_score)
         for lane in range(count):
             server[first + lane] = lanes.lane_of(best, lane)

@@ -39,9 +39,7 @@ def antenna_gain(angle: float) -> f32:
 def fading(angle: float, bits: int, more_bits: int) -> f32:
     """A Rician gain of mean 1, for a link in sight."""
     k_factor = f32(1) + f32(15) * max(f32(1) - angle / f32(math.pi / 2), f32(0))
-    scattered, phase = (
-        -np.log(f32(1) - to_uniform(bits, 0, 1)),
-        to_uniform(more_bits, 0, 2 * math.pi),
-    )
+    scattered = -np.log(f32(1) - to_uniform(bits, 0, 1))
+    phase = to_uniform(more_bits, 0, 2 * math.pi)
     total = k_factor + scattered + f32(2) * np.sqrt(k_factor * scattered) * np.cos(phase)
     return max(total, f32(0)) / (k_factor + f32(1))

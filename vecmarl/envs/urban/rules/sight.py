@@ -3,32 +3,11 @@
 import numpy as np
 from numpy import float32 as f32
 
-from vecmarl import Metric, State
-from vecmarl.envs.urban.rules.rays import (
-    Site,
-    are_clear,
-    broadcast_point,
-    first_hits,
-    gather_points,
-    lattice_hits,
-    load_points,
-    rising,
-    site_of,
-)
+from vecmarl import Metric, State, lanes
+from vecmarl.envs.urban.rules import rays
+from vecmarl.envs.urban.rules.rays import Site, are_clear, broadcast_point, first_hits, load_points
 from vecmarl.envs.urban.task import FINITE
-from vecmarl.lanes import (
-    WIDTH,
-    Lanes,
-    bits_of,
-    broadcast,
-    count_true,
-    load,
-    minimum,
-    ramp,
-    store,
-    total_of,
-    where,
-)
+from vecmarl.lanes import WIDTH, Lanes, bits_of, load, ramp, store, total_of, where
 from vecmarl.toolkit import Config, Field, Row, unchecked
 
 KEEPS_FLOAT32 = True
@@ -37,7 +16,7 @@ KEEPS_FLOAT32 = True
 @unchecked
 def look(config: Config, row: Row) -> None:
     """Writes `row.los` and `row.lidar`."""
-    site, n_beams = site_of(config, row), len(config.beams)
+    site, n_beams = rays.site_of(config, row), len(config.beams)
     if config.are_drawn:
         _see_over_lattice(config, row, site)
     else:
@@ -56,7 +35,7 @@ def is_clear(config: Config, row: Row, start: np.ndarray, end: np.ndarray) -> bo
     if len(start) != 3 or len(end) != 3:
         raise ValueError("is_clear takes two points (x, y, z)")
     ends = broadcast_point(start), broadcast_point(end)
-    return bits_of(are_clear(config, row, site_of(config, row), ends, 1)) & 1 != 0
+    return bits_of(are_clear(config, row, rays.site_of(config, row), ends, 1)) & 1 != 0
 
 
 @unchecked
@@ -66,7 +45,7 @@ def mark_clear(
     """`is_clear` of `[R, 3]` points, into the flags `clear`. It is several times as fast."""
     if start.size != 3 * clear.size or end.size != start.size:
         raise ValueError("mark_clear takes [R, 3] starts and ends, and R flags")
-    site = site_of(config, row)
+    site = rays.site_of(config, row)
     for first in range(0, len(start), WIDTH):
         count = min(WIDTH, len(start) - first)
         ends = load_points(start, first, count), load_points(end, first, count)
@@ -87,14 +66,14 @@ def watchers_of(row: Row, first: int, count: int) -> Lanes:
 
 def share_seen(row: Row, uav: int) -> f32:
     """The share of users that a UAV sees."""
-    return f32(count_true(row.los[uav])) / f32(row.los.shape[1])
+    return f32(lanes.count_true(row.los[uav])) / f32(row.los.shape[1])
 
 
 def share_covered(row: Row) -> f32:
     """The share of users that any UAV sees."""
-    n_users, tally = row.los.shape[1], broadcast(0)
+    n_users, tally = row.los.shape[1], lanes.broadcast(0)
     for first in range(0, n_users, WIDTH):
-        tally = tally + minimum(watchers_of(row, first, min(WIDTH, n_users - first)), 1)
+        tally = tally + lanes.minimum(watchers_of(row, first, min(WIDTH, n_users - first)), 1)
     return total_of(tally) / f32(n_users)
 
 
@@ -150,8 +129,8 @@ def _see_over_lattice(config: Config, row: Row, site: Site) -> None:
         count = min(WIDTH, len(row.users) - first)
         points = load_points(row.users, first, count)
         for uav in range(len(row.position)):
-            ray = rising(points, broadcast_point(row.position[uav]))
-            hits, goes_on = lattice_hits(row.heights, site, ray, True)
+            ray = rays.rising(points, broadcast_point(row.position[uav]))
+            hits, goes_on = rays.lattice_hits(row.heights, site, ray, True)
             store(row.los[uav], first, count, (hits >= 1,))
             is_open = bits_of(goes_on & (hits >= 1) & (ramp() < count))
             for lane in range(WIDTH):  # with no branch, which would be mispredicted
@@ -159,8 +138,8 @@ def _see_over_lattice(config: Config, row: Row, site: Site) -> None:
                 n_open += is_open >> lane & 1
     for first in range(0, n_open, WIDTH):
         count = min(WIDTH, n_open - first)
-        points = gather_points(row.users, load(users, first, 1, count))
-        ray = rising(points, gather_points(row.position, load(uavs, first, 1, count)))
-        is_clear = bits_of(lattice_hits(row.heights, site, ray, False)[0] >= 1)
+        points = rays.gather_points(row.users, load(users, first, 1, count))
+        ray = rays.rising(points, rays.gather_points(row.position, load(uavs, first, 1, count)))
+        is_clear = bits_of(rays.lattice_hits(row.heights, site, ray, False)[0] >= 1)
         for lane in range(count):
             row.los[uavs[first + lane], users[first + lane]] = is_clear >> lane & 1

@@ -64,9 +64,6 @@ def _show_users(config: Config, row: Row) -> None:
         x, y, z = load_points(row.users, first, count)
         for uav in range(len(row.position)):
             here, seen = row.position[uav], lanes.load(row.los[uav], first, 1, count)
-            east, north, up = (
-                (x - here[0]) * scale_x,
-                (y - here[1]) * scale_y,
-                (z - here[2]) * scale_z,
-            )
+            east, north = (x - here[0]) * scale_x, (y - here[1]) * scale_y
+            up = (z - here[2]) * scale_z
             lanes.store(row.seen_users[uav], 4 * first, count, (east, north, up, seen))

@@ -55,10 +55,8 @@ def _is_inside(config: Config, cell: int, point: Point) -> bool | np.bool_:
         crossed = (bits_of(x0 > 0) ^ eastward) & ~(bits_of(x0 * y1 > x1 * y0) ^ eastward)
         crossed &= bits_of(height > point[2]) & ((1 << min(WIDTH, stop - first)) - 1)
         while crossed:
-            owner, crossed = (
-                config.walls[OWNER, first + trailing_zeros(crossed)],
-                crossed & (crossed - 1),
-            )
+            owner = config.walls[OWNER, first + trailing_zeros(crossed)]
+            crossed &= crossed - 1
             if odd_one >= 0 and odd_one != owner:
                 return True
             odd_one = f32(-1) if odd_one >= 0 else owner
@@ -75,9 +73,8 @@ def _crossing(config: Config, cell: int, start: Point, delta: Point) -> f32:
         along = ((x0 * dx + y0 * dy) * left1 - (x1 * dx + y1 * dy) * left0) / (left1 - left0)
         share = where(along > 0, along / broadcast(squared), 0)
         hits = (bits_of(left0 > 0) ^ bits_of(left1 > 0)) & ((1 << min(WIDTH, stop - first)) - 1)
-        hits &= bits_of(
-            (along > np.sqrt(squared) * f32(-BEHIND)) & (share * dz + start[2] < height)
-        )
+        is_ahead = along > np.sqrt(squared) * f32(-BEHIND)
+        hits &= bits_of(is_ahead & (share * dz + start[2] < height))
         while hits:
             nearest, hits = min(nearest, lane_of(share, trailing_zeros(hits))), hits & (hits - 1)
     return nearest

@@ -62,18 +62,14 @@ def make_task(scenario: object, options: dict[str, Any]) -> tuple[Any, dict[str,
     if issubclass(kind, Task):
         check_task(kind)
         settings.check_overrides(kind)
-    own = [*inspect.signature(kind).parameters] if kind is scenario else []
-    shared = {*OPTIONS, *settings.COMMON} - {"discount"}  # which a task may mean otherwise
-    task = (
-        kind(**{name: options[name] for name in own if name in options})
-        if kind is scenario
-        else scenario
-    )
+    task, own = scenario, []
+    if kind is scenario:
+        own = [*inspect.signature(kind).parameters]
+        task = kind(**{name: options[name] for name in own if name in options})
     if isinstance(task, Task):
         Task.__post_init__(task)  # which a subclass may have replaced
-    return task, {
-        name: value for name, value in options.items() if name in shared or name not in own
-    }
+    shared = {*OPTIONS, *settings.COMMON} - {"discount"}  # which a task may mean otherwise
+    return task, {name: options[name] for name in options if name in shared or name not in own}
 
 
 def options_help() -> str:

@@ -73,10 +73,8 @@ class HotspotCoverage(Task):
             for axis in range(2):
                 share = to_uniform(derive(places, 2 * spot + axis), -LAST_REACH, LAST_REACH)
                 row.hotspot_position[spot, axis] = share * config.volume_high[axis]
-            angle, speed = (
-                to_uniform(derive(headings, spot), 0, 2 * math.pi),
-                f32(config.hotspot_speed),
-            )
+            angle = to_uniform(derive(headings, spot), 0, 2 * math.pi)
+            speed = f32(config.hotspot_speed)
             row.hotspot_velocity[spot] = np.cos(angle) * speed, np.sin(angle) * speed
         row.clear[:] = False
         for _ in range(_TRIES):
@@ -108,9 +106,8 @@ class HotspotCoverage(Task):
                     stride, (x, y) = min(length(x, y), f32(config.ue_speed * config.dt)), unit(x, y)
                     if turn:
                         x, y = (-y, x) if turn == 1 else (y, -x)
-                    _aim(
-                        config, row, user, users[user, 0] + x * stride, users[user, 1] + y * stride
-                    )
+                    x, y = users[user, 0] + x * stride, users[user, 1] + y * stride
+                    _aim(config, row, user, x, y)
             sight.mark_clear(config, row, users, row.ends, row.clear)
             if row.clear.all():
                 break

@@ -42,9 +42,8 @@ class HotspotOffloading(HotspotCoverage):
         return computing_power(1.0, self.uav_cpu_freq, self.uav_num_cores)
 
     def fields(self, config: Config) -> dict[str, Field]:
-        share, amount = (
-            Metric(config.n_uavs, f32, 0, high, per_agent=True) for high in (1, FINITE[2])
-        )
+        share = Metric(config.n_uavs, f32, 0, 1, per_agent=True)
+        amount = Metric(config.n_uavs, f32, 0, FINITE[2], per_agent=True)
         return {
             **super().fields(config),
             **dict.fromkeys(("admitted_share", "utilization"), share),
@@ -84,12 +83,10 @@ def _serve(config: Config, row: Row, uav: int) -> float:
     row.admitted_share[uav] = admitted = row.action[uav, 3]
     demand = admitted * _offered(config, row, uav)
     row.utilization[uav], on_time = min(demand, 1.0), 0.0
-    row.system_time[uav] = system_time = computing.time_in_queue(
-        demand, config.uav_num_cores, config.service_rate
-    )
-    band = config.g2a_bandwidth / max(
-        np.float64(admitted * row.served_share[uav]) * len(row.users), 1.0
-    )
+    system_time = computing.time_in_queue(demand, config.uav_num_cores, config.service_rate)
+    row.system_time[uav] = system_time
+    senders = np.float64(admitted * row.served_share[uav]) * len(row.users)
+    band = config.g2a_bandwidth / max(senders, 1.0)
     for user in range(len(row.users)):
         if row.server[user] == uav and demand < SATURATION:
             rate = band * math.log1p(np.float64(row.sinr[user])) / math.log(2)

@@ -64,12 +64,8 @@ class MobileUsers(Task):
 
     @staticmethod
     def reset(config: Config, row: Row, random: Random) -> None:
-        velocity, speeds, turns, places = (
-            row.user_velocity,
-            random.bits(),
-            random.bits(),
-            random.bits(),
-        )
+        velocity = row.user_velocity
+        speeds, turns, places = random.bits(), random.bits(), random.bits()
         for user in range(len(velocity)):
             speed, turn = _speed(config, speeds, user), to_uniform(derive(turns, user), 0, 1)
             if config.model == MANHATTAN:
@@ -103,9 +99,7 @@ class MobileUsers(Task):
             _gather(config, row)
         else:
             for user in range(len(velocity)):
-                velocity[user, 0], velocity[user, 1], row.clear[0, user] = _course(
-                    config, row, user
-                )
+                _head_for_waypoint(config, row, user)
         _try_walks(config, row)
         _walk(config, row, key, random.bits())
 
@@ -174,12 +168,13 @@ def _gather(config: Config, row: Row) -> None:
         velocity[user] = x * speed, y * speed
 
 
-def _course(config: Config, row: Row, user: int) -> tuple[f32, f32, bool]:
-    """To the waypoint: the velocity, and whether this step reaches it."""
+def _head_for_waypoint(config: Config, row: Row, user: int) -> None:
+    """`clear[0]` notes whether this step reaches it."""
     waypoint, here, speed = row.waypoint[user], row.users[user], row.user_speed[user]
     x, y = waypoint[0] - here[0], waypoint[1] - here[1]
     needed, (x, y) = length(x, y) / f32(config.dt), unit(x, y)
-    return x * min(speed, needed), y * min(speed, needed), needed <= speed
+    row.user_velocity[user] = x * min(speed, needed), y * min(speed, needed)
+    row.clear[0, user] = needed <= speed
 
 
 def _along(velocity: np.ndarray, axis: int) -> tuple[Real, Real]:

@@ -25,9 +25,8 @@ class DeviceAtlas:
         self.table, self.has_polygons = Walls(atlas.table, size, device), atlas.has_polygons
         self.all_have_walls = bool(atlas.table.bins[:, 1].all())
         counts = atlas.layout[:, 2:4] + 1
-        self.edge_keys = _search_keys(atlas.edges, torch.repeat_interleave(counts.flatten())).to(
-            device
-        )
+        tables = torch.repeat_interleave(counts.flatten())
+        self.edge_keys = _search_keys(atlas.edges, tables).to(device)
         axes = np.split(atlas.edges.numpy(), counts.flatten().cumsum(0)[:-1].tolist())
         self.side = max(float(edges[-1] - edges[0]) for edges in axes)
         self.most_edges = counts.amax(0).tolist()
@@ -41,9 +40,7 @@ class AtlasSkyline(Skyline):
     """
 
     def __init__(self, atlas: DeviceAtlas, city: Tensor) -> None:
-        self.side = atlas.side
-        self._atlas = atlas
-        self._city = city[:, None, None]
+        self._atlas, self._city = atlas, city[:, None, None]
         layout = atlas.layout[self._city].unbind(-1)
         self._first_edge, self._count, self._first_roof = layout[:2], layout[2:4], layout[4]
 
@@ -54,7 +51,8 @@ class AtlasSkyline(Skyline):
         x, y, z = start.split(1, -1)
         first = (z >= self.roof(self.strip(0, x), self.strip(1, y)))[..., 0].to(start.dtype)
         for axis in (0, 1):
-            for skip in in_turns(self.most_walls(axis, reach), first):
+            most_walls = math.floor(min(atlas.most_edges[axis], reach / atlas.narrowest + 2))
+            for skip in in_turns(most_walls, first):
                 first = first.minimum(self._wall_hits(axis, start, delta, skip).amin(-1))
         if atlas.has_polygons:
             first = first.minimum(atlas.table.first_hit(city, start, delta))
@@ -62,10 +60,12 @@ class AtlasSkyline(Skyline):
 
     def _wall_hits(self, axis: int, start: Tensor, delta: Tensor, skip: Tensor) -> Tensor:
         origin, step = start.split(1, -1), delta.split(1, -1)
-        other = 1 - axis
-        entered, wall = self.walls(axis, origin[axis], step[axis] > 0, skip)
+        other, forward = 1 - axis, step[axis] > 0
+        entered = self.strip(axis, origin[axis]) + torch.where(forward, skip + 1, -skip - 1)
+        edge = (entered + ~forward).clamp(min=0).minimum(self._count[axis])
+        wall = self._atlas.edges[self._first_edge[axis] + edge]
         share = ((wall - origin[axis]).abs() / step[axis].abs()).nan_to_num(1.0).clamp(max=1)
-        nudged = origin[other] + SLACK * self.side * step[other].sign()
+        nudged = origin[other] + SLACK * self._atlas.side * step[other].sign()
         beside = self.strip(other, nudged + share * step[other])
         roof = self.roof(beside, entered) if axis else self.roof(entered, beside)
         return torch.where(origin[2] + share * step[2] < roof, share, 1.0)
@@ -75,21 +75,11 @@ class AtlasSkyline(Skyline):
         after = torch.searchsorted(self._atlas.edge_keys, keys, right=True)
         return after - (self._first_edge[axis] + 1)
 
-    def walls(
-        self, axis: int, origin: Tensor, forward: Tensor, skip: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        entered = self.strip(axis, origin) + torch.where(forward, skip + 1, -skip - 1)
-        edge = (entered + ~forward).clamp(min=0).minimum(self._count[axis])
-        return entered, self._atlas.edges[self._first_edge[axis] + edge]
-
     def roof(self, strip_x: Tensor, strip_y: Tensor) -> Tensor:
         count_x, count_y = self._count
         exists = (strip_x >= 0) & (strip_x < count_x) & (strip_y >= 0) & (strip_y < count_y)
         cell = (self._first_roof + strip_x * count_y + strip_y) * exists
         return self._atlas.roofs[cell] * exists
-
-    def most_walls(self, axis: int, reach: float) -> int:
-        return math.floor(min(self._atlas.most_edges[axis], reach / self._atlas.narrowest + 2))
 
 
 def _search_keys(coordinate: Tensor, table: Tensor) -> Tensor:

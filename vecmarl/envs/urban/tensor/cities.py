@@ -94,11 +94,8 @@ class DrawnCities(CitySource):
         skyline = self.skyline({"lattice": lattice, "heights": heights})
         starts = self.fixed_starts.expand(len(heights), -1, -1)
         plot, is_inside = skyline.building_at(starts)
-        return (
-            heights.flatten(1)
-            .scatter_reduce(1, plot, (~is_inside).float(), "prod")
-            .view_as(heights)
-        )
+        kept = heights.flatten(1).scatter_reduce(1, plot, (~is_inside).float(), "prod")
+        return kept.view_as(heights)
 
 
 class GivenCities(CitySource):

@@ -25,9 +25,8 @@ _TWINS = {
 
 def hooks(config: UrbanConfig, device: torch.device) -> Hooks:
     task = config.scenario
-    dynamics = Dynamics(
-        config, _TWINS[type(task).__name__]() if isinstance(task, Task) else task, device
-    )
+    scenario = _TWINS[type(task).__name__]() if isinstance(task, Task) else task
+    dynamics = Dynamics(config, scenario, device)
     return Hooks(dynamics.reset, dynamics.step, Observer(dynamics).observe, resets_any_rows=True)
 
 

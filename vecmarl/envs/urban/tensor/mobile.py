@@ -18,18 +18,18 @@ class MobileUsers(Scenario):
     metrics = ("sojourn_time", "user_velocity")
 
     def reset(self, world: World, random: RandomStreams) -> Tensors:
-        count = world.config.n_users
+        count, model = world.config.n_users, world.config.mobility_model
         speed, turn = self._draw_speed(world, random), random.uniform(count)
-        if world.config.mobility_model == "manhattan":
+        if model == "manhattan":
             heading = from_angle((4 * turn).floor() * (math.pi / 2)).round()
         else:
             heading = from_angle(2 * math.pi * turn)
         state = {**sight.start_sojourn(world), "user_velocity": heading * speed[..., None]}
-        if world.config.mobility_model == "gauss_markov":
+        if model == "gauss_markov":
             state["mean_velocity"] = state["user_velocity"]
-        elif world.config.mobility_model == "rwp":
+        elif model == "rwp":
             state.update(waypoint=world.street_points(random, count), user_speed=speed)
-        elif world.config.mobility_model == "hotspot":
+        elif model == "hotspot":
             shares = random.uniform((HOTSPOTS, 2), -FIRST_REACH, FIRST_REACH)
             state["hotspots"] = shares * world.volume.high[:2]
             drift = from_angle(random.uniform(HOTSPOTS, 0, 2 * math.pi))
@@ -37,31 +37,28 @@ class MobileUsers(Scenario):
         return state
 
     def move_users(self, world: World, random: RandomStreams) -> Tensors:
-        velocity, dt = world["user_velocity"], world.config.dt
-        if world.config.mobility_model == "manhattan":
+        config, velocity = world.config, world["user_velocity"]
+        model, dt = config.mobility_model, config.dt
+        if model == "manhattan":
             return _walk(world, mobility.manhattan(velocity, random))[0]
-        if world.config.mobility_model == "gauss_markov":
-            mean, speeds = (
-                world["mean_velocity"],
-                (world.config.ue_speed_min, world.config.ue_speed_max),
-            )
+        if model == "gauss_markov":
+            mean, speeds = world["mean_velocity"], (config.ue_speed_min, config.ue_speed_max)
             state, bounce = _walk(world, mobility.gauss_markov(velocity, mean, random, speeds))
             return {**state, "mean_velocity": mean * bounce}
         ground = world["users"][..., :2]
-        if world.config.mobility_model == "hotspot":
+        if model == "hotspot":
             centres, drift = world["hotspots"], world["hotspot_velocity"]
             strays = (centres.abs() > LAST_REACH * world.volume.high[:2]) & (centres * drift > 0)
             drift = torch.where(strays, -drift, drift)
             centres = centres + drift * dt
-            state, _ = _walk(
-                world, _along_walls(world, mobility.hotspot(ground, velocity, centres))
-            )
+            velocity = _along_walls(world, mobility.hotspot(ground, velocity, centres))
+            state, _ = _walk(world, velocity)
             return {**state, "hotspots": centres, "hotspot_velocity": drift}
         waypoint, speed = world["waypoint"], world["user_speed"]
         velocity, arrives = mobility.random_waypoint(ground, waypoint, speed, dt)
         state, bounce = _walk(world, velocity)
         renews = arrives | (bounce[..., 0] < 0)
-        fresh = world.street_points(random, world.config.n_users)
+        fresh = world.street_points(random, config.n_users)
         state["waypoint"] = torch.where(renews[..., None], fresh, waypoint)
         state["user_speed"] = torch.where(renews, self._draw_speed(world, random), speed)
         return state
@@ -79,9 +76,8 @@ class MobileUsers(Scenario):
         return world["user_velocity"].flatten(1) / max(world.config.ue_speed_max, 1e-6)
 
     def _draw_speed(self, world: World, random: RandomStreams) -> Tensor:
-        return random.uniform(
-            world.config.n_users, world.config.ue_speed_min, world.config.ue_speed_max
-        )
+        config = world.config
+        return random.uniform(config.n_users, config.ue_speed_min, config.ue_speed_max)
 
 
 def _along_walls(world: World, velocity: Tensor) -> Tensor:

@@ -27,8 +27,8 @@ class Observer:
         own = [
             position * self.position_scale,
             (state["velocity"] * self.velocity_scale).clamp(-1, 1),
+            (state["battery"] / config.battery_capacity).clamp(0, 1)[..., None],
         ]
-        own.append((state["battery"] / config.battery_capacity).clamp(0, 1)[..., None])
         obs = {
             "lidar": state["lidar"],
             "others": (position[:, self._teammates] - position[:, :, None]) * self.offset_scale,

@@ -23,8 +23,13 @@ class EdgeComputing(Scenario):
 
     def step(self, world: World, random: RandomStreams) -> tuple[Tensors, Tensor]:
         config, cores = world.config, world.config.uav_num_cores
-        server, served = self._assign(world, config.service_rate * cores)
-
+        sees = as_float(world["los"])
+        choices, capacity = sees.sum(1, keepdim=True), config.service_rate * cores
+        load = (sees / choices.clamp(min=1)).sum(-1) * (config.task_arrival_rate / capacity)
+        server = computing.assign_users(
+            world["position"], world["users"], world["los"], load, config.distance_weight
+        )
+        served = choices[:, 0] > 0
         uavs = torch.arange(config.n_uavs, device=server.device)[:, None]
         clients = as_float(world["los"] & (server[:, None] == uavs))
 
@@ -32,9 +37,7 @@ class EdgeComputing(Scenario):
             return (per_user[:, None] * clients).sum(-1)
 
         count = clients.sum(-1)
-        queue = computing.mmc_queue(
-            count * config.task_arrival_rate, world.config.service_rate, cores
-        )
+        queue = computing.mmc_queue(count * config.task_arrival_rate, config.service_rate, cores)
         sharers = count.clamp(min=1)
         rate = _link_rate(world, server, served, sharers.gather(1, server), random)
         bits = random.uniform(config.n_users, *config.task_bits)
@@ -67,17 +70,6 @@ class EdgeComputing(Scenario):
         delay = world["system_time"] / (2 * world.config.deadline)
         steady = sight.steadiness(world["sojourn_time"])
         return torch.stack([world["utilization"], delay, world["served_share"], steady], -1)
-
-    def _assign(self, world: World, capacity: float) -> tuple[Tensor, Tensor]:
-        """Each user's UAV, and whether it sees it."""
-        sees = as_float(world["los"])
-        choices = sees.sum(1, keepdim=True)
-        load = (sees / choices.clamp(min=1)).sum(-1) * (world.config.task_arrival_rate / capacity)
-        position, users = world["position"], world["users"]
-        server = computing.assign_users(
-            position, users, world["los"], load, world.config.distance_weight
-        )
-        return server, choices[:, 0] > 0
 
 
 def _link_rate(

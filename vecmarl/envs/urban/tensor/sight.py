@@ -55,8 +55,6 @@ class Coverage(Scenario):
 
     def _crowding(self, world: World) -> Tensor:
         """How many teammates are too near each UAV."""
-        position = world["position"]
-        near = (
-            length(position[:, :, None] - position[:, None]) < world.config.min_distance_threshold
-        )
-        return near.sum(-1, dtype=torch.float32) - float(world.config.min_distance_threshold > 0)
+        position, least = world["position"], world.config.min_distance_threshold
+        near = length(position[:, :, None] - position[:, None]) < least
+        return near.sum(-1, dtype=torch.float32) - float(least > 0)

@@ -37,9 +37,8 @@ class Skyline(ABC):
 def in_turns(n_walls: int, rays: Tensor) -> tuple[Tensor, ...]:
     """The numbers up to `n_walls`, in runs that are worth one operation on all of `rays`."""
     crossings = _CROSSINGS_ON_HOST if on_host(rays) else _CROSSINGS_ON_DEVICE
-    return torch.arange(n_walls, device=rays.device).split(
-        max(1, crossings // max(1, rays.numel()))
-    )
+    run = max(1, crossings // max(1, rays.numel()))
+    return torch.arange(n_walls, device=rays.device).split(run)
 
 
 class LatticeSkyline(Skyline):

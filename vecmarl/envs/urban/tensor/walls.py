@@ -37,18 +37,15 @@ class Walls:
 
     def _is_inside(self, bins: Tensor, point: Tensor) -> Tensor:
         i, j = (cell_of(point[:, axis], self._sides[axis], bins[:, 1 + axis]) for axis in (0, 1))
-        ray, wall = self._walls_above(
-            2 * (bins[:, 0] + i * bins[:, 2] + j) + SOUTHWARD, point[:, 2]
-        )
+        cell = bins[:, 0] + i * bins[:, 2] + j
+        ray, wall = self._walls_above(2 * cell + SOUTHWARD, point[:, 2])
         x, y, z = point[ray].unbind(1)
         x0, y0, x1, y1 = wall[X0] - x, wall[Y0] - y, wall[X1] - x, wall[Y1] - y
         crossed = ((x0 > 0) != (x1 > 0)) & ((x0 * y1 > x1 * y0) == (x1 > 0)) & (z < wall[HEIGHT])
-        pairs, count = (ray << 32 | wall[OWNER].long())[crossed].unique_consecutive(
-            return_counts=True
-        )
-        return point.new_zeros(len(point), dtype=torch.bool).index_fill_(
-            0, pairs[count % 2 == 1] >> 32, True
-        )
+        pairs = (ray << 32 | wall[OWNER].long())[crossed]
+        pairs, count = pairs.unique_consecutive(return_counts=True)
+        is_inside = point.new_zeros(len(point), dtype=torch.bool)
+        return is_inside.index_fill_(0, pairs[count % 2 == 1] >> 32, True)
 
     def _crossings(self, bins: Tensor, start: Tensor, delta: Tensor) -> Tensor:
         # Above the tallest roof there is nothing to meet.
