@@ -4,7 +4,7 @@
     python examples/mappo.py predator_prey --module predator_prey
 
 Each group of agents has an actor that sees what one agent sees, and the critic sees the global
-state. docs/training.md has the results.
+state. See docs/training.md.
 """
 
 import math
