@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from harness import print_machine, print_table
 from learning_tasks import OWN, PAPERS, TASKS, Recipe, Score, Task, label_of, score_of
 from matplotlib.figure import Figure
@@ -36,16 +37,21 @@ class Run(NamedTuple):
 
     @property
     def command(self) -> list[Any]:
-        return [EXAMPLES / f"{self.learner}.py", *self.arguments, "--resume", "--out", self.folder]
+        """A run with other flags or defaults than today's starts anew."""
+        script, resume = EXAMPLES / f"{self.learner}.py", ["--resume"] * self._is_current()
+        return [script, *self.arguments, *resume, "--out", self.folder]
 
     def result(self) -> dict[str, Any] | None:
-        """If it has finished, with the flags and the defaults of today."""
-        if not (path := self.folder / "result.json").exists():
-            return None
-        result, learner = json.loads(path.read_text()), importlib.import_module(self.learner)
-        flags = learner.experiment.parse_args(learner.__doc__, self.arguments, **learner.FLAGS)
-        flags.out, flags.resume = result["flags"]["out"], True
-        return result if json.loads(json.dumps(vars(flags))) == result["flags"] else None
+        path = self.folder / "result.json"
+        return json.loads(path.read_text()) if path.exists() and self._is_current() else None
+
+    def _is_current(self) -> bool:
+        if not (path := self.folder / "checkpoint.pt").exists():
+            return False
+        learner = importlib.import_module(self.learner)
+        today = learner.experiment.parse_args(learner.__doc__, self.arguments, **learner.FLAGS)
+        stored = torch.load(path, mmap=True, weights_only=True)["flags"]
+        return stored == learner.experiment.fixed_flags(today)
 
 
 def runs_of(task: Task, recipe: Recipe, out: Path, is_blind: bool = False) -> list[Run]:
@@ -85,7 +91,9 @@ def execute(jobs: dict[Path, list[Any]], n_cores: int) -> None:
             time.sleep(0.2)
             for log in [log for log, process in running.items() if process.poll() is not None]:
                 if running.pop(log).returncode:
-                    raise SystemExit(f"{log} ends with: {log.read_text().splitlines()[-1]}")
+                    raise SystemExit(
+                        f"A job has failed. {log} ends with:\n{log.read_text()[-500:]}"
+                    )
     finally:
         for process in running.values():
             process.kill()

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from gymnasium import spaces
 from matplotlib.figure import Figure
+from networks import each
 from tqdm import tqdm
 
 import vecmarl
@@ -19,7 +20,9 @@ from vecmarl.rollouts import Episodes, Rollout
 from vecmarl.wrappers import Flatten, Recorder
 
 FILES = ("checkpoint.pt", "result.json", "weights.pt", "curve.png", "film.gif", "events.out.*")
-MAY_CHANGE = ("out", "resume", "steps", "episodes", "evaluations", "module")  # when it is resumed
+MAY_CHANGE = ("out", "resume", "episodes", "module")  # when a run is resumed
+SHARES = ("gamma", "lam", "tau", "epsilon", "anneal")
+LEAST = {"seed": 0, "steps": 1, "width": 2}
 
 
 def parse_args(
@@ -49,10 +52,16 @@ def parse_args(
                 flag, type=type(default), default=default, help=f"{text} ({default})"
             )
     args = parser.parse_args(arguments)
-    for name in ("steps", "episodes", "evaluations"):
-        if not getattr(args, name) > 0:
-            parser.error(f"--{name} must be above 0")
+    for name, value in vars(args).items():
+        low, high = LEAST.get(name, int(type(value) is int)), 1 if name in SHARES else 1e18
+        if type(value) in (int, float) and not low <= value <= high:
+            parser.error(f"--{name.replace('_', '-')} must be from {low} to {high}, not {value}")
     return args
+
+
+def fixed_flags(args: argparse.Namespace) -> dict[str, str]:
+    """Those that a run must keep to its end."""
+    return {name: repr(value) for name, value in vars(args).items() if name not in MAY_CHANGE}
 
 
 def make(args: argparse.Namespace, **defaults: Any) -> Any:
@@ -80,7 +89,7 @@ class Run:
 
     def __init__(self, args: argparse.Namespace, env: Any, team: Any, **parts: Any) -> None:
         self.args, self.env, self.team, self.parts = args, env, team, {"team": team, **parts}
-        self.flags = {name: repr(v) for name, v in vars(args).items() if name not in MAY_CHANGE}
+        self.flags = fixed_flags(args)
         self.steps, self.curve, self.out, self.score = 0, [], args.out, None
         self.out.mkdir(parents=True, exist_ok=True)
         if args.resume and (self.out / "checkpoint.pt").exists():
@@ -115,7 +124,7 @@ class Run:
             self.writer.close()
         score = self.score or self._play(self.env, self.args.episodes)
         print(f"Trained in {self.curve[-1]['seconds']:.0f} s.\n{score}")
-        torch.save(self.team.state_dict(), self.out / "weights.pt")
+        torch.save(each(torch.Tensor.cpu, self.team.state_dict()), self.out / "weights.pt")
         self._draw_curve()
         try:
             self.env.render(record=True)
@@ -188,7 +197,7 @@ class Run:
     def _set_aside(self) -> None:
         if earlier := [path for pattern in FILES for path in self.out.glob(pattern)]:
             folders = (self.out / f"earlier-{number}" for number in itertools.count(1))
-            (folder := next(each for each in folders if not each.exists())).mkdir()
+            (folder := next(own for own in folders if not own.exists())).mkdir()
             for path in earlier:
                 path.rename(folder / path.name)
             print(f"Moved the files of an earlier run to {folder}.")
@@ -197,7 +206,7 @@ class Run:
         axes = Figure(figsize=(6, 3.5), layout="constrained").add_subplot()
         groups = [f"return/{group}" for group in self.env.info.groups]
         for name in groups if len(groups) > 1 else ["return"]:
-            points = [(each["steps"], each[name]) for each in self.curve if name in each]
+            points = [(point["steps"], point[name]) for point in self.curve if name in point]
             axes.plot(*zip(*points), ".-", label=name)
         axes.set(title=self.args.name, xlabel="env-steps", ylabel="an agent's mean in evaluation")
         axes.grid(alpha=0.3)

@@ -16,7 +16,7 @@ import errands
 import experiment
 import torch
 from gymnasium import spaces
-from networks import Group, Recurrent, Standardized, each, join, mlp, state_of, state_size
+from networks import Group, Recurrent, Standardized, cancels, each, join, mlp, state_of, state_size
 from torch import Tensor, nn
 
 from vecmarl.rollouts import Collector, Episodes, Rollout, advantages
@@ -184,11 +184,9 @@ def estimate(team: Team, rollout: Rollout, states: Tensor, args: Any) -> tuple[T
     (mean, deviation), last = team.moments, rollout.last
     values = team.critic(states) * deviation + mean
     last_values = team.critic(team.state(last.obs, last.info, 1)) * deviation + mean
-    shared = rollout.reward @ team.sharing
-    reward = torch.where(shared.any(), shared, rollout.reward)  # a zero-sum game shares nothing
-    advantage, target = advantages(
-        rollout, values, last_values, args.gamma, args.lam, reward=reward
-    )
+    own, shared = rollout.reward, rollout.reward @ team.sharing
+    paid = torch.where(cancels(own, shared), own, shared)
+    advantage, target = advantages(rollout, values, last_values, args.gamma, args.lam, reward=paid)
     spread, centre = torch.std_mean(target, correction=0)
     team.moments.lerp_(torch.stack([centre, spread + 1e-4]), 0.1)
     return advantage, (target - mean) / deviation
@@ -233,7 +231,7 @@ def actor_loss(actor: Actor, samples: Any, places: Tensor, args: Any) -> tuple[T
 
 
 def update(team: Team, optimizer: Any, rollout: Rollout, left: float, args: Any) -> dict[str, Any]:
-    optimizer.param_groups[0]["lr"], chunk = args.lr * left, math.gcd(args.chunk, args.n_steps)
+    optimizer.param_groups[0]["lr"], chunk = args.lr * left, args.chunk
     states = team.state(rollout.obs, rollout.info, 2)
     advantage, target = estimate(team, rollout, states, args)
     states, target, has_target = (v.flatten(0, 1) for v in (states, target, rollout.has_target))
@@ -264,8 +262,12 @@ class Bonus(Wrapper):
     """Adds an entry of `info`, such as Overcooked's `shaped_r_by_agent`, to the rewards."""
 
     def __init__(self, env: Any, entry: str) -> None:
-        if entry not in env.info.metrics:
-            raise SystemExit(f"--bonus must be one of {', '.join(env.info.metrics)}")
+        shapes = (), (len(env.info.agents),)
+        fit = [
+            n for n, m in env.info.metrics.items() if m.shape in shapes and m.dtype != torch.bool
+        ]
+        if entry not in fit:
+            raise SystemExit(f"--bonus must name a number in info, one of {fit}")
         self.entry, self.weight = entry, 1.0
         super().__init__(env)
 
@@ -283,6 +285,8 @@ def prepared(env: Any, args: Any) -> Any:
 
 def main(arguments: list[str] | None = None) -> Episodes:
     args = experiment.parse_args(__doc__, arguments, **FLAGS)
+    if args.n_steps % args.chunk:
+        raise SystemExit(f"--chunk {args.chunk} must divide --n-steps {args.n_steps}")
     args.out = args.out or Path("runs", f"{args.name}-{args.seed}")
     with prepared(experiment.make(args), args) as env:
         team = Team(env, args).to(env.info.device)

@@ -137,6 +137,11 @@ def state_of(groups: list[Group], obs: Any, info: Any, axis: int = 1) -> Tensor:
     return torch.cat([group.obs(obs, axis).flatten(axis) for group in groups], -1)
 
 
+def cancels(own: Tensor, shared: Tensor) -> Tensor:
+    """For each agent, whether its `[T, E]` rewards vanish in its group's mean: a zero-sum game."""
+    return shared.abs().sum((0, 1)) < 0.01 * own.abs().sum((0, 1))  # more than rounding leaves
+
+
 def each(function: Any, values: Any, *others: Any) -> Any:
     """Applies it to the tensors in dicts and tuples."""
     if isinstance(values, dict):

@@ -15,7 +15,7 @@ from typing import Any
 import experiment
 import torch
 from gymnasium import spaces
-from networks import Group, Recurrent, Standardized, join, state_of, state_size
+from networks import Group, Recurrent, Standardized, cancels, join, state_of, state_size
 from torch import Tensor, nn
 
 from vecmarl.rollouts import Collector, Episodes, Rollout
@@ -106,6 +106,9 @@ def greedy(values: Tensor, legal: Tensor) -> Tensor:
 
 def episodes_of(team: Team, rollout: Rollout) -> list[Episode]:
     """Without padding. Each has one more step, which holds the observation after its last."""
+    has_ended = (rollout.terminated | rollout.truncated).cumsum(0) > 0
+    if (has_ended[:-1] & rollout.valid[1:]).any():
+        raise SystemExit("QMIX needs agents who start together, and here some begin again alone")
     lengths, last = (~rollout.padding).sum(0), rollout.last
     final = (last.step == lengths[last.row] - 1).nonzero()[:, 0]
     is_kept = torch.arange(len(rollout.padding) + 1, device=lengths.device) <= lengths[:, None]
@@ -123,7 +126,9 @@ def episodes_of(team: Team, rollout: Rollout) -> list[Episode]:
     for number, group in enumerate(team.groups):
         obs, after = group.obs(rollout.obs, 2), group.obs(last.obs)
         legal = legal_actions(group, rollout.info, obs), legal_actions(group, last.info, after)
-        shared = group.of(rollout.reward, 2).mean(2, keepdim=True)
+        shared = (own := group.of(rollout.reward, 2)).mean(2, keepdim=True)
+        if cancels(own, shared).all():
+            raise SystemExit(f"QMIX needs teams, and the rewards within {group.name} add up to 0")
         columns |= {
             f"obs{number}": flat(obs, after),
             f"legal{number}": flat(*legal),

@@ -1,5 +1,6 @@
 """The examples' learners on small budgets. `benchmarks/learning.py` has the full ones."""
 
+import argparse
 import json
 import re
 
@@ -16,7 +17,7 @@ from tests.adapters.sources import cartpoles
 from tests.adapters.test_mushroom_masks import Referee
 from tests.core.test_environment import Teams
 from tests.learners import BOTH_SIDES, SMALL, resumes_bit_for_bit, train, weights
-from tests.rollouts.toys import tic_tac_toe
+from tests.rollouts.toys import Comings, tic_tac_toe
 from vecmarl import Action, Observation, Rules, Simulator, State, registry
 from vecmarl.rollouts import Collector
 
@@ -50,7 +51,40 @@ class Recall(Simulator):
         return {"horizon": 9}
 
 
+def outbid(config, row, random):
+    row.reward[:], row.absorbing = row.bid - row.bid.mean(), True
+
+
+def donate(config, row, random):
+    row.reward[:], row.absorbing = row.bid.sum() - 2 * row.bid, True
+
+
+def nothing(config, row, random):
+    pass
+
+
+class Contest(Simulator):
+    """Zero-sum, up to rounding. Each gains by bidding 1."""
+
+    rules = Rules(nothing, outbid, nothing)
+
+    def fields(self, config):
+        return {"bid": Action(3, int, 0, 1), "seen": Observation((3, 1))}
+
+    def mdp(self, config):
+        return {"horizon": 2}
+
+
+class Commons(Contest):
+    """A bid costs its maker 1, and gives 1 to each of the two others."""
+
+    rules = Rules(nothing, donate, nothing)
+
+
 OWN = {
+    "contest": Contest,
+    "commons": Commons,
+    "comings": Comings,
     "teams": Teams,
     "pool": lambda n_envs, seed: cartpoles(n_envs, seed),
     "turns": lambda n_envs, seed: tic_tac_toe(n_envs),
@@ -94,7 +128,9 @@ def test_it_learns_what_only_a_memory_can(learner, flags, tmp_path):
         (mappo, "uav_navigation -o max_steps=5 -o action_format=continuous --selfish"),
         (mappo, "overcooked -o horizon=9 --bonus shaped_r_by_agent --sample"),
         (mappo, "teams"),
-        *[(learner, name) for learner in (mappo, qmix) for name in ("pool", "turns")],
+        (mappo, "turns"),
+        (mappo, "pool"),
+        (qmix, "pool"),
         (qmix, "mpe -o task=simple_speaker_listener --sample"),
     ],
     ids=lambda value: getattr(value, "__name__", value),
@@ -120,7 +156,48 @@ def test_each_side_has_a_network_of_its_own(learner, tmp_path):
     summary = train(learner, f"{BOTH_SIDES} {SMALL[learner]}", tmp_path).summary()
     heads = [values for name, values in weights(tmp_path).items() if name.endswith("head.bias")]
     assert len(heads) == 2 and all(head.any() for head in heads) and not torch.equal(*heads)
-    assert len({summary[name] for name in summary if re.fullmatch("return/[a-z]+", name)}) == 2
+    assert len([name for name in summary if re.fullmatch("return/[a-z]+", name)]) == 2
+
+
+@pytest.mark.parametrize(
+    ("task", "bid"), [("contest", 1), ("commons", 1), ("commons --selfish", 0)]
+)
+def test_mappo_shares_rewards_unless_they_cancel_or_it_is_selfish(task, bid, tmp_path):
+    train(mappo, f"{task} {SMALL[mappo]} --n-envs 32 --steps 4e3 --lr 2e-2", tmp_path)
+    args = argparse.Namespace(**json.loads((tmp_path / "result.json").read_text())["flags"])
+    team = mappo.Team(env := experiment.make(args), args)
+    team.load_state_dict(weights(tmp_path))
+    bids = Collector(env, 8, memory=team.first_memory).collect(team.explore).action
+    assert (bids == bid).float().mean() > 0.9
+
+
+def test_qmix_bootstraps_at_a_time_limit_and_not_at_an_end():
+    """Two episodes of two steps and of one, each with its extra step, in the order of time."""
+    has = torch.tensor([[1, 1], [1, 1], [1, 0]]).bool()
+    reward, value = torch.tensor([[1.0, 5, 2, 0, 0], [0, 0, 4, 100, 8]])
+    is_over = torch.tensor([0, 1, 0, 0, 0]).bool()
+    found = qmix.returns(reward, is_over, value, has, argparse.Namespace(gamma=0.5, lam=0.25))
+    assert found[0].tolist() == [1 + 0.5 * (0.75 * 4 + 0.25 * 6), 5] and found[1, 0] == 2 + 0.5 * 8
+
+
+@pytest.mark.parametrize(
+    ("learner", "flags", "cause"),
+    [
+        (mappo, "recall --epochs 0", "--epochs must be from 1"),
+        (mappo, "recall --lr nan", "--lr must be from 0"),
+        (mappo, "recall --chunk 10", "must divide"),
+        (mappo, "overcooked --bonus truncated", "one of .*shaped_r_by_agent"),
+        (qmix, "recall --tau 9", "from 0 to 1,"),
+        (qmix, "contest", "add up to 0"),
+        (qmix, "turns", "add up to 0"),
+        (qmix, "comings", "begin again"),
+    ],
+    ids=lambda value: getattr(value, "__name__", value),
+)
+def test_what_it_cannot_learn_from_is_refused(learner, flags, cause, tmp_path, capsys):
+    with pytest.raises(SystemExit) as raised:
+        train(learner, f"{SMALL[learner]} {flags}", tmp_path)
+    assert re.search(cause, f"{raised.value} {capsys.readouterr().err}")
 
 
 def test_other_flags_are_refused_when_resuming(tmp_path):

@@ -24,7 +24,7 @@ def test_the_interval_over_seeds_is_students(learning):
 def test_a_failed_job_is_named_and_ends_the_others(learning, tmp_path):
     before = psutil.Process().children()
     codes = {"long": "import time; time.sleep(500)", "bad": "1 / 0"}
-    with pytest.raises(SystemExit, match="bad ends with: ZeroDivisionError"):
+    with pytest.raises(SystemExit, match="(?s)bad ends with:.*ZeroDivisionError"):
         learning.execute({tmp_path / name: ["-c", code] for name, code in codes.items()}, 2)
     assert set(psutil.Process().children()) <= set(before)
 
@@ -49,3 +49,6 @@ def test_it_does_only_what_is_missing_and_prints_the_same(learning, tmp_path, mo
     assert f"| MAPPO, 2 seeds | {mean:.1f} ± " in rows[0]
     paths[1].unlink()
     assert started_and_scores() == (1, rows)
+    task.recipes[0] = recipe._replace(flags=recipe.flags.replace("2e4", "1e4"), n_seeds=1)
+    started, fewer = started_and_scores()
+    assert started == 2 and "0.01M" in fewer[0] and (paths[0].parent / "earlier-1").exists()

@@ -106,6 +106,29 @@ def test_a_memory_starts_anew_with_each_agents_episode_and_reaches_bootstraps(so
             age = torch.where((rollout.terminated | rollout.truncated)[step], 5, age + 1)
 
 
+def test_a_row_that_others_moved_loses_its_memory_only_once():
+    env = vecmarl.make("rideshare", 2, 0)
+    env.reset_all()
+    env.step_all(None, env.sample_actions())
+    collector = Collector(env, 2, memory=zeros(env))
+    ages = [collector.collect(counting(env)).info["memory"][:, 0, 0, 0] for _ in range(3)]
+    assert torch.cat(ages).tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_memory_may_be_a_view_of_the_observation_or_of_itself():
+    env, seen = vecmarl.make("battle", 1, 0, copy=False), []
+    first = (torch.zeros(5, 80),) * 2
+
+    def two_frames(obs, info):
+        seen.append([each.clone() for each in (obs, *info["memory"])])
+        return env.sample_actions(), {"memory": (obs, info["memory"][0])}
+
+    Collector(env, 3, memory=first).collect(two_frames)
+    vecmarl.evaluate(env, two_frames, [0], max_steps=3, memory=first)
+    for one, two, three in (seen[:3], seen[3:]):
+        assert_same(three[1:], [two[0], one[0]])
+
+
 def test_an_evaluation_keeps_a_memory_in_the_same_way():
     env = vecmarl.make("rideshare", 2, 0, max_steps=4)
     seen = []

@@ -148,9 +148,10 @@ class Collector:
         action = self._batch.actions.check(action, playing, False)
         tape.steps.put(step, action=action, extras=self._checked(extras, tape))
         tally.count_actors(info)
+        remembered = memory.take(extras)
 
         obs, reward, absorbing, info = self.env.step_all(playing, action)
-        memory.keep(extras)
+        memory.keep(remembered)
         tally.count(reward, info)
         done = playing & (absorbing | info["truncated"])
         failed = done & self._internals.failures(info)
@@ -183,6 +184,7 @@ class Collector:
         due = ended if self._has_started else ~running
         was_moved = running & (clock != self._tally.lengths)
         self._is_whole &= ~was_moved
+        self._tally.lengths.copy_(torch.where(was_moved, clock, self._tally.lengths))
         self._starting.copy_(torch.where(running, clock == 0, self._starting) | due)
         self._memory.clear(was_moved)
         self._tally.forget()

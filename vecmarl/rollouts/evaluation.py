@@ -82,8 +82,9 @@ def _play(
             obs, info = env.reset_all(starting, seeds=wanted[places], **given)
         action, extras = act(env, policy, obs, {**info, "episode_start": starting, **memory.held})
         tally.count_actors(info)
+        remembered = memory.take(extras)
         obs, reward, absorbing, info = env.step_all(playing, action)
-        memory.keep(extras)
+        memory.keep(remembered)
         memory.clear_restarted(info)
         tally.count(reward, info)
         starting = nobody

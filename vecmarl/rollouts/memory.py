@@ -34,17 +34,21 @@ class Memory:
                 )
         self.held = map_leaves(lambda v: v.expand(env.number, *v.shape).clone(), self._first)
 
-    def keep(self, extras: dict[str, Tree]) -> None:
-        """Takes the next state out of the policy's extras."""
+    def take(self, extras: dict[str, Tree]) -> dict[str, Tree]:
+        """A copy of the policy's next state, which may be a view of this one, or of `obs`."""
         if not self.held:
-            return
-        given = {"memory": extras.pop("memory")} if "memory" in extras else {}
+            return {}
+        given = {"memory": extras["memory"]} if "memory" in extras else {}
         if _shapes(given) != _shapes(self.held):
             raise ValueError(
                 f"the policy must return (action, {{'memory': ...}}) with {_shapes(self.held)}: "
                 f"got {_shapes(given) or 'none'}"
             )
-        map_leaves(Tensor.copy_, self.held, given)
+        return map_leaves(Tensor.clone, given)
+
+    def keep(self, taken: dict[str, Tree]) -> None:
+        """Once the step has been made."""
+        map_leaves(Tensor.copy_, self.held, taken)
 
     def clear(self, rows: Tensor) -> None:
         """`[E]` flags, or `[E, A]` for agents alone."""
