@@ -91,9 +91,7 @@ def execute(jobs: dict[Path, list[Any]], n_cores: int) -> None:
             time.sleep(0.2)
             for log in [log for log, process in running.items() if process.poll() is not None]:
                 if running.pop(log).returncode:
-                    raise SystemExit(
-                        f"A job has failed. {log} ends with:\n{log.read_text()[-500:]}"
-                    )
+                    raise SystemExit(f"{log} ends with:\n{log.read_text()[-500:]}")
     finally:
         for process in running.values():
             process.kill()

@@ -262,10 +262,8 @@ class Bonus(Wrapper):
     """Adds an entry of `info`, such as Overcooked's `shaped_r_by_agent`, to the rewards."""
 
     def __init__(self, env: Any, entry: str) -> None:
-        shapes = (), (len(env.info.agents),)
-        fit = [
-            n for n, m in env.info.metrics.items() if m.shape in shapes and m.dtype != torch.bool
-        ]
+        shapes, metrics = [(), (len(env.info.agents),)], env.info.metrics.items()
+        fit = [name for name, own in metrics if own.shape in shapes and own.dtype != torch.bool]
         if entry not in fit:
             raise SystemExit(f"--bonus must name a number in info, one of {fit}")
         self.entry, self.weight = entry, 1.0
