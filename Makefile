@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test slow gpu lint notebooks
+.PHONY: demo test slow gpu lint notebooks table
 
 demo: .venv/.package
 	$(BIN)/vecmarl demo
@@ -21,6 +21,9 @@ gpu: .venv-gpu/.ready
 	.venv-gpu/bin/python -c 'import torch; torch.cuda.init()'
 	.venv-gpu/bin/pytest tests/cuda/test_on_a_card.py
 	.venv-gpu/bin/python benchmarks/gpu.py
+
+table: .venv/.dev .venv-originals/.ready
+	$(BIN)/python benchmarks/learning.py
 
 notebooks: .venv/.dev
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
@@ -42,7 +45,7 @@ lint: .venv/.dev
 
 .venv-gpu/.ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[cuda,geo]' pytest pytest-timeout
+	$(@D)/bin/pip install --quiet --editable '.[cuda,geo]' pytest pytest-timeout scipy
 	touch $@
 
 # Laid over .venv, so that the readers' tests run under pandas 2 as well as 3.

@@ -7,15 +7,22 @@ PYTHON has JaxMARL and a JAX for CUDA. Without it, this interpreter serves if it
 
 import argparse
 import importlib.util
+import json
 import math
 import os
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 from harness import Peer, median_rate, print_table
+from learning import runs_of
+from learning_tasks import TASKS as TABLE
+from learning_tasks import Recipe
 
 import vecmarl
 
@@ -57,6 +64,16 @@ def rates(task: str, n_envs: int, **options: Any) -> list[float]:
     return found
 
 
+def learning_rate(n_envs: int, device: str = "cuda") -> float:
+    """Of MAPPO on `protoss_5_vs_5`, once it is warm. One evaluation is included."""
+    flags = f"--device {device} --n-envs {n_envs} --steps {3200 * n_envs} --evaluations 2"
+    with tempfile.TemporaryDirectory() as folder:
+        run = runs_of(TABLE["protoss_5_vs_5"], Recipe("mappo", flags), Path(folder))[0]
+        subprocess.run([sys.executable, *run.command], check=True, stdout=sys.stderr)
+        first, last = json.loads((run.folder / "result.json").read_text())["curve"]
+    return (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     default = sys.executable if importlib.util.find_spec("jaxmarl") else None
@@ -74,6 +91,8 @@ def main() -> None:
             print(*rows[-1], file=sys.stderr)
     header = ["task", "environments", "default", "no checks or copies", "graph", "SMAX", "times"]
     print_table(f"Millions of env-steps/s on {torch.cuda.get_device_name()}", header, rows)
+    rows = [[n_envs, learning_rate(n_envs) / 1e6] for n_envs in BATCHES[:2]]
+    print_table("The same, with MAPPO learning", ["environments", "rate"], rows)
 
 
 if __name__ == "__main__":
