@@ -40,6 +40,7 @@ class Score(NamedTuple):
 SMACV2 = "Ellis et al. (2023)"
 # Table 3, with shared parameters, as others quote it. It gives each algorithm's best evaluation.
 PAPOUDAKIS = "Papoudakis et al. (2021)"
+FORAGING_MAPPO = "--steps 2e6 --width 32 --n-steps 16 --lr 1e-2 --gamma 0.95 --evaluations 50"
 # Its rewards are small and rare.
 FORAGING_QMIX = "--steps 3e6 --sample --reward-scale 10 --favour 3 --anneal 0.17 --updates 16"
 FORAGING_QMIX += " --gamma 0.9 --lam 0.5 --tau 0.5 --lr 6e-3"
@@ -53,9 +54,9 @@ def battle(map_name: str, mappo: float, qmix: float | None = None) -> Task:
     return Task("battle", {"map_name": map_name}, "won", recipes)
 
 
-def foraging(task: str, steps: str, mappo: float, qmix: float | None = None) -> Task:
+def foraging(task: str, flags: str, mappo: float, qmix: float | None = None) -> Task:
     published = Published(mappo, 2e7, PAPOUDAKIS)
-    recipes = [Recipe("mappo", f"--steps {steps} --sample", 3 if qmix else 1, published)]
+    recipes = [Recipe("mappo", f"{flags} --sample", 3 if qmix else 1, published)]
     if qmix:
         recipes.append(Recipe("qmix", FORAGING_QMIX, 3, Published(qmix, 2e6, PAPOUDAKIS)))
     return Task("lbf", {"task": task, "v1_food": True}, "summed", recipes, bool(qmix))
@@ -80,10 +81,10 @@ PAPERS = [
     battle("protoss_5_vs_5", mappo=0.58, qmix=0.70),
     battle("terran_5_vs_5", mappo=0.51),
     battle("zerg_5_vs_5", mappo=0.45),
-    foraging("Foraging-8x8-2p-2f-coop-v3", "3e6", mappo=1.0, qmix=0.96),
-    foraging("Foraging-10x10-3p-3f-v3", "8e6", mappo=0.99),
-    foraging("Foraging-2s-10x10-3p-3f-v3", "4e6", mappo=0.72),
-    standard("mpe", "simple_spread", "mean", ""),
+    foraging("Foraging-8x8-2p-2f-coop-v3", FORAGING_MAPPO, mappo=1.0, qmix=0.96),
+    foraging("Foraging-10x10-3p-3f-v3", "--steps 8e6", mappo=0.99),
+    foraging("Foraging-2s-10x10-3p-3f-v3", "--steps 4e6", mappo=0.72),
+    standard("mpe", "simple_spread", "mean", "--steps 5e6 --gamma 0.9 --lr 4e-3"),
     standard("mpe", "simple_speaker_listener", "mean", "", in_the_original=False),
     standard("rware", "rware-tiny-4ag-v2", "summed", "--steps 4e6 --sample"),
     standard("overcooked", "cramped_room", "mean", "--sample --bonus shaped_r_by_agent"),
