@@ -177,10 +177,8 @@ def publish(reports: list[Report], out: Path) -> None:
     rows = []
     for report in [report for report in reports if "original" in report.beside]:
         here = report.score(report.results[report.task.recipes[0]][:1])
-        scores = [
-            f"{mean:.4g} ± {margin:.2g}" for mean, margin in (here, report.beside["original"])
-        ]
-        rows.append([f"`{report.label}`", *scores])
+        scores = here, report.beside["original"]
+        rows.append([f"`{report.label}`", *[f"{mean:.2f} ± {half:.2f}" for mean, half in scores]])
     if rows:
         print_table("MAPPO's first seed", ["Task", "Here", "In the original"], rows)
 

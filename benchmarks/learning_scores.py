@@ -18,8 +18,8 @@ import vecmarl
 ROOT = Path(__file__).parents[1]
 
 
-def score(task: Task, env: Any, policy: Any, **options: Any) -> Score:
-    result = vecmarl.evaluate(env, policy, blind.SEEDS, **options)
+def score(task: Task, env: Any, policy: Any, seeds: range = blind.SEEDS, **options: Any) -> Score:
+    result = vecmarl.evaluate(env, policy, seeds, **options)
     return score_of(task, result.summary(), len(env.info.agents))
 
 
@@ -36,8 +36,9 @@ def in_the_original(task: Task, env: Any, run: Path) -> Score:
     torch.manual_seed(0)
     make, options = ORIGINALS[task.name].make, {"task": task.options["task"]}
     teams = {} if task.name == "mpe" else {"multi_agent": True}
+    seeds = range(max(len(blind.SEEDS), 250_000 // int(env.info.horizon)))  # more, if short
     with vecmarl.Pool(make, 100, env_kwargs=options, n_workers=0, **teams) as pool:
-        return score(task, pool, team.best, memory=team.first_memory)
+        return score(task, pool, team.best, seeds, memory=team.first_memory)
 
 
 def main(label: str, folder: str) -> None:
