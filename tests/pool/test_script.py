@@ -233,3 +233,20 @@ def test_much_output_holds_up_no_step_that_was_sent(tmp_path, capfd):
         (tmp_path / "gate").touch()
         pool.recv()
     assert capfd.readouterr().out.count("chatter") == 5000
+
+
+def test_what_torch_compile_leaves_in_a_module_is_no_change(tmp_path):
+    (tmp_path / "task.py").write_text(
+        "import gymnasium\n"
+        "def make(): return gymnasium.make('CartPole-v1')\n"
+        "def policy(obs): return obs + 1 if obs.sum() > 0 else obs - 1\n"
+    )
+    (tmp_path / "train.py").write_text(
+        "import task, torch, vecmarl\n"
+        "torch.compile(task.policy, backend='aot_eager')(torch.ones(2))\n"
+        "assert any(name.startswith('__compiled_fn') for name in vars(task))\n"
+        "with vecmarl.Pool(task.make, 2, n_workers=1) as pool:\n"
+        "    print(len(pool.reset_all()[0]))\n"
+    )
+    with start(tmp_path, "train.py") as process:
+        assert process.communicate()[0] == "2\n"

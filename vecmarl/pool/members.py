@@ -5,6 +5,7 @@ import enum
 import hashlib
 import pickle
 import random
+import re
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -20,6 +21,8 @@ REGISTRIES = (
 )
 # A copy of a generator would make all workers draw the same numbers.
 _OWN_TO_A_PROCESS = (ModuleType, np.random.Generator, np.random.RandomState, random.Random)
+# torch.compile leaves numbered variables in the module of each function that it traces.
+_LEFT_BY_COMPILING = re.compile(r"__\w+_\d|.*_\d{8,}_c\d")
 
 CONSTANTS = (bool, int, float, str)
 
@@ -48,6 +51,8 @@ def _named(module: ModuleType) -> Iterator[tuple[Place, Any]]:
 
 
 def _counts(name: str, value: Any) -> bool:
+    if _LEFT_BY_COMPILING.match(name):
+        return False
     if name.startswith(("__", "_abc_")):
         return type(value) is FunctionType
     return not issubclass(type(value), _OWN_TO_A_PROCESS)
