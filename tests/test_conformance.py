@@ -28,7 +28,7 @@ def test_check_env_finds_that_the_engines_agree(case, engine):
     vecmarl.check_env(case.on(engine), skip=range(1, 7))
 
 
-@sweep("python", quick=("standard", "alone", "defaults"))
+@sweep("python", quick=("alone", "defaults"))
 def test_the_six_rules_hold_uncompiled(case, engine):
     vecmarl.check_env(case.on(engine), max_steps=3, engines=False)
 

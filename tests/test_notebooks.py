@@ -5,7 +5,6 @@ from nbclient import NotebookClient
 from tests.helpers import ROOT
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
 def kinds_of_output(notebook):
@@ -13,7 +12,11 @@ def kinds_of_output(notebook):
     return {kind for output in outputs for kind in output.get("data", [output.output_type])}
 
 
-@each_notebook
+@pytest.mark.parametrize(
+    "path",
+    [NOTEBOOKS[0], *[pytest.param(path, marks=pytest.mark.slow) for path in NOTEBOOKS[1:]]],
+    ids=lambda path: path.stem,
+)
 def test_it_runs_on_a_small_budget(path, monkeypatch):
     monkeypatch.setenv("VECMARL_QUICK", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)
@@ -22,7 +25,7 @@ def test_it_runs_on_a_small_budget(path, monkeypatch):
     assert {"image/png", "image/gif"} <= kinds_of_output(notebook)
 
 
-@each_notebook
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_it_is_stored_small_and_with_its_outputs(path):
     kinds = kinds_of_output(nbformat.read(path, 4))
     assert {"image/png", "image/gif"} <= kinds and "error" not in kinds

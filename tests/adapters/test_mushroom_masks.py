@@ -84,6 +84,7 @@ def test_without_masks_a_warning_names_them(kind):
     assert referee.forbidden
 
 
+@pytest.mark.slow
 def test_dqn_beats_random_legal_play_on_3m_and_can_be_saved(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # MushroomRL pickles networks
     env = WithMasks(vecmarl.make("battle", 16, 0, map_name="3m", discount=0.9))

@@ -37,6 +37,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_check_env(rig):
     scene = {"agents": [{"max_step": 9}, {"max_step": 8, "period": 2}]}
     vecmarl.check_env(lambda **keywords: rig.make(scene, n_workers=1, **keywords))
@@ -147,6 +148,7 @@ def test_a_player_in_trouble_is_a_failure(rig, trouble, cause):
     assert not alive(members | first)
 
 
+@pytest.mark.slow
 def test_a_silent_handshake_has_the_hints_too(rig):
     with pytest.raises(vecmarl.EnvError, match="(?s)no answer within.*user interaction"):
         rig.make({"trouble": {"-1": "hang"}}, timeout=15)

@@ -43,6 +43,7 @@ def test_what_works_gives_the_same_on_both_engines(examples):
     assert stepped(topic(examples)) != stepped(simulator("pass"))
 
 
+@pytest.mark.slow
 def test_what_works_is_assembled_for_cuda(monkeypatch, tmp_path):
     stand_in = pytest.importorskip("tests.cuda.stand_in")
     if stand_in.has_real_driver():

@@ -13,7 +13,7 @@ from vecmarl.core.kernels.compiler import mathematics
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(25), range(25, 50), pytest.param(range(50, 400), marks=pytest.mark.slow)],
+    [range(25), pytest.param(range(25, 400), marks=pytest.mark.slow)],
     ids=str,
 )
 def test_a_compiled_rule_gives_what_python_gives_or_raises(seeds):

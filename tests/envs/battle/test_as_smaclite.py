@@ -57,6 +57,7 @@ def test_the_reference_duel_replays(reference):
     torch.testing.assert_close(points, expected, atol=0.2, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_means_are_smaclites(reference):
     for map_name, by_policy in reference["maps"].items():
         for policy, theirs in by_policy.items():

@@ -24,6 +24,7 @@ def exchanged(saved, size):
 
 
 @pytest.mark.parametrize("map_name", ["2s3z", "terran_5_vs_5", *slow("MMM", "bane_vs_bane")])
+@pytest.mark.slow
 def test_the_enemies_see_what_the_allies_would_in_their_place(map_name):
     env, twin = both(map_name), both(map_name)
     size = len(env.info.groups["enemy"])
@@ -82,6 +83,7 @@ def test_a_crush_favours_neither_team():
 
 
 @pytest.mark.parametrize("make", [policies.random, policies.weakest, policies.focus_fire])
+@pytest.mark.slow
 def test_the_scripts_play_uneven_teams_legally(make):
     env = both("protoss_6_vs_4", action_mask=False, prob_obs_enemy=0.5)
     assert not any(info["invalid_action"].any() for *_, info in play(env, 40, make(env)))

@@ -24,6 +24,7 @@ def test_noise_moves_each_unit_uniformly_and_by_itself():
 
 
 @pytest.mark.parametrize("map_name", ["2s3z", "8m", "3s5z", "MMM"])
+@pytest.mark.slow
 def test_a_list_of_actions_that_won_once_seldom_wins_again(map_name):
     env = vecmarl.make("battle", 200, 0, map_name=map_name)
     policy, has_won = best_list(env)

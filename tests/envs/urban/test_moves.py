@@ -32,6 +32,7 @@ def test_the_moves_are_hovering_the_compass_up_and_down():
 
 
 @pytest.mark.parametrize("name", ["uav_navigation", "hotspot_offloading"])
+@pytest.mark.slow
 def test_the_baselines_lose_little_by_discrete_moves(name):
     envs = [make(32, scenario=name, action_format=form) for form in ("discrete", "continuous")]
     discrete, continuous = (score(env, env.baselines()["scripted"])[0] for env in envs)

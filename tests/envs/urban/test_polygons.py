@@ -135,6 +135,7 @@ def test_starts_are_outdoors_and_spread_evenly():
     assert (users < 0).all(1).mean() == pytest.approx(due, abs=0.015)
 
 
+@pytest.mark.slow
 def test_polygons_boxes_and_rasters_share_a_batch_and_the_engines_agree():
     cities = [City.from_polygons(*turned_blocks(0), SIZE), support.scattered_city(0)]
     cities += [City.from_heights(40 * np.eye(8, 6), 30, 120), City.from_polygons([], [], SIZE)]
