@@ -74,12 +74,12 @@ _VARIANTS = {
         "alone": {"scenario": "mec_offloading", "n_uavs": 1, "n_users": 1, "copy": False, **GIVEN},
     },
 }
-# All but the first of each standard family, and the urban variants that take longest to compile.
+# All but the first variant of a standard family, and most of urban's, which are slow to compile.
 _LEFT_TO_SLOW = {
     f"{name}-{label}"
-    for name in ("mpe", "lbf", "rware", "overcooked")
+    for name in ("mpe", "lbf", "rware", "overcooked", "urban_uav")
     for label in list(_VARIANTS[name])[1:]
-} | {f"urban_uav-{label}" for label in ("gauss_markov", "hotspot", "rwp", "discrete")}
+} - {"urban_uav-given", "urban_uav-alone"}
 
 
 class Case(NamedTuple):

@@ -24,7 +24,13 @@ def examples(page):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if examples(p) and p.name not in NOT_RUN], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page.name == "scaling.md"))
+        for page in PAGES
+        if examples(page) and page.name not in NOT_RUN
+    ],
+    ids=lambda page: page.name,
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")

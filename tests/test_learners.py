@@ -135,6 +135,7 @@ def test_it_learns_what_only_a_memory_can(learner, flags, tmp_path):
     ],
     ids=lambda value: getattr(value, "__name__", value),
 )
+@pytest.mark.slow
 def test_it_takes_any_spaces_keeps_to_masks_and_repeats(learner, task, tmp_path, monkeypatch):
     make, made = vecmarl.make, []
     monkeypatch.setattr(

@@ -130,7 +130,12 @@ def test_a_pure_python_protobuf_warns(rig, said, monkeypatch):
     [
         ("unity028", "crash", "return code 7"),
         ("unity110", "quit", "Communicator has exited"),
-        ("unity028", "hang", "(?s)no answer within the timeout of 15 s.*Behavior Type"),
+        pytest.param(
+            "unity028",
+            "hang",
+            "(?s)no answer within the timeout of 15 s.*Behavior Type",
+            marks=pytest.mark.slow,
+        ),
     ],
     indirect=["rig"],
 )

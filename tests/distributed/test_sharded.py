@@ -43,6 +43,7 @@ def shared(local_ray):
         yield env
 
 
+@pytest.mark.slow
 def test_a_users_groups_and_shaped_options_come_through_shards(local_ray):
     for name, options in (
         ("tests.core.relay:Relay", {}),
@@ -122,6 +123,7 @@ def test_an_untested_ray_is_never_started(monkeypatch):
     assert started == [True]
 
 
+@pytest.mark.slow
 def test_kernels_are_compiled_while_starting_and_no_trace_is_left(local_ray):
     def first_policy(obs, info):
         from vecmarl.core.kernels import cpu
@@ -200,6 +202,7 @@ def test_input_that_one_shard_refuses_moves_no_shard(pair):
     assert_same(env.snapshot(), before)
 
 
+@pytest.mark.slow
 def test_a_killed_actor_fails_its_rows_and_a_reset_rebuilds_it(pair):
     env, native = pair
     last, _ = env.reset_all()
@@ -226,6 +229,7 @@ def test_a_killed_actor_fails_its_rows_and_a_reset_rebuilds_it(pair):
     assert_same(unflagged(env.reset_all()), native.reset_all())
 
 
+@pytest.mark.slow
 def test_a_hung_actor_is_timed_out_and_ended(local_ray, caplog):
     with Sharded("rideshare", 2, 1, engine="torch", timeout=2, on_failure="truncate") as env:
         actor = psutil.Process(pid_of(env, 0))
@@ -235,6 +239,7 @@ def test_a_hung_actor_is_timed_out_and_ended(local_ray, caplog):
         assert not psutil.wait_procs([actor], timeout=30)[1]
 
 
+@pytest.mark.slow
 def test_a_hung_shard_takes_no_time_from_the_answers_of_others(pair, monkeypatch):
     """As on a cluster, where fetching an answer takes a while after it is given."""
 
@@ -258,6 +263,7 @@ def test_a_hung_shard_takes_no_time_from_the_answers_of_others(pair, monkeypatch
     assert caught.value.env_ids == [0, 1]
 
 
+@pytest.mark.slow
 def test_scoring_leaves_shards_as_they_were_and_an_interrupted_wrapper_ends_their_episodes(pair):
     for env in pair:
         play(env, 2)

@@ -16,6 +16,7 @@ from tests.pool.support import counters, counts, interpreter, step
     [toys.cartpole, toys.adversary, toys.pixels, toys.Dice, toys.Echo, toys.relay],
     ids=lambda factory: factory.__name__,
 )
+@pytest.mark.slow
 def test_check_env(factory):
     vecmarl.check_env(functools.partial(vecmarl.Pool, factory, n_workers=1), max_steps=60)
 

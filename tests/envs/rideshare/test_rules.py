@@ -91,7 +91,9 @@ def random_case(rng, rules):
 
 
 @pytest.mark.parametrize("rules", ["standard", "free_range_zoo"])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize(
+    "seed", [*range(10), *[pytest.param(n, marks=pytest.mark.slow) for n in range(10, 25)]]
+)
 def test_engines_agree_with_the_model_under_masks_and_forbidden_actions(seed, rules):
     rng = random.Random(seed)
     config, demand = random_case(rng, rules)

@@ -32,6 +32,7 @@ def test_the_top_view_puts_everything_in_its_place(engine):
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.slow
 def test_every_scenario_draws_each_row_from_above_and_in_3d(name):
     env = make(3, scenario=name, volume_size=SIZE, n_users=5)
     env.reset_all()
